@@ -1,0 +1,36 @@
+"""The import and first fit in a new process."""
+
+import subprocess
+import sys
+
+DESCENTS = ["batch_descent", "stochastic_descent", "minibatch_descent"]
+
+# Numba reads the variable when it is imported.
+EMPTY_CACHE = """
+import os, tempfile
+folder = tempfile.TemporaryDirectory()
+os.environ["NUMBA_CACHE_DIR"] = folder.name
+"""
+
+
+def first_fit(descent):
+    return f"""
+import fastgd, numpy
+x = numpy.linspace(0, 5, 500)
+fastgd.{descent}(x, 4 + 3 * x, learning_rate=0.01, n_iterations=1000, fit_intercept=True)
+"""
+
+
+class Startup:
+    params = DESCENTS
+    param_names = ("descent",)
+    number, repeat, rounds = 1, 3, 1
+
+    def setup(self, descent):
+        subprocess.run([sys.executable, "-c", first_fit(descent)], check=True)
+
+    def timeraw_cached(self, descent):
+        return first_fit(descent)
+
+    def timeraw_empty_cache(self, descent):
+        return first_fit(descent), EMPTY_CACHE

@@ -1,0 +1,124 @@
+"""Shapes and values that arguments must have. Kernels check no bounds, so these must."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numba
+import numpy as np
+
+from .convert import Array, Names, bad_values, locate, real_array
+
+BLOCK_ITEMS = 2**17
+
+
+def row_blocks(X: Array, n_vectors: int = 0) -> Iterator[slice]:
+    """Cut the rows into small blocks, but not too thin to multiply by `n_vectors` at speed."""
+    size = max(1, min(n_vectors, 64), BLOCK_ITEMS // (X[:1].size + n_vectors or 1))
+    return (slice(start, start + size) for start in range(0, len(X), size))
+
+
+def check_matrix(X: Any, name: str = "X") -> Array:
+    """Return X as (m, d), in its own real dtype."""
+    matrix = real_array(X, name)
+    if matrix.ndim == 1:
+        return matrix[:, np.newaxis]
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must have shape (m, d) or (m,), but it has {matrix.shape}.")
+    return matrix
+
+
+def check_vector(value: Any, name: str, size: int, meaning: str) -> Array:
+    """Return a (size,) or (size, 1) value in its own shape; a number passes for size 1."""
+    vector = real_array(value, name)
+    if vector.shape != (size,) and vector.shape != (size, 1) and (vector.ndim or size != 1):
+        raise ValueError(
+            f"{name} must have shape ({size},) or ({size}, 1), {meaning}, "
+            f"but it has {vector.shape}."
+        )
+    return vector
+
+
+def check_data(X: Any, y: Any) -> tuple[Array, Array]:
+    """Return X as (m, d) and y as (m,), each in its own real dtype."""
+    matrix = check_matrix(X)
+    if not matrix.size:
+        raise ValueError(f"X needs at least one row and column, but its shape is {matrix.shape}.")
+    target = check_vector(y, "y", len(matrix), "a value for each row of X")
+    return matrix, target if target.ndim == 1 else target.reshape(-1)
+
+
+def check_theta(theta: Any, name: str, d: int, fit_intercept: bool = False) -> Array:
+    meaning = "a value for each column of X"
+    if fit_intercept:
+        meaning = "the intercept and then " + meaning
+    return check_vector(theta, name, d + fit_intercept, meaning)
+
+
+def check_row(x: Any, y: Any) -> tuple[Array, Array]:
+    """Return one observation as X (1, d) and y (1,)."""
+    row = real_array(x, "x")
+    if not row.size or row.shape not in ((row.size,), (1, row.size), ()):
+        raise ValueError(f"x must be one row, of shape (d,) or (1, d), but it has {row.shape}.")
+    return row.reshape(1, -1), check_vector(y, "y", 1, "or be a number").reshape(1)
+
+
+def check_rows(rows: Any, m: int) -> Array:
+    """Return row indices as int64 in range(m). Negative ones count from the end."""
+    if isinstance(rows, slice):
+        rows = np.arange(*rows.indices(m))
+    indices = real_array(rows, "rows")
+    if indices.dtype.kind == "b":
+        if indices.shape != (m,):
+            raise ValueError(f"rows as a mask must have shape ({m},), but it has {indices.shape}.")
+        indices = np.flatnonzero(indices)
+    if indices.ndim != 1 or not indices.size:
+        raise ValueError(f"rows must list at least one row, but its shape is {indices.shape}.")
+    if indices.dtype.kind == "f":
+        raise TypeError(f"rows must hold integers, but it has dtype {indices.dtype}.")
+    lowest, highest = int(indices.min()), int(indices.max())
+    if lowest < -m or highest >= m:
+        outside = highest if highest >= m else lowest
+        raise ValueError(f"rows holds {outside}, but X has rows 0 to {m - 1}.")
+    indices = indices.astype(np.int64)  # our own copy: kernels trust it from here on
+    return indices % m if lowest < 0 else indices
+
+
+def require_finite(array: Array, name: str, names: Names = None) -> None:
+    count, first = 0, ""
+    for rows in row_blocks(array):
+        bad = ~np.isfinite(array[rows])
+        if not count and bad.any():
+            row, *column = np.unravel_index(bad.argmax(), bad.shape)
+            index = tuple(map(int, (rows.start + row, *column)))
+            first = f"{array[index]}".replace("nan", "NaN") + locate(index, names)
+        count += int(np.count_nonzero(bad))
+    if count:
+        raise bad_values(name, count, "missing (NaN) or infinite", first)
+
+
+def check_flag(value: Any, name: str) -> bool:
+    if value is not True and value is not False and not isinstance(value, np.bool_):
+        raise TypeError(f"{name} must be True or False, but it is {value!r}.")
+    return bool(value)
+
+
+def check_count(value: Any, name: str, lowest: int) -> int:
+    try:
+        count = operator.index(value)
+    except TypeError:
+        count = None
+    if count is None or isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer, but it is {value!r}.")
+    if count < lowest:
+        raise ValueError(f"{name} must be at least {lowest}, but it is {count}.")
+    return count
+
+
+def check_threads(n_threads: Any) -> int:
+    """Return how many threads to use. Waiting ones spin, so there is one a core at most."""
+    usable: int = numba.config.NUMBA_NUM_THREADS
+    if n_threads is None:
+        return usable
+    cores: int = max(usable, numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    return min(check_count(n_threads, "n_threads", 1), cores)

@@ -1,0 +1,134 @@
+"""Turn whatever holds real numbers into a NumPy array, or say why it cannot be done."""
+
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Names = tuple[str, ...] | None
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_REAL_KINDS = "fiub"
+
+
+def column_names(value: Any) -> Names:
+    """Return a pandas or Polars frame's column names, and None for anything else."""
+    if hasattr(value, "columns") and hasattr(value, "dtypes"):
+        return tuple(map(str, value.columns))
+    return None
+
+
+def locate(index: tuple[int, ...], names: Names) -> str:
+    """Describe a place in an array, counting from 0."""
+    if len(index) != 2:
+        return f" at row {index[0]}" if index else ""
+    return f" at row {index[0]}, column {names[index[1]] if names else int(index[1])!r}"
+
+
+def bad_values(name: str, count: int, kind: str, first: str) -> ValueError:
+    """Return the error for `count` values of a kind, where `first` shows and places one."""
+    found = f"1 {kind} value:" if count == 1 else f"{count:,} {kind} values; the first is"
+    return ValueError(f"{name} has {found} {first}. It must hold finite real numbers only.")
+
+
+def real_array(value: Any, name: str) -> Array:
+    """Return `value` as an array of some real dtype, copying only where that is needed."""
+    if type(value) is np.ndarray and value.dtype.kind in _REAL_KINDS:
+        return value
+    _refuse_not_dense(value, name)
+    names = column_names(value)
+    if names and len(set(value.dtypes)) > 1:
+        # One by one: a whole frame would turn into objects, or its dates into numbers.
+        series = value.iter_columns() if hasattr(type(value), "iter_columns") else None
+        columns = [_plain(column, name) for column in series or (c for _, c in value.items())]
+        _refuse_non_numeric(columns, name, names)
+        table = np.empty((len(value), len(names)), order="F")
+        for j, column in enumerate(columns):
+            table[:, j] = column
+        return table
+
+    array = _plain(value, name)
+    if array.dtype.kind in _REAL_KINDS:
+        return array
+    if array.ndim == 0 and not _is_real(type(array[()])):
+        raise TypeError(f"{name} must hold real numbers, but it is {_show(value)}.")
+    if array.dtype.kind in "US" and isinstance(value, list | tuple):
+        array = np.array(value, dtype=object)  # one string turned every number into text
+    _refuse_non_numeric(list(array.T) if array.ndim == 2 else [array.ravel()], name, names)
+    try:
+        return array.astype(np.float64)
+    except OverflowError as error:
+        raise ValueError(f"{name} has a number too large for float64.") from error
+
+
+def float_array(array: Array) -> Array:
+    """Return a real array as aligned, native float32 if it is float32, and else float64."""
+    if (array.dtype is FLOAT64 or array.dtype is FLOAT32) and array.flags.aligned:
+        return array
+    dtype = FLOAT32 if array.dtype.kind == "f" and array.itemsize == 4 else FLOAT64
+    if array.dtype == dtype and array.flags.aligned:
+        return array.view(dtype)
+    with np.errstate(over="ignore"):  # the inf is reported later, with its place
+        return array.astype(dtype, order="C")
+
+
+def _refuse_not_dense(value: Any, name: str) -> None:
+    if hasattr(type(value), "tocsr"):
+        kind, advice = "a sparse matrix", ".toarray()"
+    elif hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
+        kind, advice = "a Dask collection", ".compute()"
+    else:
+        return
+    raise TypeError(
+        f"{name} is {kind}, and fastgd takes dense data in memory: arrays, lists and frames. "
+        f"Pass {name}{advice} if that fits."
+    )
+
+
+def _plain(value: Any, name: str) -> Array:
+    """Return np.asarray(value), unless that would drop a mask or an imaginary part."""
+    kinds = set(map(type, value)) if isinstance(value, list | tuple) else {type(value)}
+    masked = any(issubclass(kind, np.ma.MaskedArray) for kind in kinds)
+    try:
+        array = np.ma.asarray(value) if masked else np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise (ValueError if isinstance(error, ValueError) else TypeError)(
+            f"{name} must be a rectangular array of real numbers in main memory, "
+            f"but this {type(value).__name__} cannot be read as one: {error}"
+        ) from error
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name} is complex ({array.dtype}). It must hold real numbers.")
+    if masked and not array.dtype.names and np.ma.is_masked(array):
+        places = np.argwhere(np.ma.getmaskarray(array))
+        raise bad_values(name, len(places), "masked", "--" + locate(tuple(places[0]), None))
+    return np.asarray(array)
+
+
+def _is_real(kind: type) -> bool:
+    return issubclass(kind, Real | Decimal | np.bool_) and not issubclass(kind, np.timedelta64)
+
+
+def _show(value: Any) -> str:
+    text = repr(value.item() if isinstance(value, np.str_) else value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def _refuse_non_numeric(columns: list[Array], name: str, names: Names) -> None:
+    count, firsts = 0, []
+    for j, column in enumerate(columns):
+        if column.dtype.kind in _REAL_KINDS or not column.size:
+            continue
+        if column.dtype.kind != "O":
+            count += column.size
+            firsts.append((0, j))
+        elif wrong := {kind for kind in set(map(type, column)) if not _is_real(kind)}:
+            rows = np.flatnonzero([type(item) in wrong for item in column])
+            count += rows.size
+            firsts.append((int(rows[0]), j))
+    if count:
+        row, j = min(firsts)
+        place = locate((row, j) if names or len(columns) > 1 else (row,), names)
+        raise bad_values(name, count, "missing or non-numeric", _show(columns[j][row]) + place)

@@ -1,0 +1,45 @@
+"""Rough nanoseconds that each kind of work takes on one core.
+
+They choose paths, cut work into parts and bound the wait for Ctrl-C. They depend on the
+shape alone, never on a clock or the thread count, so that results repeat to the bit.
+"""
+
+from .._kernels.team import MAX_PARTS
+
+SLICE = 40e6  # between two returns to Python
+_HAND_OFF = 150e3  # below this, waking threads costs more than it saves
+_PART = 8e3
+
+
+def row_pass(m: int, d: int) -> float:
+    return 20 + m * (1.2 + 0.15 * d)
+
+
+def gram_matrix(m: int, d: int) -> float:
+    return 5e3 + m * (3 + 0.4 * d + 0.011 * d * d)
+
+
+def gram_step(d: int) -> float:
+    return 15 + 0.06 * d * d
+
+
+def matrix_product(m: int, d: int) -> float:
+    """For each vector of many that BLAS multiplies by X."""
+    return m * (2 + 0.04 * d)
+
+
+def sampled_row(d: int) -> float:
+    return 20 + 0.3 * d
+
+
+def count_parts(nanoseconds: float, most: float) -> int:
+    """Return a power of two, so that the parts divide evenly among threads."""
+    if nanoseconds < 2 * _PART:
+        return 1
+    return 1 << max(1, int(min(nanoseconds / _PART, most, MAX_PARTS))).bit_length() - 1
+
+
+def count_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
+    if nanoseconds < _HAND_OFF:
+        return 1
+    return min(n_threads, n_parts, 1 + int(nanoseconds / _HAND_OFF))

@@ -1,0 +1,59 @@
+"""Build a Gram matrix: within a memory budget, on threads, and open to Ctrl-C."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.gram import DEPTH, PANEL, Quadratic, add_gram, split_gram, square_at
+from .._kernels.rows import Strided
+from .._kernels.simd import LANES, Floats, aligned_zeros, padded
+from .._kernels.team import run_team
+from . import effort
+from .convert import Array
+from .workspace import PAGE_ITEMS
+
+BUDGET_BYTES = 128 * 2**20
+_SHARE_OF_X = 1 / 8
+
+
+class Gram(NamedTuple):
+    """The model AᵀA @ theta - Aᵀy, and its matrix's diagonal."""
+
+    model: Quadratic
+    diagonal: Floats
+
+
+def _triangle(size: int) -> int:
+    return square_at(-(-size // LANES), 0)
+
+
+def is_affordable(size: int, X: Array) -> bool:
+    return 8 * _triangle(size + 1) <= max(BUDGET_BYTES, X.nbytes * _SHARE_OF_X)
+
+
+def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
+    """Return the sums over all blocks' rows. The first block is the largest."""
+    A, y, ones = blocks[0]
+    m, size = len(A), A.shape[1] + ones
+    columns = size + (y.size > 0)
+    width, n_items = padded(columns), _triangle(columns)
+    total = effort.gram_matrix(m, width)
+    # Parts of the rows each need a matrix; where that is dear, stripes feed the threads.
+    n_parts = effort.count_parts(total / 4, min(m / DEPTH, A.nbytes / (256 * n_items)))
+    n_workers = effort.count_workers(total, n_parts * (1 + width // 64), n_threads)
+    n_stripes = -(-n_workers // n_parts)
+    panels = width // LANES * PANEL + PAGE_ITEMS * (n_workers > 1)
+
+    matrices = aligned_zeros(n_parts * n_items).reshape(n_parts, n_items)
+    scratch = aligned_zeros(n_workers * panels).reshape(n_workers, panels)
+    step = max(1, int(m * 2 * effort.SLICE / total) // (n_parts * DEPTH)) * n_parts * DEPTH
+    for block in blocks:
+        for start in range(0, len(block.X), step):
+            piece = block
+            if step < m:
+                piece = Strided(block.X[start : start + step], block.y[start : start + step], ones)
+            run_team(n_workers, add_gram, piece, matrices, n_stripes, scratch)
+
+    offset, diagonal = np.zeros(padded(size)), np.zeros(padded(size))
+    split_gram(matrices, size, offset, diagonal)
+    return Gram(Quadratic(matrices[0], offset), diagonal)

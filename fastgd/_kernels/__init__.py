@@ -1,0 +1,1 @@
+"""All compiled code. Nothing here imports from the rest of the package."""

@@ -1,0 +1,222 @@
+"""The Gram matrix of the columns [X, ones, y] in float64, and the quadratic model on it.
+
+Only the lower triangle is kept, as squares of LANES by LANES, one block row after another.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import implements, inline, kernel, outline
+from .passes import sum_part
+from .rows import Strided, add_scaled, fill
+from .simd import (
+    LANES,
+    Floats,
+    Integers,
+    add_square,
+    add_weighted,
+    fma,
+    lane_indices,
+    load,
+    load_rows,
+    load_square,
+    load_tails,
+    prefetch,
+    scalars,
+    store,
+    total,
+    totals,
+    zeros_like,
+)
+from .team import DONE, next_part
+
+SQUARE = LANES * LANES
+DEPTH = 128  # rows packed at a time: three panels of them fit in the first cache level
+PANEL = (DEPTH + 1) * LANES  # the spare vector keeps panels off each other's cache sets
+
+# Below this share of the terms that cancel in it, a cost has lost six digits.
+_TRUSTED_SHARE = 1e-6
+
+
+class Quadratic(NamedTuple):
+    """The model whose summed gradient is offset + matrix @ theta."""
+
+    matrix: Floats
+    offset: Floats
+
+
+@inline
+def square_at(row: int, column: int) -> int:
+    """Return where the square in that block row and block column starts."""
+    return (row * (row + 1) // 2 + column) * SQUARE
+
+
+@inline
+def _first_block_row(n_blocks: int, share: int, n_shares: int) -> int:
+    """Cut the triangle into shares of equal area."""
+    return int(n_blocks * math.sqrt(share / n_shares) + 0.5)
+
+
+@outline
+def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats) -> None:
+    """Copy `count` rows into panels of LANES columns, padded with zeros."""
+    A, y, ones = source
+    d = A.shape[1]
+    if A.strides[1] == A.itemsize:
+        distance = 1 + 4096 // (d * A.itemsize)
+        for k in range(count):
+            row = (start + k,)
+            for panel in range(n_panels):
+                j = panel * LANES
+                prefetch(A, (start + k + distance,), j)
+                tile = load_rows(A, row, j) if j + LANES <= d else load_tails(A, row, j, d, ones)
+                store(panels, panel * PANEL + k * LANES, tile[0])
+    else:
+        columns = A.T
+        for j in range(n_panels * LANES):
+            at = j // LANES * PANEL + j % LANES
+            if j < d:
+                for k in range(0, count, LANES):  # a later column, of the next rows if need be
+                    prefetch(columns, ((j + 4) % d,), start + k + (j + 4) // d * DEPTH)
+                for k in range(count):
+                    panels[np.uint64(at + k * LANES)] = columns[j, np.uint64(start + k)]
+            else:
+                for k in range(count):
+                    panels[np.uint64(at + k * LANES)] = ones * (j == d)
+    at = (d + ones) // LANES * PANEL + (d + ones) % LANES
+    if y.size and at < n_panels * PANEL:
+        for k in range(count):
+            panels[np.uint64(at + k * LANES)] = y[np.uint64(start + k)]
+
+
+@inline
+def _add_squares(panels: Floats, count: int, row: int, column: int, matrix: Floats) -> None:
+    """Add to three squares of a block row, or to those before the diagonal's end."""
+    left, right, at = row * PANEL, column * PANEL, square_at(row, column)
+    first = second = third = zeros_like(lane_indices(0, 1))
+    k = 0
+    if column + 2 <= row:  # three fill the registers: 3 + LANES loads feed 3 * LANES products
+        while k < count * LANES:
+            prefetch(matrix, (at + (k >> 2),), 0)
+            factors = scalars(panels, left + k)
+            first = fma(factors, load(panels, right + k), first)
+            second = fma(factors, load(panels, right + PANEL + k), second)
+            third = fma(factors, load(panels, right + 2 * PANEL + k), third)
+            k += LANES
+        add_square(matrix, at, first)
+        add_square(matrix, at + SQUARE, second)
+        add_square(matrix, at + 2 * SQUARE, third)
+        return
+    while column <= row:
+        only, right, k = first, column * PANEL, 0
+        while k < count * LANES:
+            only = fma(scalars(panels, left + k), load(panels, right + k), only)
+            k += LANES
+        add_square(matrix, square_at(row, column), only)
+        column += 1
+
+
+@kernel
+def add_gram(
+    source: Strided,
+    matrices: Floats,
+    n_stripes: int,
+    scratch: Floats,
+    board: Integers,
+    worker: int,
+) -> None:
+    """Add the Gram matrix of each part of the rows to its own row of `matrices`.
+
+    Workers also divide a matrix between them, in stripes, which changes no sum's order.
+    """
+    m, d = source.X.shape
+    n_parts, n_blocks = len(matrices), (d + source.ones + (source.y.size > 0) + LANES - 1) // LANES
+    panels = scratch[worker]
+    task = DONE
+    while True:
+        task = next_part(board, worker, n_parts * n_stripes, task)
+        if task == DONE:
+            break
+        part, stripe = task // n_stripes, task % n_stripes
+        low = _first_block_row(n_blocks, stripe, n_stripes)
+        high = _first_block_row(n_blocks, stripe + 1, n_stripes)
+        start, end = m * part // n_parts, m * (part + 1) // n_parts
+        while start < end:
+            count = min(DEPTH, end - start)
+            _pack(source, start, count, high, panels)
+            for column in range(0, high, 3):
+                for row in range(max(low, column), high):
+                    _add_squares(panels, count, row, column, matrices[part])
+            start += count
+
+
+@kernel
+def split_gram(matrices: Floats, size: int, offset: Floats, diagonal: Floats) -> None:
+    """Add the parts into matrices[0], and move y's row, if it follows `size` others, out.
+
+    That leaves a `Quadratic`, and a copy of its matrix's diagonal.
+    """
+    matrix = matrices[0]
+    for part in range(1, len(matrices)):
+        add_scaled(matrix, matrix.size, 1.0, matrices[part])
+    for j in range(size):
+        block, place = j // LANES, j % LANES
+        diagonal[j] = matrix[square_at(block, block) + place * LANES + place]
+        at = square_at(size // LANES, block)
+        if at < matrix.size:
+            offset[j] = -matrix[at + size % LANES * LANES + place]
+            matrix[at + size % LANES * LANES + place] = 0.0
+            if block == size // LANES:  # a diagonal square holds the mirror image too
+                matrix[at + place * LANES + size % LANES] = 0.0
+
+
+@implements(sum_part, Quadratic)
+def _multiply(
+    model: Quadratic, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    """Use each square twice, as itself and as its mirror image, to halve the memory read."""
+    matrix, offset = model
+    if theta.size == LANES:
+        store(out, 0, add_weighted(load(offset, 0), scalars(theta, 0), load_square(matrix, 0)))
+        return
+    n_blocks = theta.size // LANES
+    low = _first_block_row(n_blocks, part, n_parts)
+    high = _first_block_row(n_blocks, part + 1, n_parts)
+    fill(out, theta.size, 0.0)
+    for row in range(low, high):
+        i, at = row * LANES, square_at(row, 0)
+        factors = scalars(theta, i)
+        sums = zeros_like(factors)
+        j = 0
+        while j < i:
+            square = load_square(matrix, at + j * LANES)
+            sums = fma(square, load(theta, j), sums)
+            store(out, j, add_weighted(load(out, j), factors, square))
+            j += LANES
+        diagonal = load_square(matrix, at + i * LANES)
+        store(out, i, add_weighted(load(offset, i) + totals(sums), factors, diagonal))
+
+
+@kernel
+def expand_costs(
+    model: Quadratic, anchor_cost: float, moves: Floats, norms: Floats, out: Floats, product: Floats
+) -> int:
+    """Set `out` to the summed costs at anchor + moves, and return how many can be trusted.
+
+    The model's offset is the anchor's gradient, and `norms` are the columns' lengths.
+    """
+    for k in range(len(moves)):
+        move = moves[k]
+        sum_part(model, move, 0, 1, product, product)
+        change = zeros_like(0)
+        for j in range(0, move.size, LANES):
+            change = fma(load(product, j) + load(model.offset, j), load(move, j), change)
+        reach = 0.0
+        for j in range(move.size):
+            reach += abs(move[j]) * norms[j]
+        out[k] = anchor_cost + total(change) / 2
+        if not out[k] >= _TRUSTED_SHARE * (anchor_cost + reach * reach):
+            return k
+    return len(moves)

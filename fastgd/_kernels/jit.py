@@ -1,0 +1,79 @@
+"""The decorators that own every compiler flag, and the disk cache."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import resources
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+from numba.extending import overload, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fastmath: kernels spell out their vector arithmetic, so its order is fixed and NaN
+# stays NaN. No runtime (_nrt): they allocate nothing and count no references.
+_FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_SOURCE_DIGEST = hashlib.sha256(
+    b"".join(
+        file.read_bytes()
+        for file in sorted(resources.files(__package__).iterdir(), key=str)
+        if file.name.endswith(".py")
+    )
+).hexdigest()
+
+
+class _KernelCache(caching.FunctionCache):
+    """Numba's cache, with files named after everything that shapes the machine code.
+
+    Numba alone watches only the kernel's own file, and numbers a kernel's variants in
+    one shared index, which two processes that compile at once can cross.
+    """
+
+    def _file(self, signature: Any, codegen: Any) -> Any:
+        settings = numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
+        key = hashlib.sha256(repr((_SOURCE_DIGEST, settings, signature)).encode())
+        name = f"{self._impl.filename_base}.{key.hexdigest()[:20]}"
+        return caching.IndexDataCacheFile(self.cache_path, name, _SOURCE_DIGEST)
+
+    def _load_overload(self, signature: Any, context: Any) -> Any:
+        data = self._file(signature, context.codegen()).load("code")
+        return data and self._impl.rebuild(context, data)
+
+    def _save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next process time, nothing more
+            self._file(signature, result.codegen).save("code", self._impl.reduce(result))
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, cache on disk and release the GIL."""
+    dispatcher = numba.njit(nogil=True, **_FLAGS)(function)
+    with suppress(RuntimeError):  # no folder is writable: compile in each process
+        dispatcher._cache = _KernelCache(function)
+    return cast(Function, dispatcher)
+
+
+def inline(function: Function) -> Function:
+    """Let kernels inline a function. Python callers still get the plain one."""
+    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+
+
+def outline(function: Function) -> Function:
+    """Like `inline`, for a function too large or too rarely called to gain from it."""
+    return cast(Function, register_jitable(**_FLAGS)(function))
+
+
+def implements(generic: Callable[..., Any], record: type) -> Callable[[Function], Function]:
+    """Inline a function as `generic` wherever its first argument is a `record`."""
+
+    def register(function: Function) -> Function:
+        def choose(first: Any, *others: Any) -> Function | None:
+            return function if first.instance_class is record else None
+
+        options = {"forceinline": True, **_FLAGS}
+        overload(generic, jit_options=options, strict=False)(choose)
+        return function
+
+    return register

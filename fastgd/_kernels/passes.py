@@ -1,0 +1,212 @@
+"""One pass over a model at theta, giving m times the gradient, and sums for the cost.
+
+A model is dense data, or a `Quadratic` that stands in for it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .jit import implements, inline, kernel
+from .rows import (
+    TILE,
+    ColumnMajor,
+    RowMajor,
+    Selection,
+    Span,
+    add_gradient,
+    add_rows,
+    add_scaled,
+    dot_rows,
+    fill,
+    listed,
+    lookahead,
+    request,
+    residual,
+    spaced,
+    span_of,
+)
+from .simd import (
+    LANES,
+    Floats,
+    Integers,
+    fma,
+    keep_first,
+    lane,
+    lane_indices,
+    load,
+    prefetch,
+    store,
+    take,
+    total,
+    totals,
+    zeros_like,
+)
+from .team import DONE, next_part
+
+# After the gradient comes one vector of sums. y is measured from y[0], so that its
+# variance survives a large mean.
+SQUARED_RESIDUALS, Y_SUM, Y_SQUARES = range(3)
+
+BLOCK_ROWS = 2048  # summed apart before they join a total, which keeps long sums accurate
+MAX_COLUMN_BLOCK = 512
+_PREFETCH_BYTES = 2048
+
+
+def sum_part(
+    model: Any, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    """Set `out` to one part's share of the sums. Each kind of model implements this."""
+    raise NotImplementedError
+
+
+@inline
+def sum_parts(
+    model: Any, theta: Floats, sums: Floats, scratch: Floats, board: Integers, worker: int
+) -> None:
+    """Leave the total in sums[0]. A helper returns only when it is dismissed.
+
+    `sums` has a row for each part, of theta.size + LANES; `scratch` one for each worker.
+    """
+    n_parts, size = sums.shape
+    part = DONE
+    while True:
+        part = next_part(board, worker, n_parts, part)
+        if part == DONE:
+            break
+        sum_part(model, theta, part, n_parts, sums[part], scratch[worker])
+    if worker == 0:
+        for other in range(1, n_parts):
+            add_scaled(sums[0], size, 1.0, sums[other])
+
+
+@kernel
+def run_pass(
+    model: Any, theta: Floats, sums: Floats, scratch: Floats, board: Integers, worker: int
+) -> None:
+    sum_parts(model, theta, sums, scratch, board, worker)
+
+
+@inline
+def _add_moments(moments: Any, count: int, residuals: Any, deviations: Any) -> Any:
+    deviations = keep_first(count, deviations)
+    squares, y_sum, y_squares = moments
+    return (
+        fma(residuals, residuals, squares),
+        y_sum + deviations,
+        fma(deviations, deviations, y_squares),
+    )
+
+
+@inline
+def _sum_tiles(
+    data: RowMajor, span: Span, tiles: tuple[int, int, int, int], theta: Floats, out: Floats
+) -> None:
+    """Set `out` to the sums of `count` rows `step` apart, from each row in start:end."""
+    row, end, step, count = tiles
+    distance = 1 + _PREFETCH_BYTES // (data.X.shape[1] * data.X.itemsize)
+    origin = np.float64(data.y[0])
+    moments = zeros_like((0, 0, 0))
+    fill(out, theta.size, 0.0)
+    while row < end:
+        rows, ahead = spaced(row, step, count), spaced(row + distance, step, count)
+        prefetch(data.X, ahead, 0)
+        residuals, targets = add_gradient(data, span, rows, count, ahead, theta, out)
+        moments = _add_moments(moments, count, residuals, targets - origin)
+        row += 1
+    store(out, theta.size, totals(moments))
+
+
+@implements(sum_part, RowMajor)
+def _sum_rows(
+    data: RowMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    m, d = data.X.shape
+    start, end = m * part // n_parts, m * (part + 1) // n_parts
+    # A tile takes a row from each quarter of the part: memory serves four long streams
+    # faster than one.
+    step, spare = (end - start) // TILE, (end - start) % TILE
+    fill(out, out.size, 0.0)
+    row = start
+    while row < start + step + (spare > 0):
+        if row < start + step:
+            tiles = row, min(row + BLOCK_ROWS // TILE, start + step), step, TILE
+        else:
+            tiles = end - spare, end - spare + 1, 1, spare
+        if d < LANES and tiles[3] == TILE:  # constants that compile the bookkeeping away
+            _sum_tiles(data, (0, 0, d), (tiles[0], tiles[1], step, TILE), theta, scratch)
+        else:
+            _sum_tiles(data, span_of(0, d), tiles, theta, scratch)
+        add_scaled(out, out.size, 1.0, scratch)
+        row = tiles[1]
+
+
+@implements(sum_part, Selection)
+def _sum_selected(
+    selection: Selection, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    data, rows = selection
+    span, distance = span_of(0, data.X.shape[1]), lookahead(data)
+    start, end = rows.size * part // n_parts, rows.size * (part + 1) // n_parts
+    fill(out, out.size, 0.0)
+    while start < end:
+        block_end = min(start + BLOCK_ROWS, end)
+        fill(scratch, theta.size, 0.0)
+        while start < block_end:
+            count = min(TILE, block_end - start)
+            ahead = listed(rows, min(start + distance, end - count), count)
+            request(data, ahead)
+            add_gradient(data, span, listed(rows, start, count), count, ahead, theta, scratch)
+            start += count
+        add_scaled(out, theta.size, 1.0, scratch)
+
+
+@inline
+def _column_block(row_bytes: int) -> int:
+    """Return how many rows fit in the first cache level or, failing that, the second."""
+    if row_bytes <= 128:
+        return MAX_COLUMN_BLOCK // 4
+    return max(64, min(MAX_COLUMN_BLOCK, 400_000 // row_bytes & -64))
+
+
+@implements(sum_part, ColumnMajor)
+def _sum_columns(
+    data: ColumnMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    """Take a block of rows that stays in the cache between the two sweeps."""
+    columns, y, ones = data
+    d, m = columns.shape
+    start, end = m * part // n_parts, m * (part + 1) // n_parts
+    origin = np.float64(y[0])
+    block = _column_block(d * columns.itemsize)
+    fill(out, out.size, 0.0)
+    while start < end:
+        size = min(block, end - start)
+        span = span_of(start, start + size)
+        fill(scratch, size, theta[d] if ones else 0.0)
+        for j in range(0, d, TILE):
+            count = min(TILE, d - j)
+            tile = spaced(j, 1, count)
+            weights = keep_first(count, take(theta, tile))
+            add_rows(columns, tile, span, 0, weights, scratch, (tile, start + size))
+
+        r_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
+        for i in range(0, size, LANES):
+            count = min(LANES, size - i)
+            prefetch(y, (start + size + i,), 0)
+            targets = take(y, lane_indices(start + i, count))
+            residuals = keep_first(count, residual(load(scratch, i), targets))
+            store(scratch, i, residuals)
+            r_sum = r_sum + residuals
+            moments = _add_moments(moments, count, residuals, targets - origin)
+        store(out, theta.size, load(out, theta.size) + totals(moments))
+        if ones:
+            out[d] += total(r_sum)
+
+        for j in range(0, d, TILE):
+            count = min(TILE, d - j)
+            tile = spaced(j, 1, count)
+            dots = dot_rows(columns, tile, span, 0, scratch, (tile, start + size + (size >> 1)))
+            for k in range(count):
+                out[j + k] += lane(dots, k)
+        start += size

@@ -1,0 +1,186 @@
+"""Dense data as kernels see it, and the two sweeps that every gradient is made of.
+
+Parameters are padded to whole vectors, with the intercept after the coefficients.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import typeof, types
+from numba.extending import typeof_impl
+from numpy.typing import NDArray
+
+from .jit import inline
+from .simd import (
+    LANES,
+    Floats,
+    Integers,
+    add_weighted,
+    fma,
+    keep_first,
+    load,
+    load_rows,
+    load_tails,
+    prefetch,
+    store,
+    take,
+    totals,
+    zeros_like,
+)
+
+TILE = 4  # rows in a sweep: each vector of parameters is loaded once for all of them
+MAX_LOOKAHEAD = 64
+Tile = tuple[int, int, int, int]
+Span = tuple[int, int, int]  # first column, how many fill whole vectors, and the end
+# Rows and a column to prefetch from, at half the sweep's pace. Two sweeps cover the rows
+# between them, so memory stays busy while the second one reads from the cache.
+Hint = tuple[Tile, int]
+
+
+class RowMajor(NamedTuple):
+    """X (m, d) with contiguous rows, y (m,), and 1 if a column of ones follows X."""
+
+    X: NDArray[Any]
+    y: NDArray[Any]
+    ones: int
+
+
+class ColumnMajor(NamedTuple):
+    """Like `RowMajor`, for contiguous columns: `columns` is X transposed."""
+
+    columns: NDArray[Any]
+    y: NDArray[Any]
+    ones: int
+
+
+class Selection(NamedTuple):
+    """Some rows of the data, by index. A pass over them gives the gradient alone."""
+
+    data: RowMajor
+    rows: Integers
+
+
+class Strided(NamedTuple):
+    """Like `RowMajor`, with any strides. y may be empty."""
+
+    X: NDArray[Any]
+    y: NDArray[Any]
+    ones: int
+
+
+@typeof_impl.register(RowMajor)
+@typeof_impl.register(ColumnMajor)
+@typeof_impl.register(Strided)
+def _type_by_dtype(record: Any, _: Any) -> Any:
+    """Give users' arrays one type a dtype, or each stride and flag would compile anew."""
+    members = [
+        kind.copy(layout="A", readonly=True) if isinstance(kind, types.Array) else kind
+        for kind in map(typeof, record)
+    ]
+    return types.NamedTuple(members, type(record))
+
+
+@inline
+def spaced(first: int, step: int, count: int) -> Tile:
+    """Return `count` indices, `step` apart. The last is repeated to fill the tile."""
+    last = count - 1
+    return first, first + step * min(1, last), first + step * min(2, last), first + step * last
+
+
+@inline
+def listed(rows: Integers, first: int, count: int) -> Tile:
+    """Return rows[first : first + count] as a tile."""
+    at = spaced(first, 1, count)
+    return (
+        rows[np.uint64(at[0])],
+        rows[np.uint64(at[1])],
+        rows[np.uint64(at[2])],
+        rows[np.uint64(at[3])],
+    )
+
+
+@inline
+def lookahead(data: RowMajor) -> int:
+    """Return how many scattered rows early to ask for one, so that it arrives in time."""
+    return max(TILE, min(MAX_LOOKAHEAD, 8192 // (data.X.shape[1] * data.X.itemsize)))
+
+
+@inline
+def request(data: RowMajor, rows: Tile) -> None:
+    """Prefetch what the sweeps' hints leave out of scattered rows: both ends, and y."""
+    prefetch(data.X, rows, 0)
+    prefetch(data.X, rows, data.X.shape[1] - 1)
+    prefetch(data.y, rows, 0)
+
+
+@inline
+def span_of(start: int, end: int) -> Span:
+    return start, (end - start) & -LANES, end
+
+
+@inline
+def residual(prediction: Any, target: Any) -> Any:
+    """Return the loss's derivative in the prediction."""
+    return prediction - target
+
+
+@inline
+def dot_rows(X: NDArray[Any], rows: Tile, span: Span, ones: int, vector: Floats, hint: Hint) -> Any:
+    """Return X[rows, span] @ vector, in a vector's first lanes."""
+    start, whole, end = span
+    sums = zeros_like(rows)
+    if start + whole < end + ones:
+        sums = fma(load_tails(X, rows, start + whole, end, ones), load(vector, whole), sums)
+    j = 0
+    while j < whole:
+        prefetch(X, hint[0], hint[1] + (j >> 1))
+        sums = fma(load_rows(X, rows, start + j), load(vector, j), sums)
+        j += LANES
+    return totals(sums)
+
+
+@inline
+def add_rows(
+    X: NDArray[Any], rows: Tile, span: Span, ones: int, weights: Any, out: Floats, hint: Hint
+) -> None:
+    """Add weights @ X[rows, span] to `out`."""
+    start, whole, end = span
+    if start + whole < end + ones:
+        tails = load_tails(X, rows, start + whole, end, ones)
+        store(out, whole, add_weighted(load(out, whole), weights, tails))
+    j = 0
+    while j < whole:
+        prefetch(X, hint[0], hint[1] + (j >> 1))
+        store(out, j, add_weighted(load(out, j), weights, load_rows(X, rows, start + j)))
+        j += LANES
+
+
+@inline
+def add_gradient(
+    data: RowMajor, span: Span, rows: Tile, count: int, ahead: Tile, theta: Floats, out: Floats
+) -> tuple[Any, Any]:
+    """Add the first `count` rows' gradients to `out`; return their residuals and targets."""
+    X, y, ones = data
+    targets = take(y, rows)
+    predictions = dot_rows(X, rows, span, ones, theta, (ahead, 0))
+    residuals = keep_first(count, residual(predictions, targets))
+    add_rows(X, rows, span, ones, residuals, out, (ahead, span[2] >> 1))
+    return residuals, targets
+
+
+@inline
+def fill(out: Floats, size: int, value: Any) -> None:
+    """Set the first `size` entries, and the rest of their last vector."""
+    done = 0
+    while done < size:
+        store(out, done, value)
+        done += LANES
+
+
+@inline
+def add_scaled(out: Floats, size: int, factor: float, values: Floats) -> None:
+    """Add factor * values to the first `size` entries, and the rest of their last vector."""
+    done = 0
+    while done < size:
+        store(out, done, fma(factor, load(values, done), load(out, done)))
+        done += LANES

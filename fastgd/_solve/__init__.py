@@ -1,0 +1,1 @@
+"""From checked input to a result: options, paths, slices and the verdict."""

@@ -1,0 +1,166 @@
+"""The three descents. They differ only in which rows an update takes."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._solve.driver import solve
+from .result import DescentResult
+
+Sampling = Literal["shuffle", "random", "sequential"]
+Recording = bool | int | Literal["epoch"]
+Seed = ArrayLike | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
+
+
+def batch_descent(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    learning_rate: float,
+    n_iterations: int | None = None,
+    n_epochs: int | None = None,
+    tol: float | None = None,
+    theta0: ArrayLike | None = None,
+    fit_intercept: bool = False,
+    history: Recording = False,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> DescentResult:
+    """Minimise ``‖X @ theta - y‖² / 2m`` with updates over all rows.
+
+    Each update is ``theta -= learning_rate * X.T @ (X @ theta - y) / m``.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, d), or (m,) for one column
+    y : array-like of shape (m,) or (m, 1)
+    learning_rate : float
+        The cost is half the mean squared error, so double a rate meant for the whole.
+    n_iterations, n_epochs : int, optional
+        The length, in updates or in passes over the rows; give at most one. With neither,
+        run until converged, for at most 100,000 updates.
+    tol : float, optional
+        Stop once the gradient's norm is at most this, tested before each update. Without
+        it, a run with a length makes all its updates, and one without has a scale-free test.
+    theta0 : array-like of shape (d,) or (d, 1), optional
+        The start, one longer with `fit_intercept`. By default, zeros.
+    fit_intercept : bool, default False
+        Act as if X began with a column of ones, without copying it.
+    history : bool, int or "epoch", default False
+        Record the start, the end, and every update, every k-th, or every epoch's last.
+    n_threads : int, optional
+        The most threads to use; by default, the usable cores. It changes no result.
+    progress : bool, default False
+        Show a progress bar.
+
+    Returns
+    -------
+    DescentResult
+
+    Raises
+    ------
+    DivergenceError
+        If the rate is too large. It names a stable one, and carries the run as `result`.
+    KeyboardInterrupt
+        On Ctrl-C, also with a `result`.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If a run with a `tol`, or with no length, does not converge.
+
+    Examples
+    --------
+    >>> batch_descent([0, 1, 2], [4, 7, 10], learning_rate=0.5, fit_intercept=True).theta.round(6)
+    array([4., 3.])
+    """
+    return solve("batch", locals())
+
+
+def stochastic_descent(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    learning_rate: float,
+    n_iterations: int | None = None,
+    n_epochs: int | None = None,
+    tol: float | None = None,
+    theta0: ArrayLike | None = None,
+    fit_intercept: bool = False,
+    sampling: Sampling = "shuffle",
+    rng: Seed = None,
+    history: Recording = False,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> DescentResult:
+    """Minimise ``‖X @ theta - y‖² / 2m`` with updates over one row at a time.
+
+    Each update is ``theta -= learning_rate * (X[i] @ theta - y[i]) * X[i]``, and an epoch
+    is m of them. Convergence is tested at epoch ends, for at most 1,000 epochs if no
+    length is given. Parameters not listed here, and failures, are as in `batch_descent`.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, d), or (m,) for one column
+    y : array-like of shape (m,) or (m, 1)
+    sampling : {"shuffle", "random", "sequential"}, default "shuffle"
+        Every row once an epoch, in a new order; an independent draw for each update; or
+        the stored order.
+    rng : int or numpy.random.Generator, optional
+        Anything that `numpy.random.default_rng` takes. The result's `seed` repeats a run.
+
+    Returns
+    -------
+    DescentResult
+
+    Examples
+    --------
+    >>> stochastic_descent([1, 2, 3], [2, 4, 6], learning_rate=0.1, n_epochs=20).theta.round(6)
+    array([2.])
+    """
+    return solve("stochastic", locals())
+
+
+def minibatch_descent(
+    X: ArrayLike,
+    y: ArrayLike,
+    batch_size: int = 32,
+    *,
+    learning_rate: float,
+    n_iterations: int | None = None,
+    n_epochs: int | None = None,
+    tol: float | None = None,
+    theta0: ArrayLike | None = None,
+    fit_intercept: bool = False,
+    sampling: Sampling = "shuffle",
+    rng: Seed = None,
+    history: Recording = False,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> DescentResult:
+    """Minimise ``‖X @ theta - y‖² / 2m`` with updates over a few rows at a time.
+
+    Each update is ``theta -= learning_rate * B.T @ (B @ theta - y[rows]) / len(rows)``,
+    for ``B = X[rows]``, and an epoch is ``ceil(m / batch_size)`` of them. Parameters not
+    listed here, and failures, are as in `stochastic_descent`.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, d), or (m,) for one column
+    y : array-like of shape (m,) or (m, 1)
+    batch_size : int, default 32
+        The rows in an update. An epoch's last batch may be short, except under "random"
+        sampling, where each update draws this many distinct rows. A size of m or more is
+        batch descent.
+
+    Returns
+    -------
+    DescentResult
+
+    Examples
+    --------
+    >>> minibatch_descent([[1], [2]], [1, 2], 2, learning_rate=0.1, n_iterations=1).theta
+    array([0.25])
+    """
+    return solve("minibatch", locals())

@@ -1,0 +1,141 @@
+"""The cost, and its gradient over all rows, one row or some rows.
+
+These let NaN and inf through, as NumPy does, and change none of their arguments.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._data.checks import check_data, check_row, check_rows, check_theta
+from ._data.memory import MemoryTable
+from ._data.selection import selected_gradient
+
+Gradient = NDArray[np.floating[Any]]
+
+
+def batch_gradient(
+    X: ArrayLike, theta: ArrayLike, y: ArrayLike, *, n_threads: int | None = None
+) -> Gradient:
+    """Return the cost's gradient over all rows, ``X.T @ (X @ theta - y) / m``.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, d), or (m,) for one column
+    theta : array-like of shape (d,) or (d, 1)
+    y : array-like of shape (m,) or (m, 1)
+    n_threads : int, optional
+        The most threads to use; by default, the usable cores. It changes no result.
+
+    Returns
+    -------
+    ndarray of the shape of `theta`
+        float32 if X is, and otherwise float64.
+
+    Examples
+    --------
+    >>> batch_gradient([[1], [2]], [0], [1, 2])
+    array([-2.5])
+    """
+    table = MemoryTable(X, y, False, n_threads)
+    theta = check_theta(theta, "theta", table.d)
+    gradient = table.evaluate(theta.reshape(-1)).gradient
+    return gradient.astype(table.X.dtype, copy=False).reshape(theta.shape)
+
+
+def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
+    """Return the gradient of one row's cost, ``(x @ theta - y) * x``.
+
+    Parameters
+    ----------
+    x : array-like of shape (d,) or (1, d)
+    theta : array-like of shape (d,) or (d, 1)
+    y : float, or array-like of shape (1,) or (1, 1)
+
+    Returns
+    -------
+    ndarray of the shape of `theta`
+        float32 if x is, and otherwise float64.
+
+    Examples
+    --------
+    >>> stochastic_gradient([1, 2], [0, 0], 3)
+    array([-3., -6.])
+    """
+    row, target = check_row(x, y)
+    return batch_gradient(row, theta, target)
+
+
+def minibatch_gradient(
+    X: ArrayLike,
+    theta: ArrayLike,
+    y: ArrayLike,
+    rows: ArrayLike | slice | None = None,
+    *,
+    n_threads: int | None = None,
+) -> Gradient:
+    """Return the mean gradient of some rows: `batch_gradient` of ``X[rows]`` and ``y[rows]``.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, d), or (m,) for one column
+    theta : array-like of shape (d,) or (d, 1)
+    y : array-like of shape (m,) or (m, 1)
+    rows : array-like of int, a mask of shape (m,) or a slice, optional
+        The rows' positions, which may repeat or count from the end. They are read in
+        place. By default, X is the batch.
+    n_threads : int, optional
+        The most threads to use; by default, the usable cores. It changes no result.
+
+    Returns
+    -------
+    ndarray of the shape of `theta`
+        float32 if X is, and otherwise float64.
+
+    Examples
+    --------
+    >>> minibatch_gradient([[1], [2], [3]], [0], [1, 2, 3], rows=[0, 2])
+    array([-5.])
+    """
+    if rows is None:
+        return batch_gradient(X, theta, y, n_threads=n_threads)
+    X, y = check_data(X, y)
+    theta = check_theta(theta, "theta", X.shape[1])
+    gradient = selected_gradient(X, y, check_rows(rows, len(X)), theta.reshape(-1), n_threads)
+    return gradient.reshape(theta.shape)
+
+
+def cost(
+    X: ArrayLike,
+    theta: ArrayLike,
+    y: ArrayLike,
+    *,
+    fit_intercept: bool = False,
+    n_threads: int | None = None,
+) -> float:
+    """Return half the mean squared error, ``‖X @ theta - y‖² / 2m``.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, d), or (m,) for one column
+    theta : array-like of shape (d,) or (d, 1)
+        One longer with `fit_intercept`.
+    y : array-like of shape (m,) or (m, 1)
+    fit_intercept : bool, default False
+        Whether ``theta[0]`` is an intercept.
+    n_threads : int, optional
+        The most threads to use; by default, the usable cores. It changes no result.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> cost([[1], [2]], [0], [1, 2])
+    1.25
+    """
+    table = MemoryTable(X, y, fit_intercept, n_threads)
+    theta = check_theta(theta, "theta", table.d, bool(table.ones))
+    return table.evaluate(theta.reshape(-1)).cost

@@ -1,0 +1,151 @@
+"""What a descent returns.
+
+Users pickle these records, so they hold plain values, this module keeps its name, and
+a new field needs a default.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._data.checks import check_matrix, require_finite, row_blocks
+from ._data.convert import column_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History:
+    """The points that a descent recorded, from its start to its end.
+
+    Attributes
+    ----------
+    iteration : ndarray of shape (k,)
+        The number of updates made before each point.
+    epoch : ndarray of shape (k,)
+        `iteration` divided by the updates in an epoch.
+    theta : ndarray of shape (k, d)
+        The parameters.
+    cost : ndarray of shape (k,)
+        The cost over all rows.
+    """
+
+    iteration: NDArray[np.int64]
+    epoch: NDArray[np.float64]
+    theta: NDArray[np.floating[Any]]
+    cost: NDArray[np.float64]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame with columns iteration, epoch, theta_0, theta_1, ..., cost."""
+        import pandas as pd
+
+        thetas = {f"theta_{j}": column for j, column in enumerate(self.theta.T)}
+        return pd.DataFrame(
+            {"iteration": self.iteration, "epoch": self.epoch, **thetas, "cost": self.cost}
+        )
+
+    def __repr__(self) -> str:
+        return f"History({len(self.iteration):,} points, to iteration {self.iteration[-1]:,})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DescentResult:
+    """The end of a descent.
+
+    Attributes
+    ----------
+    theta : ndarray of shape (d,), or (d + 1,) with `fit_intercept`
+        The parameters, intercept first. float32 if X was, and otherwise float64.
+    cost : float
+        ``‖X @ theta - y‖² / 2m``, over all rows.
+    gradient_norm : float
+        The Euclidean norm of the gradient at `theta`, over all rows.
+    n_iterations : int
+        The number of updates made.
+    converged : bool
+        Whether the stopping test holds at `theta`: `tol` if given, else the scale-free one.
+    method : {"batch", "stochastic", "minibatch"}
+        The algorithm that ran.
+    seed : int or None
+        Repeats the run when passed as `rng`. None if nothing was random.
+    history : History or None
+        The recorded points.
+    fit_intercept : bool
+        Whether ``theta[0]`` is an intercept.
+    feature_names : tuple of str, or None
+        The column names, if X was a frame.
+    """
+
+    theta: NDArray[np.floating[Any]]
+    cost: float
+    gradient_norm: float
+    n_iterations: int
+    converged: bool
+    method: str
+    seed: int | None = None
+    history: History | None = None
+    fit_intercept: bool = False
+    feature_names: tuple[str, ...] | None = None
+
+    @property
+    def coef(self) -> NDArray[np.floating[Any]]:
+        """The coefficient of each column of X, of shape (d,)."""
+        return self.theta[1:] if self.fit_intercept else self.theta
+
+    @property
+    def intercept(self) -> float:
+        """The intercept, which is 0.0 without `fit_intercept`."""
+        return float(self.theta[0]) if self.fit_intercept else 0.0
+
+    def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
+        """Return ``X @ coef + intercept``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n,) for one column
+            If this and the fitted X are both frames, their column names must match.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        names, coef = column_names(X), self.coef
+        if names and self.feature_names and names != self.feature_names:
+            raise ValueError(_describe_mismatch(names, self.feature_names))
+        matrix = check_matrix(X)
+        if matrix.shape[1] != len(coef):
+            raise ValueError(
+                f"X must have shape (n, {len(coef)}), as in the fit, but it has {np.shape(X)}."
+            )
+        dtype = coef.dtype if matrix.dtype.str[1:] == "f4" else np.dtype(np.float64)
+        predictions = np.empty(len(matrix), dtype)
+        with np.errstate(invalid="ignore"):
+            for rows in [slice(None)] if matrix.dtype == dtype else row_blocks(matrix):
+                np.matmul(matrix[rows].astype(dtype, copy=False), coef, out=predictions[rows])
+        if not np.isfinite(predictions).all():
+            require_finite(matrix, "X", names)
+        predictions += self.intercept
+        return predictions
+
+    def __repr__(self) -> str:
+        shown = [f"{value:.6g}" for value in self.theta[:7]]
+        if len(self.theta) > 6:
+            shown[4:] = [f"... {len(self.theta) - 4:,} more"]
+        return (
+            f"DescentResult(method={self.method!r}, theta=[{', '.join(shown)}], "
+            f"cost={self.cost:.6g}, n_iterations={self.n_iterations}, converged={self.converged})"
+        )
+
+
+def _describe_mismatch(names: tuple[str, ...], fitted: tuple[str, ...]) -> str:
+    if len(names) != len(fitted):
+        odd = sorted(set(names) ^ set(fitted))[:5]
+        return f"X has {len(names)} columns, but the fit had {len(fitted)}. Not in both: {odd}."
+    j = next(j for j in range(len(names)) if names[j] != fitted[j])
+    return (
+        f"X has {names[j]!r} as column {j}, but the fit had {fitted[j]!r}. "
+        "Pass the same columns in the same order, as in result.feature_names."
+    )

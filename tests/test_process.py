@@ -1,0 +1,132 @@
+"""Living in a real process: threads, forks, Ctrl-C, imports and the compile cache."""
+
+import _thread
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastgd
+
+from .cases import assert_identical, gaussian
+
+ROOT = Path(__file__).parents[1]
+GRADIENT = "import fastgd; print(fastgd.batch_gradient([[1], [2]], [0], [1, 2])[0])"
+THREADED_FIT = """
+import numpy as np, fastgd
+X = np.random.default_rng(0).normal(size=(40_000, 50))
+def fit():
+    return fastgd.batch_descent(X, X[:, 0], learning_rate=0.1, n_epochs=2, n_threads=2).cost
+"""
+
+
+def python(*args, cwd=ROOT, **environment):
+    done = subprocess.run(
+        [sys.executable, *args],
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+def test_calls_from_several_threads_agree():
+    X, y = gaussian(30_000, 40)
+
+    def fits(_):
+        return (
+            fastgd.batch_descent(X, y, learning_rate=0.1, n_iterations=2),
+            fastgd.batch_descent(X, y, learning_rate=0.1, n_iterations=100),
+            fastgd.minibatch_descent(X, y, learning_rate=0.01, n_epochs=1, rng=0),
+        )
+
+    expected = fits(None)
+    with ThreadPoolExecutor(6) as pool:
+        for results in pool.map(fits, range(18)):
+            for pair in zip(results, expected, strict=True):
+                assert_identical(*pair)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this platform cannot fork")
+def test_a_forked_child_agrees():
+    script = """
+import multiprocessing
+before = fit()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(fit) == before == fit())
+"""
+    assert python("-c", THREADED_FIT + script) == "True"
+
+
+def test_a_call_during_shutdown_agrees():
+    script = "import atexit; before = fit(); atexit.register(lambda: print(fit() == before))"
+    assert python("-c", THREADED_FIT + script) == "True"
+
+
+@pytest.mark.parametrize("shape", [(50, 2), (20_000, 30), (40, 300)])
+def test_ctrl_c_carries_the_run_so_far(descent, shape):
+    X, y = gaussian(*shape)
+    options = {"learning_rate": 1e-8, "history": 10**7}
+    options |= {} if descent.__name__ == "batch_descent" else {"rng": 0}
+    descent(X, y, n_iterations=300, **options)  # compile first
+    timer = threading.Timer(0.15, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        descent(X, y, n_iterations=10**12, **options)
+    timer.join()
+    result = caught.value.result
+    assert 0 < result.n_iterations == result.history.iteration[-1]
+    unbroken = descent(X, y, n_iterations=result.n_iterations, **options)
+    np.testing.assert_allclose(result.history.theta, unbroken.history.theta, rtol=1e-9)
+    assert result.cost == pytest.approx(unbroken.cost)
+
+
+def test_importing_and_the_reference_compile_nothing_and_load_no_extras():
+    script = """
+import sys
+from numba.core import event
+with event.install_recorder("numba:compile") as compiles:
+    import fastgd
+    for m in 9, 2000:
+        fastgd.reference.stochastic_descent([1] * m, [2] * m, learning_rate=0.1, n_epochs=1)
+extras = {"matplotlib", "pandas", "polars", "psutil", "sklearn", "tqdm"}
+print(len(compiles.buffer), sorted(extras & set(sys.modules)))
+"""
+    assert python("-c", script) == "0 []"
+
+
+def test_the_cache_is_used_and_never_stale(tmp_path):
+    shutil.copytree(ROOT / "fastgd", tmp_path / "fastgd", ignore=lambda *_: ["__pycache__"])
+    script = GRADIENT + "; print(len(fastgd._kernels.passes.run_pass.stats.cache_hits))"
+    place = {"cwd": tmp_path, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert python("-c", script, **place).split() == ["-2.5", "0"]
+    assert python("-c", script, **place).split() == ["-2.5", "1"]
+    callee = tmp_path / "fastgd" / "_kernels" / "rows.py"
+    callee.write_bytes(callee.read_bytes().replace(b"prediction - target", b"prediction + target"))
+    assert python("-B", "-c", script, **place, PYTHONPYCACHEPREFIX="none").split() == ["2.5", "0"]
+
+
+def test_it_runs_with_nowhere_to_cache():
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    assert python("-c", GRADIENT, **nowhere) == "-2.5"
+
+
+def test_the_narrow_vectors_of_other_processors_with_bounds_checked():
+    tests = "tests/test_equivalence.py", "-k", "(float64 or float32-C) and (7x or 9x or 1025x)"
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
+    assert " passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, **generic)
+
+
+def test_the_demo():
+    lines = python("-m", "fastgd").splitlines()
+    assert "y = 3.7232 + 3.0558x" in next(line for line in lines if line.startswith("batch"))
+    assert sum(line.endswith("x") and " ms" in line for line in lines) == 3
