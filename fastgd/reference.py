@@ -86,8 +86,7 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
         except KeyboardInterrupt as interrupt:
             interrupt.result = summarise(table, options, ending())  # type: ignore[attr-defined]
             raise
-        end = ending()
-    return judge(table, options, end)
+        return judge(table, options, ending())
 
 
 def _batches(X: Array, y: Array, options: Options) -> Iterator[tuple[Array, Array]]:

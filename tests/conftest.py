@@ -42,7 +42,7 @@ def force_path(monkeypatch):
 def as_if_large(monkeypatch):
     """Treat small data as large data is: in parts, on threads, and gathered by blocks."""
     monkeypatch.setattr(effort, "_PART", 1.0)
-    monkeypatch.setattr(effort, "_HAND_OFF", 1.0)
+    monkeypatch.setattr(effort, "HAND_OFF", 1.0)
     monkeypatch.setattr(legs, "GATHER_BYTES", 2000)
     monkeypatch.setattr(legs, "_SMALL_PASS", 0.0)
     monkeypatch.setattr(numba.config, "NUMBA_DEFAULT_NUM_THREADS", 8)

@@ -9,6 +9,8 @@ import pytest
 import fastgd
 from fastgd import reference
 from fastgd._data import effort
+from fastgd._data.memory import MemoryTable
+from fastgd._data.table import Table
 
 from .cases import CASES, assert_close, assert_identical, each_case, gaussian
 
@@ -92,7 +94,8 @@ def test_paths_of_large_data(case, force_path):
     for sampling in SAMPLINGS:
         options = {"n_epochs": 2, "sampling": sampling, "rng": 3}
         assert_same_run("stochastic_descent", case, history=7, **options)
-        assert_same_run("minibatch_descent", case, 6, history=3, **options)
+        for size in 6, 33, 270:
+            assert_same_run("minibatch_descent", case, size, history=3, **options)
     for path in BATCH_PATHS:
         force_path(path)
         assert_same_run("batch_descent", case, n_iterations=20, history=3)
@@ -109,6 +112,16 @@ def test_both_stop_at_the_same_update(case, large, request):
         fast, plain = assert_same_run(name, case, tol=tol * 1.001, history="epoch", **extra)
         assert fast.converged
         assert plain.converged
+
+
+@some_cases
+@pytest.mark.usefixtures("as_if_large")
+def test_column_squares(case):
+    X, y, _ = case.build()
+    fast, plain = MemoryTable(X, y, case.fit_intercept, 3), Table(X, y, case.fit_intercept)
+    assert_close(fast.column_squares(), plain.column_squares(), 1e-14)
+    assert_close(fast.y_moments(), plain.y_moments(), 1e-14)
+    assert_close(fast.unpad(fast.gram().diagonal) / case.m, plain.column_squares(), 1e-14)
 
 
 def test_batches_longer_than_the_queue_of_rows():
@@ -140,6 +153,7 @@ def runs(case, **extra):
             fastgd.stochastic_descent(X, y, n_epochs=3, rng=0, **options),
             fastgd.stochastic_descent(X, y, n_epochs=3, tol=0.1, rng=0, **options),
             fastgd.minibatch_descent(X, y, 7, n_epochs=3, rng=0, **options),
+            fastgd.minibatch_descent(X, y, 260, n_epochs=3, tol=0.1, rng=0, **options),
         ]
 
 

@@ -5,10 +5,12 @@ shape alone, never on a clock or the thread count, so that results repeat to the
 """
 
 from .._kernels.team import MAX_PARTS
+from .convert import Array
 
 SLICE = 40e6  # between two returns to Python
-_HAND_OFF = 150e3  # below this, waking threads costs more than it saves
+HAND_OFF = 150e3  # below this, waking threads costs more than it saves
 _PART = 8e3
+_CACHE_BYTES = 2**24
 
 
 def row_pass(m: int, d: int) -> float:
@@ -32,6 +34,15 @@ def sampled_row(d: int) -> float:
     return 20 + 0.3 * d
 
 
+def shared_batch(batch_size: int, X: Array) -> tuple[float, int]:
+    """Return the time of a mini-batch, and how many parts threads could gain from."""
+    in_cache = X.nbytes < _CACHE_BYTES
+    nanoseconds = batch_size * (4 + 0.12 * X.shape[1] if in_cache else 8 + 0.3 * X.shape[1])
+    # Each part starts its prefetching afresh, so beyond two they must be long to pay.
+    most = max(min(batch_size / 64, nanoseconds / _PART), min(2, batch_size / 16))
+    return nanoseconds, count_parts(nanoseconds * 8, most)
+
+
 def count_parts(nanoseconds: float, most: float) -> int:
     """Return a power of two, so that the parts divide evenly among threads."""
     if nanoseconds < 2 * _PART:
@@ -40,6 +51,6 @@ def count_parts(nanoseconds: float, most: float) -> int:
 
 
 def count_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
-    if nanoseconds < _HAND_OFF:
+    if nanoseconds < HAND_OFF:
         return 1
-    return min(n_threads, n_parts, 1 + int(nanoseconds / _HAND_OFF))
+    return min(n_threads, n_parts, 1 + int(nanoseconds / HAND_OFF))

@@ -38,15 +38,17 @@ def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
     columns = size + (y.size > 0)
     width, n_items = padded(columns), _triangle(columns)
     total = effort.gram_matrix(m, width)
-    # Parts of the rows each need a matrix; where that is dear, stripes feed the threads.
-    n_parts = effort.count_parts(total / 4, min(m / DEPTH, A.nbytes / (256 * n_items)))
-    n_workers = effort.count_workers(total, n_parts * (1 + width // 64), n_threads)
-    n_stripes = -(-n_workers // n_parts)
-    panels = width // LANES * PANEL + PAGE_ITEMS * (n_workers > 1)
-
+    n_parts = n_workers = n_stripes = 1
+    step, panels = m, width // LANES * PANEL
+    if total > effort.HAND_OFF:
+        # Parts of the rows each need a matrix; where that is dear, stripes feed the threads.
+        n_parts = effort.count_parts(total / 4, min(m / DEPTH, A.nbytes / (256 * n_items)))
+        n_workers = effort.count_workers(total, n_parts * (1 + width // 64), n_threads)
+        n_stripes = -(-n_workers // n_parts)
+        step = max(1, int(m * 2 * effort.SLICE / total) // (n_parts * DEPTH)) * n_parts * DEPTH
+        panels += PAGE_ITEMS
     matrices = aligned_zeros(n_parts * n_items).reshape(n_parts, n_items)
     scratch = aligned_zeros(n_workers * panels).reshape(n_workers, panels)
-    step = max(1, int(m * 2 * effort.SLICE / total) // (n_parts * DEPTH)) * n_parts * DEPTH
     for block in blocks:
         for start in range(0, len(block.X), step):
             piece = block

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._kernels.gather import gather_rows
 from .._kernels.gram import Quadratic, expand_costs
+from .._kernels.moments import ColumnSquares, RowSquares
 from .._kernels.passes import SQUARED_RESIDUALS, Y_SQUARES, Y_SUM
 from .._kernels.rows import ColumnMajor, RowMajor, Strided
 from .._kernels.simd import Floats, Integers, aligned_zeros, padded
@@ -40,6 +41,7 @@ class MemoryTable(Table):
             self.X = self.data.X
         self.workspace = Workspace(self.data, self.width, self.n_threads)
         self._gram: Gram | None = None
+        self._squares: Floats | None = None
         self._y_moments: tuple[float, float] | None = None
         self._anchor: tuple[Floats, float, Quadratic] | None = None
 
@@ -83,14 +85,21 @@ class MemoryTable(Table):
         return self._y_moments
 
     def column_squares(self) -> Array:
-        if self._gram is None:
-            return super().column_squares()
-        return self.unpad(self._gram.diagonal) / self.m
+        if self._squares is None:
+            model = (
+                RowSquares(self.data) if type(self.data) is RowMajor else ColumnSquares(self.data)
+            )
+            workspace = Workspace(model, self.width, self.n_threads)
+            self._squares = workspace.run(aligned_zeros(self.width))
+            self._squares[self.d] = self.m
+        return self.unpad(self._squares) / self.m
 
     def gram(self) -> Gram:
         """Return the Gram sums of the columns. They are built once."""
         if self._gram is None:
             self._gram = build_gram([Strided(self.X, self.y, self.ones)], self.n_threads)
+            if self._squares is None:
+                self._squares = self._gram.diagonal
         return self._gram
 
     @property

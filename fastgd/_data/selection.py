@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.rows import RowMajor, Selection
+from .._kernels.rows import RowMajor
+from .._kernels.scattered import Selection
 from .._kernels.simd import Integers, aligned_zeros, padded
 from .checks import BLOCK_ITEMS, check_threads
 from .convert import Array, float_array

@@ -3,8 +3,10 @@
 from typing import Any
 
 from .._kernels.gram import Quadratic
-from .._kernels.passes import MAX_COLUMN_BLOCK, run_pass
-from .._kernels.rows import ColumnMajor, RowMajor, Selection
+from .._kernels.moments import ColumnSquares, RowSquares
+from .._kernels.passes import BLOCK_ROWS, MAX_COLUMN_BLOCK, run_pass
+from .._kernels.rows import ColumnMajor
+from .._kernels.scattered import Batches, Selection
 from .._kernels.simd import LANES, Floats, aligned_zeros
 from .._kernels.team import run_team
 from . import effort
@@ -13,26 +15,32 @@ from . import effort
 PAGE_ITEMS = 512
 
 
+def _measure(model: Any, width: int) -> tuple[float, int, int]:
+    """Return a pass's nanoseconds, its number of parts, and a worker's items of scratch."""
+    kind, scratch = type(model), width + LANES
+    if kind is Quadratic:
+        nanoseconds = effort.gram_step(width)
+        return nanoseconds, effort.count_parts(nanoseconds, width / 128), 0
+    if kind is Batches:
+        return *effort.shared_batch(model.order.batch_size, model.data.X), width + 2 * BLOCK_ROWS
+    if kind is RowSquares or kind is ColumnSquares:
+        return _measure(model.data, width)
+    m = len(model.rows if kind is Selection else model.y)
+    nanoseconds, least_rows = effort.row_pass(m, width), 128
+    if kind is ColumnMajor:
+        scratch, least_rows = MAX_COLUMN_BLOCK, 1024
+    # Each part has a gradient of its own, which must stay small beside its rows.
+    most = max(m / least_rows, min(4, m / 8))
+    return nanoseconds, effort.count_parts(nanoseconds, most), scratch
+
+
 class Workspace:
     """A model with parameters of a padded `width`, cut into parts by its shape alone."""
 
     def __init__(self, model: Any, width: int, n_threads: int) -> None:
         self.model, self.n_threads = model, n_threads
-        size = scratch = width + LANES
-        if type(model) is Quadratic:
-            self.effort = effort.gram_step(width)
-            most = width / 128
-        else:
-            if type(model) is RowMajor:
-                m = len(model.y)
-            elif type(model) is Selection:
-                m = len(model.rows)
-            else:
-                m, scratch = len(model.y), MAX_COLUMN_BLOCK
-            self.effort = effort.row_pass(m, width)
-            # Each part has a gradient of its own, which must stay small beside its rows.
-            most = max(m / (1024 if type(model) is ColumnMajor else 128), min(4, m / 8))
-        self.n_parts = n_parts = effort.count_parts(self.effort, most)
+        self.effort, n_parts, scratch = _measure(model, width)
+        self.n_parts, size = n_parts, width + LANES
         n_workers = min(n_parts, n_threads)
         scratch += PAGE_ITEMS * (n_workers > 1)
         memory = aligned_zeros(n_parts * size + n_workers * scratch)

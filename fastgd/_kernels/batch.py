@@ -1,11 +1,28 @@
-"""Batch descent's loop, on any model: theta <- theta - step * summed gradient."""
+"""The loop of updates that each take a whole pass: theta <- theta - step * summed gradient.
+
+That is batch descent on any model, and mini-batches large enough to share among threads.
+"""
 
 from typing import Any, NamedTuple
 
-from .jit import inline, kernel
+from .gram import Quadratic
+from .jit import implements, inline, kernel
+from .order import stream_position
 from .passes import SQUARED_RESIDUALS, sum_parts
-from .rows import add_scaled
-from .simd import LANES, Floats, Integers, fma, load, store, total, zeros_like
+from .rows import ColumnMajor, RowMajor, add_scaled
+from .scattered import Batches
+from .simd import (
+    LANES,
+    Floats,
+    Integers,
+    add_weighted,
+    fma,
+    load,
+    load_square,
+    store,
+    total,
+    zeros_like,
+)
 
 
 class Segment(NamedTuple):
@@ -43,6 +60,44 @@ def record(theta: Floats, out: Floats) -> None:
         store(out, j, load(theta, j))
 
 
+def begin_update(model: Any, update: int) -> float:
+    """Point a model at an update's rows, and return what to divide its step by."""
+    raise NotImplementedError
+
+
+@implements(begin_update, Batches)
+def _open_batch(batches: Batches, update: int) -> float:
+    _, order, window = batches
+    window[0], window[1] = stream_position(order, update), stream_position(order, update + 1)
+    return window[1] - window[0] + 0.0
+
+
+@implements(begin_update, RowMajor, ColumnMajor, Quadratic)
+def _take_every_row(model: Any, update: int) -> float:
+    return 1.0
+
+
+def coast(model: Any, theta: Floats, step: float, count: int) -> int:
+    """Make up to `count` unwatched updates by a quicker way, if any. Return how many."""
+    raise NotImplementedError
+
+
+@implements(coast, RowMajor, ColumnMajor, Batches)
+def _make_none(model: Any, theta: Floats, step: float, count: int) -> int:
+    return 0
+
+
+@implements(coast, Quadratic)
+def _coast_in_registers(model: Quadratic, theta: Floats, step: float, count: int) -> int:
+    if theta.size > LANES or count <= 0:
+        return 0
+    matrix, offset, point = load_square(model.matrix, 0), load(model.offset, 0), load(theta, 0)
+    for _ in range(count):
+        point = fma(-step, add_weighted(offset, point, matrix), point)
+    store(theta, 0, point)
+    return count
+
+
 @kernel
 def descend(
     model: Any,
@@ -63,8 +118,11 @@ def descend(
     its sum of squared residuals. sums[0] is left with the last gradient computed.
     """
     gradient, width = sums[0], theta.size
-    next_record, n_records = segment.first_record, 0
-    for update in range(segment.start, segment.stop):
+    update, next_record, n_records = segment.start, segment.first_record, 0
+    while update < segment.stop:
+        if bound < 0:
+            update += coast(model, theta, step, min(next_record, segment.stop - 1) - update)
+        divisor = 1.0 if worker else begin_update(model, update)
         sum_parts(model, theta, sums, scratch, board, worker)
         if worker or (bound >= 0 and scaled_squares(gradient, scales) <= bound):
             return update
@@ -72,5 +130,6 @@ def descend(
             record(theta, records[n_records])
             records[n_records, width] = gradient[width + SQUARED_RESIDUALS]
             next_record, n_records = next_record + segment.every, n_records + 1
-        add_scaled(theta, width, -step, gradient)
-    return segment.stop
+        add_scaled(theta, width, -step / divisor, gradient)
+        update += 1
+    return update

@@ -65,12 +65,12 @@ def outline(function: Function) -> Function:
     return cast(Function, register_jitable(**_FLAGS)(function))
 
 
-def implements(generic: Callable[..., Any], record: type) -> Callable[[Function], Function]:
-    """Inline a function as `generic` wherever its first argument is a `record`."""
+def implements(generic: Callable[..., Any], *records: type) -> Callable[[Function], Function]:
+    """Inline a function as `generic` wherever its first argument is of the `records`."""
 
     def register(function: Function) -> Function:
         def choose(first: Any, *others: Any) -> Function | None:
-            return function if first.instance_class is record else None
+            return function if first.instance_class in records else None
 
         options = {"forceinline": True, **_FLAGS}
         overload(generic, jit_options=options, strict=False)(choose)

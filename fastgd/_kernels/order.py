@@ -36,6 +36,18 @@ class Order(NamedTuple):
 
 
 @inline
+def updates_per_epoch(order: Order) -> int:
+    return (order.epoch_size + order.batch_size - 1) // order.batch_size
+
+
+@inline
+def stream_position(order: Order, update: int) -> int:
+    """Return how many rows the updates before this one take."""
+    per_epoch = updates_per_epoch(order)
+    return update // per_epoch * order.epoch_size + update % per_epoch * order.batch_size
+
+
+@inline
 def _mix(word: Any) -> Any:
     word = word * _ODD_A
     return (word ^ word >> _HALF_WORD) * _ODD_B

@@ -12,16 +12,12 @@ from .rows import (
     TILE,
     ColumnMajor,
     RowMajor,
-    Selection,
     Span,
     add_gradient,
     add_rows,
     add_scaled,
     dot_rows,
     fill,
-    listed,
-    lookahead,
-    request,
     residual,
     spaced,
     span_of,
@@ -139,26 +135,6 @@ def _sum_rows(
             _sum_tiles(data, span_of(0, d), tiles, theta, scratch)
         add_scaled(out, out.size, 1.0, scratch)
         row = tiles[1]
-
-
-@implements(sum_part, Selection)
-def _sum_selected(
-    selection: Selection, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
-) -> None:
-    data, rows = selection
-    span, distance = span_of(0, data.X.shape[1]), lookahead(data)
-    start, end = rows.size * part // n_parts, rows.size * (part + 1) // n_parts
-    fill(out, out.size, 0.0)
-    while start < end:
-        block_end = min(start + BLOCK_ROWS, end)
-        fill(scratch, theta.size, 0.0)
-        while start < block_end:
-            count = min(TILE, block_end - start)
-            ahead = listed(rows, min(start + distance, end - count), count)
-            request(data, ahead)
-            add_gradient(data, span, listed(rows, start, count), count, ahead, theta, scratch)
-            start += count
-        add_scaled(out, theta.size, 1.0, scratch)
 
 
 @inline

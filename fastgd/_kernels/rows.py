@@ -53,13 +53,6 @@ class ColumnMajor(NamedTuple):
     ones: int
 
 
-class Selection(NamedTuple):
-    """Some rows of the data, by index. A pass over them gives the gradient alone."""
-
-    data: RowMajor
-    rows: Integers
-
-
 class Strided(NamedTuple):
     """Like `RowMajor`, with any strides. y may be empty."""
 
@@ -90,13 +83,10 @@ def spaced(first: int, step: int, count: int) -> Tile:
 @inline
 def listed(rows: Integers, first: int, count: int) -> Tile:
     """Return rows[first : first + count] as a tile."""
-    at = spaced(first, 1, count)
-    return (
-        rows[np.uint64(at[0])],
-        rows[np.uint64(at[1])],
-        rows[np.uint64(at[2])],
-        rows[np.uint64(at[3])],
-    )
+    tile = rows[np.uint64(first)]
+    second = rows[np.uint64(first + 1)] if count > 1 else tile
+    third = rows[np.uint64(first + 2)] if count > 2 else tile
+    return tile, second, third, rows[np.uint64(first + 3)] if count > 3 else tile
 
 
 @inline
@@ -106,10 +96,12 @@ def lookahead(data: RowMajor) -> int:
 
 
 @inline
-def request(data: RowMajor, rows: Tile) -> None:
-    """Prefetch what the sweeps' hints leave out of scattered rows: both ends, and y."""
-    prefetch(data.X, rows, 0)
-    prefetch(data.X, rows, data.X.shape[1] - 1)
+def request(data: RowMajor, span: Span, rows: Tile) -> None:
+    """Prefetch what the sweeps' hints leave out of scattered rows: their tails, and y."""
+    # A processor waits for all of a masked load's vector, even what lies past the row.
+    tail = (span[2] + data.ones - 1) & -LANES
+    prefetch(data.X, rows, tail)
+    prefetch(data.X, rows, tail + LANES - 1)
     prefetch(data.y, rows, 0)
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .batch import Segment, count_records, record, scaled_squares, segment_of
-from .jit import inline, kernel, outline
-from .order import Order, fill_rows
+from .jit import inline, kernel
+from .order import Order, fill_rows, stream_position, updates_per_epoch
 from .passes import run_pass
 from .rows import (
     MAX_LOOKAHEAD,
@@ -25,11 +25,12 @@ from .simd import (
     Floats,
     Integers,
     fma,
-    lane,
+    keep_first,
     load,
     load_rows,
     load_tails,
     prefetch,
+    spread,
     store,
     take,
     totals,
@@ -37,19 +38,6 @@ from .simd import (
 )
 
 QUEUE_SIZE = 4096
-Steps = tuple[float, float, float, float]
-
-
-@inline
-def updates_per_epoch(order: Order) -> int:
-    return (order.epoch_size + order.batch_size - 1) // order.batch_size
-
-
-@inline
-def stream_position(order: Order, update: int) -> int:
-    """Return how many rows the updates before this one take."""
-    per_epoch = updates_per_epoch(order)
-    return update // per_epoch * order.epoch_size + update % per_epoch * order.batch_size
 
 
 @inline
@@ -62,14 +50,10 @@ def _add_products(x: Any, theta: Any, sums: Any) -> Any:
 
 
 @inline
-def _single_steps(
+def _products(
     data: RowMajor, span: Span, rows: Tile, ahead: Tile, theta: Floats, rate: float
-) -> Steps:
-    """Return the multiples of four rows that four single-row updates add to theta.
-
-    An update that adds s * x changes the residual of a later row z by s * (x @ z). So
-    the dot products need not wait for one another, and theta is swept once, not four times.
-    """
+) -> Any:
+    """Return -rate times: four rows' residuals, and their dot products with one another."""
     X, y, ones = data
     _, whole, d = span
     sums = zeros_like(rows), zeros_like((0, 0, 0)), zeros_like((0, 0, 0))
@@ -80,31 +64,24 @@ def _single_steps(
         prefetch(X, ahead, j >> 1)
         sums = _add_products(load_rows(X, rows, j), load(theta, j), sums)
         j += LANES
-    alone = residual(totals(sums[0]), take(y, rows)) * -rate
-    with_first, others = totals(sums[1]) * -rate, totals(sums[2]) * -rate
-    a = lane(alone, 0)
-    later = fma(a, with_first, zeros_like(0))
-    b = lane(alone, 1) + lane(later, 0)
-    c = fma(b, lane(others, 0), lane(alone, 2) + lane(later, 1))
-    e = fma(c, lane(others, 2), fma(b, lane(others, 1), lane(alone, 3) + lane(later, 2)))
-    return a, b, c, e
+    residuals = residual(totals(sums[0]), take(y, rows))
+    return residuals * -rate, totals(sums[1]) * -rate, totals(sums[2]) * -rate
 
 
 @inline
-def _first(count: int, steps: Steps) -> Steps:
-    a, b, c, e = steps
-    return (
-        a if count else 0.0,
-        b if count > 1 else 0.0,
-        c if count > 2 else 0.0,
-        e if count > 3 else 0.0,
-    )
+def _single_steps(products: Any, count: int) -> Any:
+    """Return the multiples of a tile's rows that its first `count` updates add to theta.
 
-
-@outline
-def _record_within(data: RowMajor, rows: Tile, steps: Steps, theta: Floats, out: Floats) -> None:
-    record(theta, out)
-    add_rows(data.X, rows, span_of(0, data.X.shape[1]), data.ones, steps, out, (rows, 0))
+    An update that adds s * x changes the residual of a later row z by s * (x @ z). So
+    the dot products need not wait for one another, and theta is swept once, not four times.
+    """
+    alone, with_first = keep_first(count, products[0]), keep_first(count - 1, products[1])
+    others = keep_first(2 * count - 5, products[2])
+    a = spread(alone, 0)
+    b = fma(a, spread(with_first, 0), spread(alone, 1))
+    c = fma(b, spread(others, 0), fma(a, spread(with_first, 1), spread(alone, 2)))
+    e = fma(b, spread(others, 1), fma(a, spread(with_first, 2), spread(alone, 3)))
+    return a, b, c, fma(c, spread(others, 2), e)
 
 
 @kernel
@@ -138,16 +115,16 @@ def run_updates(
                 fill_rows(order, position, queue[:queued], queues[1])
             count = min(TILE, end - position)
             rows, ahead = listed(queue, cursor, count), listed(queue, cursor + distance, TILE)
-            request(data, ahead)
+            request(data, span, ahead)
             if single:
-                steps = _single_steps(data, span, rows, ahead, theta, rate)
+                products = _products(data, span, rows, ahead, theta, rate)
                 while update <= next_record < update + count:
-                    made = _first(next_record - update, steps)
-                    _record_within(data, rows, made, theta, records[n_records])
+                    steps, out = _single_steps(products, next_record - update), records[n_records]
+                    record(theta, out)
+                    add_rows(data.X, rows, span, data.ones, steps, out, (ahead, 0))
                     next_record, n_records = next_record + segment.every, n_records + 1
-                add_rows(
-                    data.X, rows, span, data.ones, _first(count, steps), theta, (ahead, d >> 1)
-                )
+                steps = _single_steps(products, count)
+                add_rows(data.X, rows, span, data.ones, steps, theta, (ahead, d >> 1))
             else:
                 add_gradient(data, span, rows, count, ahead, theta, gradient)
             cursor, position = cursor + count, position + count

@@ -244,8 +244,6 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c, in the shape of c."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        if c == types.float64:
-            return _call(builder, "llvm.fmuladd.f64", _DOUBLE, *args)
         if c == _vector:
             return _fma(builder, *args)
         columns = [
@@ -260,9 +258,10 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def add_weighted(_: Any, vector: Any, weights: Any, tile: Any) -> Any:
-    """Return vector + sum(weights[k] * tile[k]); the weights are a tuple or a vector.
+    """Return vector + sum(weights[k] * tile[k]), by the shortest chain of waits.
 
-    The sum is a tree with `vector` last, to keep short the chain that loops wait on.
+    Weights in a vector or a tuple of numbers are ready together, so their terms form a
+    tree. Those in a tile are ready one after another, so they are added in turn.
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -271,6 +270,11 @@ def add_weighted(_: Any, vector: Any, weights: Any, tile: Any) -> Any:
             factors = [builder.extract_element(args[1], _INT32(k)) for k in range(len(rows))]
         else:
             factors = _members(builder, args[1])
+        if weights == tile:
+            result = args[0]
+            for factor, row in zip(factors, rows, strict=True):
+                result = _fma(builder, factor, row, result)
+            return result
         terms = []
         for k in range(0, len(rows), 2):
             product = builder.fmul(_splat(builder, factors[k]), rows[k])
@@ -376,3 +380,11 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
     return types.float64(
         _vector, types.int64
     ), lambda _, builder, __, args: builder.extract_element(*args)
+
+
+@intrinsic
+def spread(_: Any, vector: Any, index: Any) -> Any:
+    """Return a vector with one of this one's lanes in all of its own."""
+    return _vector(_vector, types.int64), lambda _, builder, __, args: _splat(
+        builder, builder.extract_element(*args)
+    )

@@ -35,7 +35,7 @@ def solve(method: str, given: dict[str, Any]) -> DescentResult:
         except KeyboardInterrupt as interrupt:
             interrupt.result = summarise(table, options, run.ending())  # type: ignore[attr-defined]
             raise
-    return judge(table, options, ending)
+        return judge(table, options, ending)
 
 
 class _Run:

@@ -14,9 +14,10 @@ from .._data.memory import MemoryTable
 from .._data.workspace import Workspace
 from .._kernels.batch import Segment, count_records, descend, segment_of
 from .._kernels.gram import Quadratic
-from .._kernels.order import DECK, SEQUENTIAL, Order, fill_rows
+from .._kernels.order import DECK, SEQUENTIAL, Order, fill_rows, stream_position
 from .._kernels.rows import TILE, RowMajor
-from .._kernels.sampled import QUEUE_SIZE, run_tested_epochs, run_updates, stream_position
+from .._kernels.sampled import QUEUE_SIZE, run_tested_epochs, run_updates
+from .._kernels.scattered import Batches
 from .._kernels.simd import Floats, aligned_zeros, padded
 from .._kernels.team import run_team
 from .options import Options
@@ -218,6 +219,25 @@ class SampledLeg(Leg):
         return run_tested_epochs(
             *run, self.gradient, self.queues, *self._kernel_test(test), space.sums, space.scratch
         )
+
+
+class SharedLeg(SampledLeg):
+    """Mini-batch updates that are each large enough for threads to share."""
+
+    def prepare(self) -> None:
+        super().prepare()
+        assert self.data is not None
+        batches = Batches(self.data, self.order, np.zeros(2, np.int64))
+        self.workspace = Workspace(batches, self.table.width, self.table.n_threads)
+        self.pauses = self.options.wants_convergence
+
+    def _run(
+        self, theta: Floats, segment: Segment, records: Floats, test: StoppingTest | None
+    ) -> int:
+        space = self.workspace
+        arguments = space.model, theta, self.options.rate, segment, *_NO_TEST, records
+        n_workers = space.workers(segment.stop - segment.start)
+        return run_team(n_workers, descend, *arguments, space.sums, space.scratch)
 
 
 class GatheredLeg(SampledLeg):

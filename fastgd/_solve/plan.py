@@ -16,8 +16,10 @@ _CHEAP_GRAM = 20
 def plan_legs(table: MemoryTable, options: Options) -> list[legs.Leg]:
     m, size, length = table.m, table.size, options.length
     if options.order:
-        in_place = type(table.data) is RowMajor or table.X.nbytes <= legs.GATHER_BYTES
-        return [(legs.SampledLeg if in_place else legs.GatheredLeg)(table, options, length)]
+        if type(table.data) is not RowMajor and table.X.nbytes > legs.GATHER_BYTES:
+            return [legs.GatheredLeg(table, options, length)]
+        _, n_parts = effort.shared_batch(options.order.batch_size, table.X)
+        return [(legs.SharedLeg if n_parts > 1 else legs.SampledLeg)(table, options, length)]
 
     rows = legs.RowsLeg(table, options, length)
     dual = size > m and not options.wants_convergence

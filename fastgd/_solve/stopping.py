@@ -37,7 +37,7 @@ def stopping_test(table: Table, options: Options) -> StoppingTest:
 def has_converged(table: Table, options: Options, gradient: Array, gradient_norm: float) -> bool:
     # A column's mean square is at most 2 / rate in a stable run. So most runs of a given
     # length can be judged without the pass that measures the columns.
-    lowest = gradient_norm * math.sqrt(options.rate) / 1e3
+    lowest = gradient_norm * math.sqrt(options.rate / 2)
     if not options.wants_convergence and lowest > _bound(table, options):
         return False
     return stopping_test(table, options).holds(gradient)

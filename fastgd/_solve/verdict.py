@@ -51,19 +51,21 @@ def summarise(table: Table, options: Options, ending: Ending) -> DescentResult:
 
 
 def judge(table: Table, options: Options, ending: Ending) -> DescentResult:
-    """Return the result, raising if the run diverged and warning if it fell short."""
-    with np.errstate(all="ignore"):
-        if ending.overflowed:
-            table.require_sound()
-        result = summarise(table, options, ending)
-        if symptom := _find_divergence(table, options, ending, result):
-            raise DivergenceError(
-                f"{options.method.capitalize()} descent diverged at "
-                f"learning_rate={options.rate:g}: {symptom}. A rate of "
-                f"{_stable_rate(table, options):.2g} is stable on this data. Standardising the "
-                "columns usually allows a larger one. The run so far is in this error's .result.",
-                result,
-            )
+    """Return the result, raising if the run diverged and warning if it fell short.
+
+    Call it with NumPy's floating-point warnings off, two calls below the user's.
+    """
+    if ending.overflowed:
+        table.require_sound()
+    result = summarise(table, options, ending)
+    if symptom := _find_divergence(table, options, ending, result):
+        raise DivergenceError(
+            f"{options.method.capitalize()} descent diverged at "
+            f"learning_rate={options.rate:g}: {symptom}. A rate of "
+            f"{_stable_rate(table, options):.2g} is stable on this data. Standardising the "
+            "columns usually allows a larger one. The run so far is in this error's .result.",
+            result,
+        )
     if options.wants_convergence and not result.converged:
         goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"
         advice = "Allow more updates, raise the learning rate, or standardise the columns."
