@@ -32,6 +32,7 @@ SHAPES = {
     "mini": ["500x2", "5000x20", "100000x2", *LARGE[1:]],
 }
 ROUNDS = 3
+CHECKED_ROWS = 10_000  # on millions, peers' float32 sums drift too far to compare
 LONGEST_RUN = 1.0  # seconds. A slower peer makes fewer batch updates, and its time is scaled.
 MOST_PYTHON_UPDATES = 200_000  # beyond this, a loop in Python is not timed
 COOL_DOWN = 0.15  # seconds, for the last contender's threads to stop spinning
@@ -50,11 +51,13 @@ def gradient_calls(X, y):
 
 def batch_calls(X, y):
     calls = {"fastgd": (call_for(fastgd, "batch_descent", X, y), 1)}
-    expected = call_for(fastgd, "batch_descent", X, y, 5)().theta
+    head = X[:CHECKED_ROWS], y[:CHECKED_ROWS]
+    expected = call_for(fastgd, "batch_descent", *head, 5)().theta
     for name, peer in (PEERS | {GRAM: numpy_gram}).items():
         if hasattr(peer, "batch"):
+            theta = peer.batch(*head, stable_rate(X))(5)
+            assert np.allclose(theta, expected, rtol=0, atol=1e-3 * np.abs(expected).max())
             run = peer.batch(X, y, stable_rate(X))
-            assert np.allclose(run(5), expected, rtol=0, atol=1e-2 * np.abs(expected).max())
             length = BATCH_UPDATES
             if name != GRAM:
                 each = best_time(partial(run, 5), 0.01) / 5

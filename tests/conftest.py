@@ -3,7 +3,7 @@ import pytest
 
 import fastgd
 from fastgd._data import effort
-from fastgd._solve import driver, legs
+from fastgd._solve import batch_legs, driver, sampled_legs
 
 
 @pytest.fixture(params=[fastgd, fastgd.reference], ids=["compiled", "reference"])
@@ -22,15 +22,15 @@ def force_path(monkeypatch):
 
     def force(name):
         def plan(table, options):
-            rows = legs.RowsLeg(table, options, options.length)
+            rows = batch_legs.RowsLeg(table, options, options.length)
             return {
                 "rows": [rows],
-                "gram": [legs.GramLeg(table, options, options.length)],
+                "gram": [batch_legs.GramLeg(table, options, options.length)],
                 "rows-gram": [
-                    legs.RowsLeg(table, options, min(5, options.length)),
-                    legs.GramLeg(table, options, options.length),
+                    batch_legs.RowsLeg(table, options, min(5, options.length)),
+                    batch_legs.GramLeg(table, options, options.length),
                 ],
-                "dual": [legs.DualLeg(table, options, options.length - 1), rows],
+                "dual": [batch_legs.DualLeg(table, options, options.length - 1), rows],
             }[name]
 
         monkeypatch.setattr(driver, "plan_legs", plan)
@@ -43,6 +43,6 @@ def as_if_large(monkeypatch):
     """Treat small data as large data is: in parts, on threads, and gathered by blocks."""
     monkeypatch.setattr(effort, "_PART", 1.0)
     monkeypatch.setattr(effort, "HAND_OFF", 1.0)
-    monkeypatch.setattr(legs, "GATHER_BYTES", 2000)
-    monkeypatch.setattr(legs, "_SMALL_PASS", 0.0)
+    monkeypatch.setattr(sampled_legs, "GATHER_BYTES", 2000)
+    monkeypatch.setattr(sampled_legs, "_SMALL_PASS", 0.0)
     monkeypatch.setattr(numba.config, "NUMBA_DEFAULT_NUM_THREADS", 8)

@@ -12,6 +12,7 @@ Names = tuple[str, ...] | None
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _REAL_KINDS = "fiub"
+_FRAME_BLOCK = 4096  # rows: their cache lines stay put while each column is written
 
 
 def column_names(value: Any) -> Names:
@@ -45,9 +46,11 @@ def real_array(value: Any, name: str) -> Array:
         series = value.iter_columns() if hasattr(type(value), "iter_columns") else None
         columns = [_plain(column, name) for column in series or (c for _, c in value.items())]
         _refuse_non_numeric(columns, name, names)
-        table = np.empty((len(value), len(names)), order="F")
-        for j, column in enumerate(columns):
-            table[:, j] = column
+        table = np.empty((len(value), len(names)))
+        for start in range(0, len(table), _FRAME_BLOCK):
+            rows = slice(start, start + _FRAME_BLOCK)
+            for j, column in enumerate(columns):
+                table[rows, j] = column[rows]
         return table
 
     array = _plain(value, name)

@@ -87,7 +87,9 @@ class MemoryTable(Table):
     def column_squares(self) -> Array:
         if self._squares is None:
             model = (
-                RowSquares(self.data) if type(self.data) is RowMajor else ColumnSquares(self.data)
+                RowSquares(self.data)
+                if isinstance(self.data, RowMajor)
+                else ColumnSquares(self.data)
             )
             workspace = Workspace(model, self.width, self.n_threads)
             self._squares = workspace.run(aligned_zeros(self.width))
@@ -144,9 +146,9 @@ class MemoryTable(Table):
     def take(self, rows: Integers) -> RowMajor:
         """Return a copy of some rows of column-major data."""
         assert type(self.data) is ColumnMajor
-        block = np.empty((len(rows), self.d), self.X.dtype)
-        nanoseconds = 2.0 * block.size
+        X, y = np.empty((len(rows), self.d), self.X.dtype), np.empty(len(rows), self.y.dtype)
+        nanoseconds = 2.0 * (X.size + y.size)
         n_parts = effort.count_parts(nanoseconds, min(len(rows), 2 * self.n_threads))
         n_workers = effort.count_workers(nanoseconds, n_parts, self.n_threads)
-        run_team(n_workers, gather_rows, self.data, rows, block, n_parts)
-        return RowMajor(block, self.y[rows], self.ones)
+        run_team(n_workers, gather_rows, self.data, rows, X, y, n_parts)
+        return RowMajor(X, y, self.ones)

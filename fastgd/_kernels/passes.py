@@ -26,6 +26,7 @@ from .simd import (
     LANES,
     Floats,
     Integers,
+    add_weighted,
     fma,
     keep_first,
     lane,
@@ -100,17 +101,51 @@ def _sum_tiles(
 ) -> None:
     """Set `out` to the sums of `count` rows `step` apart, from each row in start:end."""
     row, end, step, count = tiles
-    distance = 1 + _PREFETCH_BYTES // (data.X.shape[1] * data.X.itemsize)
+    row_bytes = span[2] * data.X.itemsize
+    # A long row is prefetched from half a row ahead, or the first cache level would overflow.
+    distance = 1 + _PREFETCH_BYTES // row_bytes
+    lead = -(span[2] >> 1) if row_bytes > 3 * _PREFETCH_BYTES else 0
     origin = np.float64(data.y[0])
     moments = zeros_like((0, 0, 0))
     fill(out, theta.size, 0.0)
     while row < end:
         rows, ahead = spaced(row, step, count), spaced(row + distance, step, count)
         prefetch(data.X, ahead, 0)
-        residuals, targets = add_gradient(data, span, rows, count, ahead, theta, out)
+        residuals, targets = add_gradient(data, span, rows, count, (ahead, lead), theta, out)
         moments = _add_moments(moments, count, residuals, targets - origin)
         row += 1
     store(out, theta.size, totals(moments))
+
+
+@inline
+def _column(data: RowMajor, rows: Any, j: int) -> Any:
+    """Return column j of [X, ones, zeros] at the rows, one a lane."""
+    d = data.X.shape[1]
+    return take(data.X, rows, j) if j < d else zeros_like(0) + np.float64(data.ones and j == d)
+
+
+@inline
+def _sum_across(data: RowMajor, row: int, end: int, theta: Floats, out: Floats) -> None:
+    """Like `_sum_tiles`, for up to four columns and whole vectors of rows, one a lane."""
+    origin, weights = np.float64(data.y[0]), load(theta, 0)
+    sums, moments = zeros_like((0, 0, 0, 0)), zeros_like((0, 0, 0))
+    distance = 2 * _PREFETCH_BYTES // (data.X.shape[1] * data.X.itemsize)
+    while row < end:
+        prefetch(data.X, spaced(row + distance, LANES // TILE, TILE), 0)
+        rows = lane_indices(row, LANES)
+        x = (
+            _column(data, rows, 0),
+            _column(data, rows, 1),
+            _column(data, rows, 2),
+            _column(data, rows, 3),
+        )
+        targets = take(data.y, rows, 0)
+        residuals = residual(add_weighted(zeros_like(0), weights, x), targets)
+        sums = fma(x, residuals, sums)
+        moments = _add_moments(moments, LANES, residuals, targets - origin)
+        row += LANES
+    store(out, 0, totals(sums))
+    store(out, LANES, totals(moments))
 
 
 @implements(sum_part, RowMajor)
@@ -118,21 +153,24 @@ def _sum_rows(
     data: RowMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     m, d = data.X.shape
-    start, end = m * part // n_parts, m * (part + 1) // n_parts
-    # A tile takes a row from each quarter of the part: memory serves four long streams
-    # faster than one.
-    step, spare = (end - start) // TILE, (end - start) % TILE
+    row, end = m * part // n_parts, m * (part + 1) // n_parts
     fill(out, out.size, 0.0)
-    row = start
-    while row < start + step + (spare > 0):
-        if row < start + step:
-            tiles = row, min(row + BLOCK_ROWS // TILE, start + step), step, TILE
+    while d + data.ones <= 4 and end - row >= LANES:
+        block_end = row + min(BLOCK_ROWS, (end - row) & -LANES)
+        _sum_across(data, row, block_end, theta, scratch)
+        add_scaled(out, out.size, 1.0, scratch)
+        row = block_end
+
+    # A tile takes a row from each quarter of the part: memory serves four long streams
+    # faster than one. The spare rows make one last tile.
+    step, spare = (end - row) // TILE, (end - row) % TILE
+    quarter_end = row + step
+    while row < quarter_end + (spare > 0):
+        if row < quarter_end:
+            tiles = row, min(row + BLOCK_ROWS // TILE, quarter_end), step, TILE
         else:
             tiles = end - spare, end - spare + 1, 1, spare
-        if d < LANES and tiles[3] == TILE:  # constants that compile the bookkeeping away
-            _sum_tiles(data, (0, 0, d), (tiles[0], tiles[1], step, TILE), theta, scratch)
-        else:
-            _sum_tiles(data, span_of(0, d), tiles, theta, scratch)
+        _sum_tiles(data, span_of(0, d), tiles, theta, scratch)
         add_scaled(out, out.size, 1.0, scratch)
         row = tiles[1]
 
@@ -163,14 +201,14 @@ def _sum_columns(
         for j in range(0, d, TILE):
             count = min(TILE, d - j)
             tile = spaced(j, 1, count)
-            weights = keep_first(count, take(theta, tile))
+            weights = keep_first(count, take(theta, tile, 0))
             add_rows(columns, tile, span, 0, weights, scratch, (tile, start + size))
 
         r_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
         for i in range(0, size, LANES):
             count = min(LANES, size - i)
             prefetch(y, (start + size + i,), 0)
-            targets = take(y, lane_indices(start + i, count))
+            targets = take(y, lane_indices(start + i, count), 0)
             residuals = keep_first(count, residual(load(scratch, i), targets))
             store(scratch, i, residuals)
             r_sum = r_sum + residuals

@@ -149,14 +149,14 @@ def add_rows(
 
 @inline
 def add_gradient(
-    data: RowMajor, span: Span, rows: Tile, count: int, ahead: Tile, theta: Floats, out: Floats
+    data: RowMajor, span: Span, rows: Tile, count: int, hint: Hint, theta: Floats, out: Floats
 ) -> tuple[Any, Any]:
     """Add the first `count` rows' gradients to `out`; return their residuals and targets."""
     X, y, ones = data
-    targets = take(y, rows)
-    predictions = dot_rows(X, rows, span, ones, theta, (ahead, 0))
+    targets = take(y, rows, 0)
+    predictions = dot_rows(X, rows, span, ones, theta, hint)
     residuals = keep_first(count, residual(predictions, targets))
-    add_rows(X, rows, span, ones, residuals, out, (ahead, span[2] >> 1))
+    add_rows(X, rows, span, ones, residuals, out, (hint[0], hint[1] + (span[2] >> 1)))
     return residuals, targets
 
 

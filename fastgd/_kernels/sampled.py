@@ -64,7 +64,7 @@ def _products(
         prefetch(X, ahead, j >> 1)
         sums = _add_products(load_rows(X, rows, j), load(theta, j), sums)
         j += LANES
-    residuals = residual(totals(sums[0]), take(y, rows))
+    residuals = residual(totals(sums[0]), take(y, rows, 0))
     return residuals * -rate, totals(sums[1]) * -rate, totals(sums[2]) * -rate
 
 
@@ -126,7 +126,7 @@ def run_updates(
                 steps = _single_steps(products, count)
                 add_rows(data.X, rows, span, data.ones, steps, theta, (ahead, d >> 1))
             else:
-                add_gradient(data, span, rows, count, ahead, theta, gradient)
+                add_gradient(data, span, rows, count, (ahead, 0), theta, gradient)
             cursor, position = cursor + count, position + count
         if not single:
             if update == next_record:
@@ -156,7 +156,7 @@ def run_tested_epochs(
     sums: Floats,
     scratch: Floats,
 ) -> int:
-    """Run `run_updates`, with the test of `descend` at epoch ends. Return the update reached."""
+    """Run `run_updates`, with the test of `descend` at epoch ends. Return where it held, or 0."""
     per_epoch, update = updates_per_epoch(order), segment.start
     while update < segment.stop:
         epoch_end = (update // per_epoch + 1) * per_epoch
@@ -166,5 +166,5 @@ def run_tested_epochs(
         if update == epoch_end:
             run_pass(data, theta, sums, scratch, queues[0][:0], 0)
             if scaled_squares(sums[0], scales) <= bound:
-                break
-    return update
+                return update
+    return 0

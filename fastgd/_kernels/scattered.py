@@ -60,7 +60,7 @@ def _add_block(data: RowMajor, rows: Integers, theta: Floats, out: Floats, scrat
         request(data, span, ahead)
         if i >= 0:
             count = min(TILE, rows.size - i)
-            add_gradient(data, span, listed(rows, i, count), count, ahead, theta, scratch)
+            add_gradient(data, span, listed(rows, i, count), count, (ahead, 0), theta, scratch)
         else:  # no sweep runs yet to prefetch the rest of these rows
             for j in range(0, min(span[1], _WARM_UP_COLUMNS), LANES):
                 prefetch(data.X, ahead, j)

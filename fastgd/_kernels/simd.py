@@ -174,20 +174,21 @@ def load_tails(_: Any, X: Any, rows: Any, start: Any, end: Any, ones: Any) -> An
 
 
 @intrinsic
-def take(_: Any, array: Any, indices: Any) -> Any:
-    """Return array[indices] of a 1-D array with any stride, in a vector's first lanes."""
+def take(_: Any, X: Any, rows: Any, column: Any) -> Any:
+    """Return X[rows, column] in a vector's first lanes. A 1-D X has only column 0."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        view = context.make_array(array)(context, builder, args[0])
-        vector = ir.VectorType(context.get_data_type(array.dtype), LANES)(None)
-        for k, index in enumerate(_members(builder, args[1])):
+        view = context.make_array(X)(context, builder, args[0])
+        vector = ir.VectorType(context.get_data_type(X.dtype), LANES)(None)
+        for k, row in enumerate(_members(builder, args[1])):
+            index = [row, args[2]][: X.ndim]
             pointer = cgutils.get_item_pointer(
-                context, builder, array, view, [index], boundscheck=config.BOUNDSCHECK
+                context, builder, X, view, index, boundscheck=config.BOUNDSCHECK
             )
             vector = builder.insert_element(vector, builder.load(pointer), _INT32(k))
         return _widen(builder, vector)
 
-    return _vector(array, types.UniTuple(types.int64, len(indices))), generate
+    return _vector(X, types.UniTuple(types.int64, len(rows)), types.int64), generate
 
 
 @intrinsic

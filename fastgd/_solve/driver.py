@@ -92,9 +92,8 @@ class _Run:
                     return False
                 if not cost < np.inf:
                     table.require_sound()
-                if done.point.iteration < stop:
-                    factor = next(retry_factors, None)
-                    kernel_test = StoppingTest(test.scales, test.bound * factor if factor else -1)
+                factor = next(retry_factors, None)
+                kernel_test = StoppingTest(test.scales, test.bound * factor if factor else -1)
         return True
 
     def _slice_length(self, leg: Leg) -> int:

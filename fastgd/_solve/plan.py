@@ -6,22 +6,25 @@ The choice looks at neither the history nor the thread count, so they change no 
 from .._data import effort, gram
 from .._data.memory import MemoryTable
 from .._kernels.rows import RowMajor
-from . import legs
+from . import sampled_legs
+from .batch_legs import DualLeg, GramLeg, RowsLeg
+from .legs import Leg
 from .options import Options
+from .sampled_legs import GatheredLeg, InPlaceLeg, SharedLeg
 
 # A Gram matrix that costs fewer passes than this is built without trying the rows first.
 _CHEAP_GRAM = 20
 
 
-def plan_legs(table: MemoryTable, options: Options) -> list[legs.Leg]:
+def plan_legs(table: MemoryTable, options: Options) -> list[Leg]:
     m, size, length = table.m, table.size, options.length
     if options.order:
-        if type(table.data) is not RowMajor and table.X.nbytes > legs.GATHER_BYTES:
-            return [legs.GatheredLeg(table, options, length)]
+        if type(table.data) is not RowMajor and table.X.nbytes > sampled_legs.GATHER_BYTES:
+            return [GatheredLeg(table, options, length)]
         _, n_parts = effort.shared_batch(options.order.batch_size, table.X)
-        return [(legs.SharedLeg if n_parts > 1 else legs.SampledLeg)(table, options, length)]
+        return [(SharedLeg if n_parts > 1 else InPlaceLeg)(table, options, length)]
 
-    rows = legs.RowsLeg(table, options, length)
+    rows = RowsLeg(table, options, length)
     dual = size > m and not options.wants_convergence
     long, short = (size, m) if dual else (m, size)
     one_pass = effort.row_pass(m, size)
@@ -32,11 +35,11 @@ def plan_legs(table: MemoryTable, options: Options) -> list[legs.Leg]:
     if length <= break_even:
         return [rows]
     if dual:  # the rows make the last update, whose gradient shows whether it is stable
-        return [legs.DualLeg(table, options, length - 1), rows]
+        return [DualLeg(table, options, length - 1), rows]
     if options.wants_convergence and break_even > _CHEAP_GRAM:
         # The run may stop at any time. This takes at most twice the better choice.
-        return [legs.RowsLeg(table, options, break_even), legs.GramLeg(table, options, length)]
-    return [legs.GramLeg(table, options, length)]
+        return [RowsLeg(table, options, break_even), GramLeg(table, options, length)]
+    return [GramLeg(table, options, length)]
 
 
 def plan_record_costs(table: MemoryTable, n_records: int) -> float:

@@ -1,0 +1,96 @@
+"""Three ways to make batch updates: on the rows, on XᵀX and on XXᵀ."""
+
+import math
+
+import numpy as np
+
+from .._data import effort
+from .._data.workspace import Workspace
+from .._kernels.batch import count_records, descend, segment_of
+from .._kernels.gram import Quadratic
+from .._kernels.simd import Floats, aligned_zeros, padded
+from .._kernels.team import run_team
+from .legs import Leg, Point, Slice
+from .stopping import StoppingTest, norm
+
+
+class RowsLeg(Leg):
+    """Batch updates that each read X once."""
+
+    workspace: Workspace
+    knows_costs = True
+
+    def prepare(self) -> None:
+        self.workspace = self.table.workspace
+        self.nanoseconds = self.workspace.effort
+
+    def _descend(
+        self, variable: Floats, start: int, stop: int, test: StoppingTest | None
+    ) -> tuple[int, Floats]:
+        space, step = self.workspace, self.options.rate / self.table.m
+        segment = segment_of(start, stop, self.options.every)
+        records = self._blank_records(segment, variable.size)
+        arguments = space.model, variable, step, segment, *self._kernel_test(test), records
+        reached = run_team(
+            space.workers(stop - start), descend, *arguments, space.sums, space.scratch
+        )
+        if reached < stop:
+            records = records[: count_records(segment, reached)]
+        return reached, records
+
+    def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
+        table, theta = self.table, self.table.pad(point.theta)
+        reached, records = self._descend(theta, point.iteration, stop, test)
+        previous_norm = norm(self.workspace.sums[0, : table.size]) / table.m
+        point = Point(reached, table.unpad(theta), previous_norm if reached == stop else math.inf)
+        if not self.options.every:
+            return Slice(point, reached < stop)
+        costs = records[:, -1] / (2 * table.m) if self.knows_costs else None
+        return Slice(point, reached < stop, table.unpad(records), costs)
+
+
+class GramLeg(RowsLeg):
+    """Batch updates on XᵀX and Xᵀy, at d² each."""
+
+    knows_costs = False
+
+    def prepare(self) -> None:
+        self.workspace = Workspace(self.table.gram().model, self.table.width, self.table.n_threads)
+        self.nanoseconds = self.workspace.effort
+
+
+class DualLeg(RowsLeg):
+    """Batch updates on XXᵀ, at m² each. It comes first in a run, and cannot test.
+
+    Every gradient is a combination of the rows, so theta = theta0 + weights @ X, and
+    the weights descend along the residuals: X @ theta0 - y + XXᵀ @ weights.
+    """
+
+    knows_costs = False
+
+    def prepare(self) -> None:
+        table, theta0 = self.table, self.options.theta0
+        residuals = np.zeros(padded(table.m))
+        residuals[: table.m] -= table.y
+        if theta0.any():
+            for rows, block in table.blocks():
+                residuals[: table.m][rows] += np.einsum("ij,j->i", block, theta0)
+        model = Quadratic(table.row_gram(), residuals)
+        self.workspace = Workspace(model, residuals.size, table.n_threads)
+        self.nanoseconds = self.workspace.effort
+        if self.options.every:
+            self.nanoseconds += effort.matrix_product(table.m, table.size) / self.options.every
+
+    def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
+        table, theta0 = self.table, self.options.theta0
+        weights = aligned_zeros(padded(table.m))
+        if point.carry is not None:
+            weights[:] = point.carry
+        _, records = self._descend(weights, point.iteration, stop, None)
+        theta = theta0 + table.unpad(table.combine_rows(weights[: table.m]))
+        thetas = None
+        if len(records):
+            thetas = np.tile(theta0.astype(np.float64), (len(records), 1))
+            for rows, block in table.blocks(len(records)):
+                thetas += records[:, : table.m][:, rows] @ block
+        return Slice(Point(stop, theta, carry=weights), False, thetas)
