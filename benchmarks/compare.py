@@ -6,13 +6,14 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 import fastgd
 
 from .peers import jax_jit, numpy_gram, numpy_loop, sklearn_sgd, torch_eager
-from .suites import startup
+from .suites import any_function, startup
 from .suites.workloads import (
     BATCH_UPDATES,
     best_time,
@@ -31,6 +32,7 @@ SHAPES = {
     "single": ["500x2", "5000x20", "100000x2", *LARGE[1:]],
     "mini": ["500x2", "5000x20", "100000x2", *LARGE[1:]],
 }
+TABLES = [*SHAPES, "startup", "minimize"]
 ROUNDS = 3
 CHECKED_ROWS = 10_000  # on millions, peers' float32 sums drift too far to compare
 LONGEST_RUN = 1.0  # seconds. A slower peer makes fewer batch updates, and its time is scaled.
@@ -137,9 +139,33 @@ def print_startup():
     print(f"\n`import sklearn.linear_model` takes {seconds('import sklearn.linear_model'):.2f} s.")
 
 
+def print_minimize():
+    cases = list(product(any_function.FUNCTIONS, any_function.GRADIENTS))
+
+    def times(ways, case, **options):
+        calls = {way: (any_function.call_for(way, *case, **options), 1) for way in ways}
+        return list(measure(calls).values())
+
+    ways = any_function.WAYS
+    print_header("minimize, 100,000 updates (ms)", ["function, gradient", *ways, "speed-up"])
+    for case in cases:
+        row = times(ways, case, **any_function.LONG_RUN)
+        print_row([", ".join(case), *map(milliseconds, row), f"{row[2] / row[0]:.0f}×"])
+
+    ways = ["compiled", "interpreted", "SciPy CG"]
+    columns = ["function, gradient", *ways, "calls", "CG's calls", "error in x", "CG's error"]
+    print_header('minimize with "auto" (ms)', columns)
+    for case in cases:
+        best = -0.3 if case[0] == "parabola" else 1
+        counts = [str(any_function.count_evaluations(way, *case)) for way in ways[1:]]
+        ends = [any_function.call_for(way, *case)().x for way in ways[1:]]
+        errors = [f"{np.abs(x - best).max():.0e}" for x in ends]
+        print_row([", ".join(case), *map(milliseconds, times(ways, case)), *counts, *errors])
+
+
 def main():
     parser = argparse.ArgumentParser(description="Print fastgd's times beside its peers'.")
-    parser.add_argument("--only", nargs="+", choices=[*SHAPES, "startup"], help="tables to print")
+    parser.add_argument("--only", nargs="+", choices=TABLES, help="tables to print")
     parser.add_argument("--shapes", nargs="+", metavar="MxD", help="instead of the usual ones")
     parser.add_argument("--dtype", default="float64", choices=["float64", "float32"])
     parser.add_argument("--order", default="C", choices=["C", "F"])
@@ -152,7 +178,7 @@ def main():
             yield f"{len(X):,} × {X.shape[1]:,}", X, y
 
     peers = list(PEERS)
-    for table in options.only or [*SHAPES, "startup"]:
+    for table in options.only or TABLES:
         if table == "gradient":
             cases = ((label, gradient_calls(X, y)) for label, X, y in problems(table))
             print_table("One gradient", peers[:3], cases)
@@ -171,8 +197,10 @@ def main():
                 for size in (10, 256)
             )
             print_table("Mini-batch epochs", peers[:3], cases)
-        else:
+        elif table == "startup":
             print_startup()
+        else:
+            print_minimize()
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
-"""Fit a line with each descent, and time it against the NumPy reference."""
+"""Fit a line with each descent, time it against the NumPy reference, and draw its path."""
 
 import timeit
 from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import fastgd
+
+PICTURE = "fastgd-paths.png"
 
 
 def main() -> None:
@@ -25,12 +28,13 @@ def main() -> None:
     print("500 noisy points on y = 4 + 3x, and 1,000 updates at rate 0.01.")
     print("The first run takes a few seconds to compile.\n")
     print(f"{'':20}{'fitted line':24}{'cost':>7}{'fastgd':>11}{'NumPy':>11}{'speed-up':>10}")
+    results = {}
     for name, options in runs.items():
         fast, plain = (
             partial(descent, X, y, learning_rate=0.01, n_iterations=1000, theta0=theta0, **options)
             for descent in (getattr(fastgd, name), getattr(fastgd.reference, name))
         )
-        result = fast()
+        result = results[name.removesuffix("_descent")] = fast(history=True)
         fast_ms, plain_ms = (
             1e3 * min(timeit.repeat(f, number=1, repeat=30)) for f in (fast, plain)
         )
@@ -40,6 +44,15 @@ def main() -> None:
         )
     best = np.linalg.lstsq(X, y)[0].ravel()
     print(f"{'the optimum':20}{_line(best):24}{fastgd.cost(X, best, y):7.4f}")
+
+    figure = Figure(layout="constrained")
+    fastgd.plot.path(results, X, y, ax=figure.add_subplot())
+    try:
+        figure.savefig(PICTURE, dpi=150)
+    except OSError as error:
+        print(f"\nThe picture of the three paths was not saved: {error}")
+    else:
+        print(f"\nThe three paths are drawn in {PICTURE}.")
 
 
 def _line(theta: Any) -> str:

@@ -4,11 +4,11 @@ from typing import Any
 
 
 class DivergenceError(ArithmeticError):
-    """The learning rate is too large: the descent moved away from the optimum.
+    """A descent ran away: its learning rate is too large, or there is no minimum.
 
     Attributes
     ----------
-    result : DescentResult
+    result : DescentResult or MinimizeResult
         The finite part of the run, with its history if one was asked for.
     """
 

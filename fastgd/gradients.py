@@ -101,6 +101,8 @@ def minibatch_gradient(
     if rows is None:
         return batch_gradient(X, theta, y, n_threads=n_threads)
     X, y = check_data(X, y)
+    if isinstance(rows, slice):
+        return batch_gradient(X[rows], theta, y[rows], n_threads=n_threads)
     theta = check_theta(theta, "theta", X.shape[1])
     gradient = selected_gradient(X, y, check_rows(rows, len(X)), theta.reshape(-1), n_threads)
     return gradient.reshape(theta.shape)

@@ -1,4 +1,4 @@
-"""What a descent returns.
+"""What a descent or `minimize` returns.
 
 Users pickle these records, so they hold plain values, this module keeps its name, and
 a new field needs a default.
@@ -40,15 +40,11 @@ class History:
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a pandas frame with columns iteration, epoch, theta_0, theta_1, ..., cost."""
-        import pandas as pd
-
-        thetas = {f"theta_{j}": column for j, column in enumerate(self.theta.T)}
-        return pd.DataFrame(
-            {"iteration": self.iteration, "epoch": self.epoch, **thetas, "cost": self.cost}
-        )
+        thetas = _columns("theta", self.theta)
+        return _frame(iteration=self.iteration, epoch=self.epoch, **thetas, cost=self.cost)
 
     def __repr__(self) -> str:
-        return f"History({len(self.iteration):,} points, to iteration {self.iteration[-1]:,})"
+        return _describe_history(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,6 +73,8 @@ class DescentResult:
         Whether ``theta[0]`` is an intercept.
     feature_names : tuple of str, or None
         The column names, if X was a frame.
+    diverged : bool
+        Whether this is the result in a `DivergenceError`.
     """
 
     theta: NDArray[np.floating[Any]]
@@ -89,6 +87,7 @@ class DescentResult:
     history: History | None = None
     fit_intercept: bool = False
     feature_names: tuple[str, ...] | None = None
+    diverged: bool = False
 
     @property
     def coef(self) -> NDArray[np.floating[Any]]:
@@ -131,13 +130,103 @@ class DescentResult:
         return predictions
 
     def __repr__(self) -> str:
-        shown = [f"{value:.6g}" for value in self.theta[:7]]
-        if len(self.theta) > 6:
-            shown[4:] = [f"... {len(self.theta) - 4:,} more"]
         return (
-            f"DescentResult(method={self.method!r}, theta=[{', '.join(shown)}], "
+            f"DescentResult(method={self.method!r}, theta={_brief(self.theta)}, "
             f"cost={self.cost:.6g}, n_iterations={self.n_iterations}, converged={self.converged})"
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MinimizeHistory:
+    """The points that `minimize` recorded, from its start to its end.
+
+    Attributes
+    ----------
+    iteration : ndarray of shape (k,)
+        The number of updates made before each point.
+    x, gradient : ndarray of shape (k,) if x0 was a number, and otherwise (k, n)
+    cost : ndarray of shape (k,)
+        The function's value.
+    """
+
+    iteration: NDArray[np.int64]
+    x: NDArray[np.float64]
+    gradient: NDArray[np.float64]
+    cost: NDArray[np.float64]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame with columns iteration, x, gradient and cost.
+
+        For a vector they are x_0, x_1, ... and gradient_0, gradient_1, ...
+        """
+        vectors = _columns("x", self.x) | _columns("gradient", self.gradient)
+        return _frame(iteration=self.iteration, **vectors, cost=self.cost)
+
+    def __repr__(self) -> str:
+        return _describe_history(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MinimizeResult:
+    """The end of `minimize`.
+
+    Attributes
+    ----------
+    x : float, or ndarray of shape (n,)
+        The last point, in the form of `x0`.
+    cost : float
+        The function's value at `x`.
+    gradient_norm : float
+        The Euclidean norm of the gradient at `x`.
+    n_iterations : int
+        The number of updates made.
+    converged : bool
+        Whether the stopping test holds at `x`: `tol` if given, else the scale-free one.
+    history : MinimizeHistory or None
+        The recorded points.
+    diverged : bool
+        Whether this is the result in a `DivergenceError`.
+    """
+
+    x: Any
+    cost: float
+    gradient_norm: float
+    n_iterations: int
+    converged: bool
+    history: MinimizeHistory | None = None
+    diverged: bool = False
+
+    def __repr__(self) -> str:
+        return (
+            f"MinimizeResult(x={_brief(self.x)}, cost={self.cost:.6g}, "
+            f"n_iterations={self.n_iterations}, converged={self.converged})"
+        )
+
+
+def _columns(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name}_{j}": column for j, column in enumerate(values.T)}
+
+
+def _frame(**columns: NDArray[Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns)
+
+
+def _brief(values: Any) -> str:
+    if np.ndim(values) == 0:
+        return f"{values:.6g}"
+    shown = [f"{value:.6g}" for value in values[:7]]
+    if len(values) > 6:
+        shown[4:] = [f"... {len(values) - 4:,} more"]
+    return f"[{', '.join(shown)}]"
+
+
+def _describe_history(history: History | MinimizeHistory) -> str:
+    count, last = len(history.iteration), history.iteration[-1]
+    return f"{type(history).__name__}({count:,} points, to iteration {last:,})"
 
 
 def _describe_mismatch(names: tuple[str, ...], fitted: tuple[str, ...]) -> str:

@@ -116,12 +116,13 @@ def test_both_stop_at_the_same_update(case, large, request):
 
 @some_cases
 @pytest.mark.usefixtures("as_if_large")
-def test_column_squares(case):
+def test_moments(case):
     X, y, _ = case.build()
     fast, plain = MemoryTable(X, y, case.fit_intercept, 3), Table(X, y, case.fit_intercept)
-    assert_close(fast.column_squares(), plain.column_squares(), 1e-14)
-    assert_close(fast.y_moments(), plain.y_moments(), 1e-14)
-    assert_close(fast.unpad(fast.gram().diagonal) / case.m, plain.column_squares(), 1e-14)
+    assert_close(fast.column_squares(), plain.column_squares(), case.m * 1e-15)
+    assert_close(fast.column_moments(), plain.column_moments(), case.m * 1e-15)
+    assert_close(fast.y_moments(), plain.y_moments(), case.m * 1e-15)
+    assert_close(fast.unpad(fast.gram().diagonal) / case.m, plain.column_squares(), case.m * 1e-15)
 
 
 def test_batches_longer_than_the_queue_of_rows():

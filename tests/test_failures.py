@@ -202,3 +202,15 @@ def test_a_history_that_cannot_fit_is_refused_naming_one_that_can(gd):
         gd.batch_descent(*gaussian(9, 2), history=True, **options)
     every = int(re.search(r"history=(\d+)", str(caught.value)).group(1))
     assert len(gd.batch_descent(*gaussian(9, 2), history=every, **options).history.cost) == 2
+
+
+def test_a_large_mean_cannot_hide_divergence(gd):
+    x = np.linspace(-3, 3, 100)
+    with pytest.raises(DivergenceError, match="rising"):
+        gd.batch_descent(x, 1.7e9 + 2 * x, learning_rate=0.7, n_iterations=40, fit_intercept=True)
+
+
+def test_an_outlier_is_blamed_if_the_rate_is_stable(gd):
+    options = {"learning_rate": 0.2, "n_epochs": 1, "sampling": "sequential"}
+    with pytest.raises(DivergenceError, match=r"outlier .* smaller rate"):
+        gd.stochastic_descent(np.ones(1000), np.arange(1000) == 999, **options)

@@ -126,7 +126,8 @@ def test_the_narrow_vectors_of_other_processors_with_bounds_checked():
     assert " passed" in python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, **generic)
 
 
-def test_the_demo():
-    lines = python("-m", "fastgd").splitlines()
+def test_the_demo(tmp_path):
+    lines = python("-m", "fastgd", cwd=tmp_path, PYTHONPATH=str(ROOT)).splitlines()
     assert "y = 3.7232 + 3.0558x" in next(line for line in lines if line.startswith("batch"))
     assert sum(line.endswith("x") and " ms" in line for line in lines) == 3
+    assert (tmp_path / "fastgd-paths.png").read_bytes().startswith(b"\x89PNG")

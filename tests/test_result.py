@@ -12,6 +12,7 @@ import pytest
 import fastgd
 
 from .cases import assert_close, assert_identical, gaussian
+from .functions import booth
 
 
 @pytest.fixture
@@ -107,3 +108,10 @@ def test_progress(descent, capsys):
     assert capsys.readouterr() == ("", "")
     descent(X, y, learning_rate=0.01, n_iterations=250, progress=True)
     assert "250/250" in capsys.readouterr().err
+
+
+def test_a_minimum_stored_by_version_0_1_opens():
+    stored = pickle.loads((Path(__file__).parent / "stored" / "minimum-0.1.pickle").read_bytes())
+    result = fastgd.minimize(booth, [5, -4], learning_rate=0.05, n_iterations=3, history=True)
+    assert repr(stored) == repr(result)
+    assert_close(stored.history.to_frame(), result.history.to_frame(), 1e-9)

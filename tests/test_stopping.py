@@ -86,3 +86,42 @@ def test_constant_targets_and_empty_columns_converge(descent, level, dtype):
     options = {"theta0": [1, 1, 0], "fit_intercept": True}
     result = descent(X, np.full(70, level), learning_rate=0.2, **options)
     np.testing.assert_allclose(result.theta, [level, 0, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("own_ones", [False, True])
+@pytest.mark.parametrize(("start", "span", "dtype"), [(-122.42, 0.004, "f4"), (1.7e9, 3, "f8")])
+def test_a_columns_large_mean_cannot_hide_its_slope(gd, start, span, dtype, own_ones):
+    x, y = (start + np.linspace(0, span, 500)).astype(dtype), np.linspace(0, 10, 500)
+    X = np.column_stack([x, np.full_like(x, 3)]) if own_ones else x
+    options = {"learning_rate": 0.5 / start**2, "fit_intercept": not own_ones}
+    assert not gd.batch_descent(X, y, n_iterations=100, **options).converged
+    with pytest.warns(ConvergenceWarning):
+        fastgd.batch_descent(X, y, **options)
+
+
+@pytest.mark.parametrize("columns", [slice(None), slice(None, None, -1), 1])
+def test_the_twin_meets_the_default_test_at_the_same_update(columns):
+    X, y, _ = line_problem()
+    options = {"learning_rate": 0.05, "fit_intercept": columns == 1}
+    fast, plain = (
+        gd.batch_descent(X[:, columns], y, **options) for gd in (fastgd, fastgd.reference)
+    )
+    assert fast.n_iterations == plain.n_iterations
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_gram_sums_reach_a_tol_that_the_rows_do(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1000, 2))
+    y = 1e6 + X @ [2, -3] + rng.normal(size=1000)
+    result = fastgd.batch_descent(
+        X, y, learning_rate=0.5, fit_intercept=True, tol=1e-10, history=True
+    )
+    assert result.n_iterations < 70
+    assert_close(result.history.theta[-2], result.theta, 1e-15)
+
+
+def test_float32_keeps_small_steps(gd):
+    X = np.ones(4, np.float32)
+    result = gd.batch_descent(X, 1.5 * X, learning_rate=1e-7, theta0=[1], n_iterations=20_000)
+    assert result.theta == pytest.approx([1.5 - 0.5 * np.exp(-2e-3)], rel=1e-6)

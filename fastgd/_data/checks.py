@@ -65,8 +65,6 @@ def check_row(x: Any, y: Any) -> tuple[Array, Array]:
 
 def check_rows(rows: Any, m: int) -> Array:
     """Return row indices as int64 in range(m). Negative ones count from the end."""
-    if isinstance(rows, slice):
-        rows = np.arange(*rows.indices(m))
     indices = real_array(rows, "rows")
     if indices.dtype.kind == "b":
         if indices.shape != (m,):

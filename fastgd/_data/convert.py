@@ -17,7 +17,7 @@ _FRAME_BLOCK = 4096  # rows: their cache lines stay put while each column is wri
 
 def column_names(value: Any) -> Names:
     """Return a pandas or Polars frame's column names, and None for anything else."""
-    if hasattr(value, "columns") and hasattr(value, "dtypes"):
+    if all(hasattr(type(value), part) for part in ("__array__", "columns", "dtypes")):
         return tuple(map(str, value.columns))
     return None
 
@@ -41,17 +41,8 @@ def real_array(value: Any, name: str) -> Array:
         return value
     _refuse_not_dense(value, name)
     names = column_names(value)
-    if names and len(set(value.dtypes)) > 1:
-        # One by one: a whole frame would turn into objects, or its dates into numbers.
-        series = value.iter_columns() if hasattr(type(value), "iter_columns") else None
-        columns = [_plain(column, name) for column in series or (c for _, c in value.items())]
-        _refuse_non_numeric(columns, name, names)
-        table = np.empty((len(value), len(names)))
-        for start in range(0, len(table), _FRAME_BLOCK):
-            rows = slice(start, start + _FRAME_BLOCK)
-            for j, column in enumerate(columns):
-                table[rows, j] = column[rows]
-        return table
+    if names and (len(set(value.dtypes)) > 1 or hasattr(next(iter(value.dtypes)), "na_value")):
+        return _from_columns(value, name, names)
 
     array = _plain(value, name)
     if array.dtype.kind in _REAL_KINDS:
@@ -78,11 +69,31 @@ def float_array(array: Array) -> Array:
         return array.astype(dtype, order="C")
 
 
+def _from_columns(frame: Any, name: str, names: tuple[str, ...]) -> Array:
+    """Convert column by column: whole, a frame would become objects, or its dates numbers."""
+    polars = hasattr(type(frame), "iter_columns")
+    series = frame.iter_columns() if polars else (column for _, column in frame.items())
+    columns = [_plain(column, name) for column in series]
+    for column, label in zip(columns, names, strict=True):
+        if column.ndim != 1:
+            raise ValueError(f"{name} must hold one number a cell, but column {label!r} has more.")
+    _refuse_non_numeric(columns, name, names)
+    is_single = all(column.dtype == FLOAT32 for column in columns)
+    table = np.empty((len(frame), len(names)), FLOAT32 if is_single else FLOAT64)
+    for start in range(0, len(table), _FRAME_BLOCK):
+        rows = slice(start, start + _FRAME_BLOCK)
+        for j, column in enumerate(columns):
+            table[rows, j] = column[rows]
+    return table
+
+
 def _refuse_not_dense(value: Any, name: str) -> None:
     if hasattr(type(value), "tocsr"):
         kind, advice = "a sparse matrix", ".toarray()"
     elif hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
         kind, advice = "a Dask collection", ".compute()"
+    elif hasattr(type(value), "collect") and not hasattr(type(value), "__array__"):
+        kind, advice = "a lazy frame", ".collect()"
     else:
         return
     raise TypeError(
@@ -97,7 +108,9 @@ def _plain(value: Any, name: str) -> Array:
     masked = any(issubclass(kind, np.ma.MaskedArray) for kind in kinds)
     try:
         array = np.ma.asarray(value) if masked else np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # each library has its own errors
         raise (ValueError if isinstance(error, ValueError) else TypeError)(
             f"{name} must be a rectangular array of real numbers in main memory, "
             f"but this {type(value).__name__} cannot be read as one: {error}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels.gather import gather_rows
 from .._kernels.gram import Quadratic, expand_costs
-from .._kernels.moments import ColumnSquares, RowSquares
+from .._kernels.moments import ColumnMoments, RowMoments
 from .._kernels.passes import SQUARED_RESIDUALS, Y_SQUARES, Y_SUM
 from .._kernels.rows import ColumnMajor, RowMajor, Strided
 from .._kernels.simd import Floats, Integers, aligned_zeros, padded
@@ -41,7 +41,7 @@ class MemoryTable(Table):
             self.X = self.data.X
         self.workspace = Workspace(self.data, self.width, self.n_threads)
         self._gram: Gram | None = None
-        self._squares: Floats | None = None
+        self._moments: tuple[Array, Array] | None = None
         self._y_moments: tuple[float, float] | None = None
         self._anchor: tuple[Floats, float, Quadratic] | None = None
 
@@ -84,24 +84,26 @@ class MemoryTable(Table):
         assert self._y_moments is not None
         return self._y_moments
 
+    def column_moments(self) -> tuple[Array, Array]:
+        if self._moments is None:
+            data, width, origin = self.data, self.width, aligned_zeros(self.width)
+            origin[: self.d] = self.X[0]  # so that a variance survives a large mean
+            model = RowMoments(data) if isinstance(data, RowMajor) else ColumnMoments(data)
+            sums = Workspace(model, width, self.n_threads, width).run(origin) / self.m
+            origin[self.d : self.size] = 1
+            variances = np.maximum(sums[:width] - sums[width:] ** 2, 0)
+            self._moments = self.unpad(origin + sums[width:]), self.unpad(variances)
+        return self._moments
+
     def column_squares(self) -> Array:
-        if self._squares is None:
-            model = (
-                RowSquares(self.data)
-                if isinstance(self.data, RowMajor)
-                else ColumnSquares(self.data)
-            )
-            workspace = Workspace(model, self.width, self.n_threads)
-            self._squares = workspace.run(aligned_zeros(self.width))
-            self._squares[self.d] = self.m
-        return self.unpad(self._squares) / self.m
+        if self._gram is None:
+            return super().column_squares()
+        return self.unpad(self._gram.diagonal) / self.m
 
     def gram(self) -> Gram:
         """Return the Gram sums of the columns. They are built once."""
         if self._gram is None:
             self._gram = build_gram([Strided(self.X, self.y, self.ones)], self.n_threads)
-            if self._squares is None:
-                self._squares = self._gram.diagonal
         return self._gram
 
     @property

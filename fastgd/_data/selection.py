@@ -16,7 +16,9 @@ from .workspace import Workspace
 def selected_gradient(X: Array, y: Array, rows: Integers, theta: Array, n_threads: Any) -> Array:
     """Return the mean gradient of X[rows], for checked arrays of any real dtype."""
     d, dtype = X.shape[1], float_array(X[:1, :1]).dtype
-    readable = X.dtype == dtype and y.dtype in (dtype, np.float64) and X.strides[1] == X.itemsize
+    readable = (
+        X.dtype == dtype and y.dtype in (np.float32, np.float64) and X.strides[1] == X.itemsize
+    )
     if readable and X.flags.aligned and y.flags.aligned:
         point = aligned_zeros(padded(d))
         point[:d] = theta

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .checks import check_data, check_flag, require_finite, row_blocks
-from .convert import FLOAT32, FLOAT64, Array, column_names, float_array
+from .convert import FLOAT64, Array, column_names, float_array
 
 # With theta under its own limit, data under this one leaves every sum finite.
 LARGEST_VALUE = 1e45
@@ -33,8 +33,6 @@ class Table:
         matrix, target = check_data(X, y)
         self.names = None if matrix is X else column_names(X)
         self.X, self.y = float_array(matrix), float_array(target)
-        if self.y.dtype is FLOAT32 and self.X.dtype is FLOAT64:
-            self.y = self.y.astype(FLOAT64)
         self.m, self.d = self.X.shape
         self.size = self.d + self.ones
 
@@ -73,21 +71,33 @@ class Table:
         """Return y's mean and variance."""
         return float(self.y.mean(dtype=FLOAT64)), float(self.y.var(dtype=FLOAT64))
 
+    def column_moments(self) -> tuple[Array, Array]:
+        """Return each column's mean and variance."""
+        origin, sums, squares = None, np.zeros(self.size), np.zeros(self.size)
+        for _, block in self.blocks():
+            origin = block[0] if origin is None else origin
+            deviations = block - origin
+            sums += deviations.sum(axis=0)
+            squares += np.einsum("ij,ij->j", deviations, deviations)
+        return origin + sums / self.m, np.maximum(squares / self.m - (sums / self.m) ** 2, 0)
+
     def column_squares(self) -> Array:
         """Return each column's mean square."""
-        squares = np.ones(self.size)
-        squares[self.ones :] = np.einsum("ij,ij->j", self.X, self.X, dtype=FLOAT64) / self.m
-        return squares
+        means, variances = self.column_moments()
+        return means * means + variances
 
     def largest_row_squares(self) -> float:
         return max(float(np.einsum("ij,ij->i", b, b).max()) for _, b in self.blocks())
 
-    def can_fit_a_constant(self) -> bool:
-        first = self.X[0]
-        constant = first != 0
-        for rows in row_blocks(self.X):
-            constant &= (self.X[rows] == first).all(axis=0)
-        return bool(self.ones or constant.any())
+    def constant_column(self) -> int | None:
+        """Return the place in theta of the intercept, or of a constant column other than 0."""
+        if self.ones:
+            return 0
+        first, sample = self.X[0], self.X[:: 1 + self.m // 16]
+        candidates = (first != 0) & (sample == first).all(axis=0)
+        if candidates.any():
+            candidates &= self.column_moments()[1] == 0
+        return int(candidates.argmax()) if candidates.any() else None
 
     def require_sound(self) -> None:
         """Raise if the data, and not the descent, is why a sum was not finite."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._kernels.gram import Quadratic
-from .._kernels.moments import ColumnSquares, RowSquares
+from .._kernels.moments import ColumnMoments, RowMoments
 from .._kernels.passes import BLOCK_ROWS, MAX_COLUMN_BLOCK, run_pass
 from .._kernels.rows import ColumnMajor
 from .._kernels.scattered import Batches, Selection
@@ -23,8 +23,8 @@ def _measure(model: Any, width: int) -> tuple[float, int, int]:
         return nanoseconds, effort.count_parts(nanoseconds, width / 128), 0
     if kind is Batches:
         return *effort.shared_batch(model.order.batch_size, model.data.X), width + 2 * BLOCK_ROWS
-    if kind is RowSquares or kind is ColumnSquares:
-        return _measure(model.data, width)
+    if kind is RowMoments or kind is ColumnMoments:
+        return *_measure(model.data, width)[:2], 2 * width
     m = len(model.rows if kind is Selection else model.y)
     nanoseconds, least_rows = effort.row_pass(m, width), 128
     if kind is ColumnMajor:
@@ -37,10 +37,10 @@ def _measure(model: Any, width: int) -> tuple[float, int, int]:
 class Workspace:
     """A model with parameters of a padded `width`, cut into parts by its shape alone."""
 
-    def __init__(self, model: Any, width: int, n_threads: int) -> None:
+    def __init__(self, model: Any, width: int, n_threads: int, n_extra: int = LANES) -> None:
         self.model, self.n_threads = model, n_threads
         self.effort, n_parts, scratch = _measure(model, width)
-        self.n_parts, size = n_parts, width + LANES
+        self.n_parts, size = n_parts, width + n_extra
         n_workers = min(n_parts, n_threads)
         scratch += PAGE_ITEMS * (n_workers > 1)
         memory = aligned_zeros(n_parts * size + n_workers * scratch)

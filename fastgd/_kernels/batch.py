@@ -34,6 +34,15 @@ class Segment(NamedTuple):
     every: int
 
 
+class Test(NamedTuple):
+    """‖scales * (g - centres * g[constant])‖² <= bound, for the summed gradient g."""
+
+    bound: float  # negative for no test
+    scales: Floats
+    centres: Floats
+    constant: int
+
+
 @inline
 def segment_of(start: int, stop: int, every: int) -> Segment:
     """Return the segment that records before each update that `every` divides; 0: none."""
@@ -46,12 +55,15 @@ def count_records(segment: Segment, reached: int) -> int:
 
 
 @inline
-def scaled_squares(gradient: Floats, scales: Floats) -> float:
-    squares = zeros_like(0)
+def has_converged(test: Test, gradient: Floats) -> bool:
+    bound, scales, centres, constant = test
+    if bound < 0:
+        return False
+    squares, shift = zeros_like(0), -gradient[constant]
     for j in range(0, scales.size, LANES):
-        scaled = load(gradient, j) * load(scales, j)
+        scaled = fma(shift, load(centres, j), load(gradient, j)) * load(scales, j)
         squares = fma(scaled, scaled, squares)
-    return total(squares)
+    return total(squares) <= bound
 
 
 @inline
@@ -104,8 +116,7 @@ def descend(
     theta: Floats,
     step: float,
     segment: Segment,
-    scales: Floats,
-    bound: float,
+    test: Test,
     records: Floats,
     sums: Floats,
     scratch: Floats,
@@ -114,17 +125,17 @@ def descend(
 ) -> int:
     """Update `theta` in place and return the update reached.
 
-    That is early if ‖scales * summed gradient‖² <= bound. Each record is theta and then
+    That is early if the test holds. Each record is theta and then
     its sum of squared residuals. sums[0] is left with the last gradient computed.
     """
     gradient, width = sums[0], theta.size
     update, next_record, n_records = segment.start, segment.first_record, 0
     while update < segment.stop:
-        if bound < 0:
+        if test.bound < 0:
             update += coast(model, theta, step, min(next_record, segment.stop - 1) - update)
         divisor = 1.0 if worker else begin_update(model, update)
         sum_parts(model, theta, sums, scratch, board, worker)
-        if worker or (bound >= 0 and scaled_squares(gradient, scales) <= bound):
+        if worker or has_converged(test, gradient):
             return update
         if update == next_record:
             record(theta, records[n_records])

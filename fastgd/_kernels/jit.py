@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No fastmath: kernels spell out their vector arithmetic, so its order is fixed and NaN
 # stays NaN. No runtime (_nrt): they allocate nothing and count no references.
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+ARRAY_FLAGS = _FLAGS | {"_nrt": True}
 
 _SOURCE_DIGEST = hashlib.sha256(
     b"".join(
@@ -47,12 +48,37 @@ class _KernelCache(caching.FunctionCache):
             self._file(signature, result.codegen).save("code", self._impl.reduce(result))
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first call, cache on disk and release the GIL."""
-    dispatcher = numba.njit(nogil=True, **_FLAGS)(function)
+def _cached(function: Function, flags: dict[str, Any]) -> Function:
+    dispatcher = numba.njit(nogil=True, **flags)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         dispatcher._cache = _KernelCache(function)
     return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, cache on disk and release the GIL."""
+    return _cached(function, _FLAGS)
+
+
+def array_kernel(function: Function) -> Function:
+    """Like `kernel`, for ordinary NumPy code, which Python can also run as `.py_func`."""
+    return _cached(function, ARRAY_FLAGS | {"no_cfunc_wrapper": False})
+
+
+def array_helper(function: Function) -> Function:
+    """Let an `array_kernel` call a function. Python callers still get the plain one."""
+    return cast(Function, register_jitable(**ARRAY_FLAGS)(function))
+
+
+def compiled_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give array kernels this function where Python runs `plain`."""
+
+    def register(function: Function) -> Function:
+        options = {"forceinline": True, **_FLAGS}
+        overload(plain, jit_options=options, strict=False)(lambda *_: function)
+        return function
+
+    return register
 
 
 def inline(function: Function) -> Function:

@@ -1,4 +1,4 @@
-"""A pass that sums the squares of each column."""
+"""A pass that sums (X - theta)² down each column, and after those X - theta."""
 
 from typing import NamedTuple
 
@@ -14,49 +14,55 @@ from .simd import (
     load,
     load_rows,
     load_tails,
+    prefetch,
     store,
     total,
     zeros_like,
 )
 
 
-class RowSquares(NamedTuple):
+class RowMoments(NamedTuple):
     data: RowMajor
 
 
-class ColumnSquares(NamedTuple):
+class ColumnMoments(NamedTuple):
     data: ColumnMajor
 
 
-@implements(sum_part, RowSquares)
+@implements(sum_part, RowMoments)
 def _sum_by_rows(
-    model: RowSquares, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    model: RowMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    X = model.data.X
+    X, width = model.data.X, theta.size
     m, d = X.shape
     start, end = m * part // n_parts, m * (part + 1) // n_parts
-    fill(scratch, d, 0.0)
+    distance = TILE + 4096 // (d * X.itemsize)
+    fill(scratch, out.size, 0.0)
     for first in range(start, end, TILE):
         count = min(TILE, end - first)
         rows, weights = spaced(first, 1, count), keep_first(count, zeros_like(0) + 1.0)
         for j in range(0, d, LANES):
+            prefetch(X, spaced(first + distance, 1, TILE), j)
             x = load_rows(X, rows, j) if j + LANES <= d else load_tails(X, rows, j, d, 0)
+            x = fma(-1.0, load(theta, j), x)
             store(scratch, j, add_weighted(load(scratch, j), weights, fma(x, x, zeros_like(x))))
+            store(scratch, width + j, add_weighted(load(scratch, width + j), weights, x))
     fill(out, out.size, 0.0)
-    add_scaled(out, d, 1.0, scratch)
+    add_scaled(out, out.size, 1.0, scratch)
 
 
-@implements(sum_part, ColumnSquares)
+@implements(sum_part, ColumnMoments)
 def _sum_by_columns(
-    model: ColumnSquares, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    model: ColumnMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     columns = model.data.columns
     d, m = columns.shape
     start, whole, end = span_of(m * part // n_parts, m * (part + 1) // n_parts)
     for j in range(d):
-        x = load_tails(columns, (j,), start + whole, end, 0)[0]
-        squares = x * x
+        tail = load_tails(columns, (j,), start + whole, end, 0)[0]
+        sums = keep_first(end - start - whole, tail - theta[j])
+        squares = sums * sums
         for i in range(start, start + whole, LANES):
-            x = load_rows(columns, (j,), i)[0]
-            squares = fma(x, x, squares)
-        out[j] = total(squares)
+            x = load_rows(columns, (j,), i)[0] - theta[j]
+            sums, squares = sums + x, fma(x, x, squares)
+        out[j], out[theta.size + j] = total(squares), total(sums)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .batch import Segment, count_records, record, scaled_squares, segment_of
+from .batch import Segment, Test, count_records, has_converged, record, segment_of
 from .jit import inline, kernel
 from .order import Order, fill_rows, stream_position, updates_per_epoch
 from .passes import run_pass
@@ -151,8 +151,7 @@ def run_tested_epochs(
     records: Floats,
     gradient: Floats,
     queues: Integers,
-    scales: Floats,
-    bound: float,
+    test: Test,
     sums: Floats,
     scratch: Floats,
 ) -> int:
@@ -165,6 +164,6 @@ def run_tested_epochs(
         update, records = piece.stop, records[count_records(piece, piece.stop) :]
         if update == epoch_end:
             run_pass(data, theta, sums, scratch, queues[0][:0], 0)
-            if scaled_squares(sums[0], scales) <= bound:
+            if has_converged(test, sums[0]):
                 return update
     return 0

@@ -30,7 +30,7 @@ class RowsLeg(Leg):
         space, step = self.workspace, self.options.rate / self.table.m
         segment = segment_of(start, stop, self.options.every)
         records = self._blank_records(segment, variable.size)
-        arguments = space.model, variable, step, segment, *self._kernel_test(test), records
+        arguments = space.model, variable, step, segment, self._kernel_test(test), records
         reached = run_team(
             space.workers(stop - start), descend, *arguments, space.sums, space.scratch
         )
@@ -50,13 +50,41 @@ class RowsLeg(Leg):
 
 
 class GramLeg(RowsLeg):
-    """Batch updates on XᵀX and Xᵀy, at d² each."""
+    """Batch updates on XᵀX and Xᵀy, at d² each.
+
+    Their gradient is a difference of terms as large as Xᵀy. A test finer than that allows
+    is met by going on from an anchor whose true gradient is known.
+    """
 
     knows_costs = False
 
     def prepare(self) -> None:
         self.workspace = Workspace(self.table.gram().model, self.table.width, self.table.n_threads)
         self.nanoseconds = self.workspace.effort
+        self.anchor: Floats | None = None
+
+    def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
+        if self.anchor is None:
+            if test and test.bound >= 0:
+                offset = self.table.unpad(self.workspace.model.offset) / self.table.m
+                test = test._replace(bound=max(test.bound, 1e-14 * norm(test.scales * offset)))
+            return super().advance(point, stop, test)
+        assert point.carry is not None
+        moved, may_have_converged, moves, _ = super().advance(
+            point._replace(theta=point.carry), stop, test
+        )
+        point = moved._replace(theta=self.anchor + moved.theta, carry=moved.theta)
+        return Slice(point, may_have_converged, None if moves is None else self.anchor + moves)
+
+    def correct(self, point: Point, gradient: Floats) -> Point:
+        if self.table.X.dtype != np.float64:  # the gradient is at a rounded theta, and coarser
+            return point
+        offset = self.table.pad(gradient * self.table.m)
+        self.anchor, self.workspace.model = (
+            point.theta,
+            self.workspace.model._replace(offset=offset),
+        )
+        return point._replace(carry=np.zeros(self.table.size))
 
 
 class DualLeg(RowsLeg):

@@ -13,12 +13,12 @@ from .legs import Leg, Point, Slice
 from .options import THETA_LIMIT, Options, check_options, most_records
 from .plan import plan_legs, plan_record_costs
 from .progress import Report, progress_bar
-from .stopping import StoppingTest, norm, stopping_test
+from .stopping import norm, stopping_test
 from .verdict import Ending, judge, summarise
 
 # A kernel's test can pass where the true one, on the rows at theta as it is returned,
 # just fails. Each time, the kernel's bound shrinks by the next of these; then it is off.
-_RETRY_FACTORS = 0.9, 0.5, 0.1, 0.01
+_RETRY_FACTORS = 1.0, 0.9, 0.5, 0.1, 0.01
 _SLICE_RECORD_ITEMS = 2**19
 
 
@@ -93,7 +93,8 @@ class _Run:
                 if not cost < np.inf:
                     table.require_sound()
                 factor = next(retry_factors, None)
-                kernel_test = StoppingTest(test.scales, test.bound * factor if factor else -1)
+                kernel_test = test._replace(bound=test.bound * factor if factor else -1.0)
+                self.point = leg.correct(self.point, gradient)
         return True
 
     def _slice_length(self, leg: Leg) -> int:

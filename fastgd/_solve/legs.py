@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.memory import MemoryTable
-from .._kernels.batch import Segment, count_records
+from .._kernels.batch import Segment, Test, count_records
 from .._kernels.simd import Floats
 from .options import Options
 from .stopping import StoppingTest
 
 _NO_RECORDS = np.zeros((0, 0))
-NO_TEST = np.zeros(0), -1.0
+NO_TEST = Test(-1.0, np.zeros(0), np.zeros(0), 0)
 
 
 class Point(NamedTuple):
@@ -56,14 +56,21 @@ class Leg:
     def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
         raise NotImplementedError
 
+    def correct(self, point: Point, gradient: Floats) -> Point:
+        """Learn the true gradient at a point where the leg's own test passed and it did not."""
+        return point
+
     def _blank_records(self, segment: Segment, width: int) -> Floats:
         if not segment.every:
             return _NO_RECORDS
         return np.empty((count_records(segment, segment.stop), width + 1))
 
-    def _kernel_test(self, test: StoppingTest | None) -> tuple[Floats, float]:
+    def _kernel_test(self, test: StoppingTest | None) -> Test:
         """Restate a test for kernels, which have the gradient's sum and take no root."""
         if test is None or test.bound < 0:
             return NO_TEST
-        scales = np.full(self.table.size, test.scales / self.table.m / (test.bound or 1.0))
-        return self.table.pad(np.minimum(scales, 1e300)), float(test.bound > 0)
+        table = self.table
+        scales = np.minimum(np.full(table.size, test.scales) / table.m / (test.bound or 1.0), 1e300)
+        centres = table.pad(np.full(table.size, test.centres))
+        constant = (test.constant - table.ones) % table.size
+        return Test(float(test.bound > 0), table.pad(scales), centres, constant)

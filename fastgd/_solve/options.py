@@ -49,18 +49,18 @@ def check_options(table: Table, method: str, given: dict[str, Any]) -> Options:
     if method != "batch":
         batch_size = min(check_count(given.get("batch_size", 1), "batch_size", 1), m)
     per_epoch = -(-m // batch_size)
-    rate = _check_number(given["learning_rate"], "learning_rate", zero_is_fine=False)
-    tol = None if given["tol"] is None else _check_number(given["tol"], "tol", zero_is_fine=True)
+    rate = check_number(given["learning_rate"], "learning_rate", zero_is_fine=False)
+    tol = None if given["tol"] is None else check_number(given["tol"], "tol", zero_is_fine=True)
     length = _check_length(given["n_iterations"], given["n_epochs"], per_epoch, batch_size)
     wants_convergence = length is None or tol is not None
     if length is None:
         length = BUDGET_UPDATES if per_epoch == 1 else BUDGET_EPOCHS * per_epoch
     theta0 = _check_start(given["theta0"], table)
     progress = check_flag(given["progress"], "progress")
-    every = _check_history(given["history"], per_epoch)
+    every = check_history(given["history"], per_epoch)
     if every:
         every = min(every, length or 1)
-        _require_room(length, every, theta0)
+        require_room(length, every, theta0.nbytes)
 
     order = seed = None
     if method != "batch":  # last, so that a refused call draws nothing from a Generator
@@ -81,7 +81,7 @@ def check_options(table: Table, method: str, given: dict[str, Any]) -> Options:
     )
 
 
-def _check_number(value: Any, name: str, zero_is_fine: bool) -> float:
+def check_number(value: Any, name: str, zero_is_fine: bool) -> float:
     wanted = "a finite number, 0 or more" if zero_is_fine else "a finite number above 0"
     if type(value) is not float:
         if isinstance(value, np.ndarray) and value.ndim == 0:
@@ -153,7 +153,7 @@ def _generator(rng: Any) -> np.random.Generator:
         ) from error
 
 
-def _check_history(history: Any, per_epoch: int) -> int:
+def check_history(history: Any, per_epoch: int) -> int:
     if history is False or history is True or isinstance(history, np.bool_):
         return int(history)
     if isinstance(history, str) and history == "epoch":
@@ -165,8 +165,8 @@ def _check_history(history: Any, per_epoch: int) -> int:
     return check_count(history, "history", 1)
 
 
-def _require_room(length: int, every: int, theta0: Array) -> None:
-    point_bytes = theta0.nbytes + 3 * 8
+def require_room(length: int, every: int, vector_bytes: int) -> None:
+    point_bytes = vector_bytes + 3 * 8
     count = most_records(length, every)
     needed = count * point_bytes
     if needed <= _SMALL_HISTORY_BYTES:

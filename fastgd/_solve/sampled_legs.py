@@ -80,7 +80,7 @@ class InPlaceLeg(SampledLeg):
             return 0
         space = Workspace(self.data, self.table.width, 1)
         return run_tested_epochs(
-            *run, self.gradient, self.queues, *self._kernel_test(test), space.sums, space.scratch
+            *run, self.gradient, self.queues, self._kernel_test(test), space.sums, space.scratch
         )
 
 
@@ -96,7 +96,7 @@ class SharedLeg(SampledLeg):
         self, theta: Floats, segment: Segment, records: Floats, test: StoppingTest | None
     ) -> int:
         space = self.workspace
-        arguments = space.model, theta, self.options.rate, segment, *NO_TEST, records
+        arguments = space.model, theta, self.options.rate, segment, NO_TEST, records
         n_workers = space.workers(segment.stop - segment.start)
         run_team(n_workers, descend, *arguments, space.sums, space.scratch)
         return 0

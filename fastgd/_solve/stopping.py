@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from .._data.convert import FLOAT32, FLOAT64, Array
 from .._data.table import Table
 from .options import Options
@@ -18,26 +20,40 @@ def norm(vector: Array) -> float:
 
 
 class StoppingTest(NamedTuple):
-    """Holds when ‖scales * gradient‖ <= bound."""
+    """Holds when ‖scales * (gradient - centres * gradient[constant])‖ <= bound."""
 
-    scales: Array | float
     bound: float
+    scales: Array | float = 1.0
+    centres: Array | float = 0.0
+    constant: int = 0
+
+    def measure(self, gradient: Array) -> float:
+        return norm(self.scales * (gradient - self.centres * gradient[self.constant]))
 
     def holds(self, gradient: Array) -> bool:
-        return norm(self.scales * gradient) <= self.bound
+        return self.measure(gradient) <= self.bound
 
 
 def stopping_test(table: Table, options: Options) -> StoppingTest:
     """Return the user's `tol`, or a test that no column's units, nor y's, can sway."""
     if options.tol is not None:
-        return StoppingTest(1.0, options.tol)
-    return StoppingTest((table.column_squares() + 1e-320) ** -0.5, _bound(table, options))
+        return StoppingTest(options.tol)
+    bound, constant = _bound(table, options), table.constant_column()
+    if constant is None:
+        return StoppingTest(bound, (table.column_squares() + 1e-320) ** -0.5)
+    # The gradient as it would be on standardised columns, or a large mean would hide a slope.
+    means, variances = table.column_moments()
+    spreads = np.sqrt(variances)
+    varies = spreads > 4 * np.finfo(table.X.dtype).eps * np.abs(means)
+    scales, centres = np.where(varies, 1 / spreads, 0.0), means / means[constant]
+    scales[constant], centres[constant] = 1 / abs(means[constant]), 0
+    return StoppingTest(bound, scales, centres, constant)
 
 
 def has_converged(table: Table, options: Options, gradient: Array, gradient_norm: float) -> bool:
-    # A column's mean square is at most 2 / rate in a stable run. So most runs of a given
-    # length can be judged without the pass that measures the columns.
-    lowest = gradient_norm * math.sqrt(options.rate / 2)
+    # No curvature exceeds 2 / rate in a stable run, which bounds the scales. So most runs of
+    # a given length can be judged without the pass that measures the columns.
+    lowest = gradient_norm * math.sqrt(options.rate / 4)
     if not options.wants_convergence and lowest > _bound(table, options):
         return False
     return stopping_test(table, options).holds(gradient)

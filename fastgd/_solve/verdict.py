@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ from ..result import DescentResult, History
 from .options import THETA_LIMIT, Options
 from .stopping import has_converged, norm
 
-# A rise in the cost under this share of the cost at zero may be rounding.
-_ROUNDING = {FLOAT64: 1e-12, FLOAT32: 1e-9}
+# A rise in the cost may be rounding, up to these shares of y's variance and mean square.
+_ROUNDING = {FLOAT64: (1e-12, 1e-24), FLOAT32: (1e-9, 1e-12)}
 _POWER_STEPS = 20
 
 
@@ -59,12 +60,15 @@ def judge(table: Table, options: Options, ending: Ending) -> DescentResult:
         table.require_sound()
     result = summarise(table, options, ending)
     if symptom := _find_divergence(table, options, ending, result):
+        stable = _stable_rate(table, options)
+        advice = "Standardising the columns usually allows a larger one."
+        if stable >= options.rate:
+            advice = "So noise or an outlier threw this run off, and a smaller rate would damp it."
         raise DivergenceError(
-            f"{options.method.capitalize()} descent diverged at "
-            f"learning_rate={options.rate:g}: {symptom}. A rate of "
-            f"{_stable_rate(table, options):.2g} is stable on this data. Standardising the "
-            "columns usually allows a larger one. The run so far is in this error's .result.",
-            result,
+            f"{options.method.capitalize()} descent diverged at learning_rate={options.rate:g}: "
+            f"{symptom}. A rate of {stable:.2g} is stable on this data. {advice} "
+            "The run so far is in this error's .result.",
+            replace(result, converged=False, diverged=True),
         )
     if options.wants_convergence and not result.converged:
         goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"
@@ -101,7 +105,8 @@ def _find_divergence(table: Table, options: Options, ending: Ending, result: Des
         return f"theta overflowed (past {limit:.2g}) in update {ending.n_iterations + 1:,}"
     mean, variance = table.y_moments()
     cost_at_zero = (mean * mean + variance) / 2
-    slack = _ROUNDING[table.X.dtype] * cost_at_zero
+    of_variance, of_square = _ROUNDING[table.X.dtype]
+    slack = of_variance * variance / 2 + of_square * cost_at_zero
 
     # A stable batch update never lengthens the gradient. Rounding can, so confirm it.
     size = result.gradient_norm
@@ -113,7 +118,7 @@ def _find_divergence(table: Table, options: Options, ending: Ending, result: Des
     if result.cost > 10 * variance / 2 + slack:
         start = table.evaluate(options.theta0).cost
         if result.cost > 10 * start + slack and (
-            result.cost > 10 * cost_at_zero + slack or table.can_fit_a_constant()
+            result.cost > 10 * cost_at_zero + slack or table.constant_column() is not None
         ):
             return f"the cost rose from {start:.3g} to {result.cost:.3g}"
     return ""

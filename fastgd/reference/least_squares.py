@@ -1,9 +1,4 @@
-"""fastgd in plain NumPy: to read, to test against, and to time against.
-
-Each function has the signature and meaning of its namesake in `fastgd`, and with the same
-`rng` visits the same rows. It shares their input checks and their verdict on a run, and
-has its own loop and arithmetic. Nothing is compiled, and `n_threads` has no effect.
-"""
+"""The three descents and their gradients."""
 
 from collections.abc import Iterator
 from itertools import count, islice, repeat
@@ -12,35 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._data.checks import check_data, check_row, check_rows, check_theta, check_threads
-from ._data.convert import Array
-from ._data.table import Evaluation, Table
-from ._kernels.order import list_rows
-from ._solve.options import THETA_LIMIT, Options, check_options
-from ._solve.progress import progress_bar
-from ._solve.stopping import norm, stopping_test
-from ._solve.verdict import Ending, judge, summarise
-from .descents import Recording, Sampling, Seed
-from .gradients import Gradient
-from .result import DescentResult
-
-__all__ = [
-    "batch_descent",
-    "batch_gradient",
-    "cost",
-    "minibatch_descent",
-    "minibatch_gradient",
-    "stochastic_descent",
-    "stochastic_gradient",
-]
+from .._data.checks import check_data, check_row, check_rows, check_theta, check_threads
+from .._data.convert import Array
+from .._data.table import Evaluation, Table
+from .._kernels.order import list_rows
+from .._solve.options import THETA_LIMIT, Options, check_options
+from .._solve.progress import progress_bar
+from .._solve.stopping import norm, stopping_test
+from .._solve.verdict import Ending, judge, summarise
+from ..descents import Recording, Sampling, Seed
+from ..gradients import Gradient
+from ..result import DescentResult
 
 
 def _gradient(X: Array, theta: Array, y: Array) -> Array:
-    return (X.dot(theta) - y).dot(X) / len(y)
+    return (X.dot(theta.astype(X.dtype, copy=False)) - y).dot(X) / len(y)
 
 
 def _cost(X: Array, theta: Array, y: Array) -> float:
-    residuals = (X.dot(theta) - y).astype(np.float64, copy=False)
+    residuals = (X.dot(theta.astype(X.dtype, copy=False)) - y).astype(np.float64, copy=False)
     return float(residuals.dot(residuals)) / (2 * len(y))
 
 
@@ -50,16 +35,17 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
     X, y = _arrays(table)
     if options.order:
         X = np.ascontiguousarray(X)  # or each `take` would copy all of it
-    theta, made = options.theta0, 0
+    theta, made = options.theta0.astype(np.float64), 0  # float32 would lose small steps
     thetas: list[Array] = []
     costs: list[float] = []
+    rate = np.float64(options.rate)
     last_gradient, overflowed, limit = None, False, THETA_LIMIT[X.dtype]
 
     def ending() -> Ending:
-        records = np.array([*thetas, theta]), np.array([*costs, 0.0])
+        records = np.array([*thetas, theta], X.dtype), np.array([*costs, 0.0])
         evaluation = Evaluation(_cost(X, theta, y), _gradient(X, theta, y))
         previous_norm = np.inf if options.order or last_gradient is None else norm(last_gradient)
-        return Ending(theta, made, evaluation, previous_norm, overflowed, records)
+        return Ending(theta.astype(X.dtype), made, evaluation, previous_norm, overflowed, records)
 
     with np.errstate(all="ignore"), progress_bar(options) as report:
         test = stopping_test(table, options) if options.wants_convergence else None
@@ -71,7 +57,7 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
                     if test.holds(over_all_rows):
                         break
 
-                updated = theta - options.rate * gradient
+                updated = theta - rate * gradient
 
                 squares = float(updated.dot(updated))
                 if not squares <= limit * limit and not norm(updated) <= limit:
@@ -121,7 +107,7 @@ def batch_gradient(
 ) -> Gradient:
     """Return ``X.T @ (X @ theta - y) / m``, as `fastgd.batch_gradient` does."""
     X, y = _arrays(_check(X, y, False, n_threads))
-    theta = check_theta(theta, "theta", X.shape[1]).astype(X.dtype, copy=False)
+    theta = check_theta(theta, "theta", X.shape[1])
     return _gradient(X, theta.reshape(-1), y).reshape(theta.shape)
 
 
@@ -142,8 +128,8 @@ def minibatch_gradient(
     """Return the mean gradient of some rows, as `fastgd.minibatch_gradient` does."""
     if rows is not None:
         X, y = check_data(X, y)
-        rows = check_rows(rows, len(X))
-        X, y = X[rows], y[rows]
+        chosen = rows if isinstance(rows, slice) else check_rows(rows, len(X))
+        X, y = X[chosen], y[chosen]
     return batch_gradient(X, theta, y, n_threads=n_threads)
 
 
@@ -159,7 +145,7 @@ def cost(
     table = _check(X, y, fit_intercept, n_threads)
     theta = check_theta(theta, "theta", table.d, bool(table.ones))
     X, y = _arrays(table)
-    return _cost(X, theta.reshape(-1).astype(X.dtype, copy=False), y)
+    return _cost(X, theta.reshape(-1), y)
 
 
 def batch_descent(

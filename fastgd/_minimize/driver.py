@@ -1,0 +1,96 @@
+"""Run `minimize` in slices, between which Python sees Ctrl-C and calls the schedule."""
+
+import functools
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from .._kernels.given_rate import follow_rates
+from .._kernels.line_search import blank_memory, follow_search
+from .._kernels.objective import CONVERGED, PAUSED, State, length, restore
+from .._kernels.simd import Floats
+from .._solve.options import require_room
+from .._solve.schedule import Schedule
+from ..result import MinimizeResult
+from .compiled import call_compiled, can_compile, compiled_objective
+from .problem import Problem, check_problem
+from .verdict import judge, summarise
+
+_SLICE_SECONDS = 0.05
+_SLICE_ITEMS = 2**18  # of rates or records
+
+Loop = Callable[..., int]
+
+
+def solve(given: dict[str, Any]) -> MinimizeResult:
+    """Minimise what the public function was `given`."""
+    with np.errstate(all="ignore"), ExitStack() as stack:
+        problem = check_problem(given)
+        kernel: Any = follow_search if problem.rate is None else follow_rates
+        functions, state = (given["f"], given["gradient"]), problem.start
+        compiled = can_compile(*functions)
+        if compiled:
+            wrapped = compiled_objective(
+                problem.objective, *functions, given["args"], problem.is_scalar
+            )
+            loop: Loop = functools.partial(call_compiled, kernel, stack.enter_context(wrapped))
+        else:
+            loop = functools.partial(kernel.py_func, problem.objective)
+        if compiled or problem.rate is None:
+            x, gradient, step = np.atleast_1d(state.x, state.gradient, state.step)
+            state = state._replace(x=x, gradient=gradient, step=step)
+
+        run = _Run(problem, loop, state)
+        try:
+            status = run.complete()
+        except KeyboardInterrupt as interrupt:
+            interrupt.result = summarise(problem, *run.progress, False)  # type: ignore[attr-defined]
+            raise
+        return judge(problem, *run.progress, status)
+
+
+class _Run:
+    """`progress`, the state and the records before it, moves only when a slice is whole."""
+
+    def __init__(self, problem: Problem, loop: Loop, state: State) -> None:
+        self.problem, self.loop = problem, loop
+        self.progress: tuple[State, list[Floats]] = state, []
+
+    def complete(self) -> int:
+        """Make the updates, and return why they stopped."""
+        problem, rule, state = self.problem, self.problem.rule, self.progress[0]
+        n, blocks = problem.objective.start.size, self.progress[1]
+        memory = blank_memory(n) if problem.rate is None else None
+        longest = min(_SLICE_ITEMS, rule.every * max(1, _SLICE_ITEMS // n) or _SLICE_ITEMS)
+        status, count = PAUSED, 1
+        while status == PAUSED and state.iteration < problem.length:
+            if length(state.gradient) <= rule.tol:  # before asking a schedule for more
+                return CONVERGED
+            began, start = time.perf_counter(), state.iteration
+            stop = min(start + count, problem.length)
+            if rule.every:
+                require_room(stop, rule.every, 16 * n)
+            records = np.empty((self._count_records(start, stop), 2 * n + 1))
+            if isinstance(problem.rate, Schedule):
+                steps: Any = problem.rate.rates(start, stop), problem.momentum, np.empty((6, n))
+            elif problem.rate is None:
+                steps = memory, stop - start
+            else:
+                steps = np.full(stop - start, problem.rate), problem.momentum, np.empty((6, n))
+            saved = np.empty((6, n))
+            status = self.loop(rule, state, saved, records, *steps)
+            state = restore(saved, state.x)
+            if rule.every:
+                blocks.append(records[: self._count_records(start, state.iteration)])
+            self.progress = state, blocks
+            # The cost of f is unknown, so the clock sets the next slice. That changes no result.
+            growth = min(32.0, _SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
+            count = max(1, min(longest, int(count * growth)))
+        return status
+
+    def _count_records(self, start: int, stop: int) -> int:
+        every = self.problem.rule.every
+        return (stop - 1) // every - (start - 1) // every if every else 0

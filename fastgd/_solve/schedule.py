@@ -1,0 +1,40 @@
+"""Learning rates from a user's schedule, a block at a time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .._kernels.simd import Floats
+from .options import check_number
+
+
+class Schedule:
+    """Calls a function of the update number on arrays, until it shows that it cannot take one."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function, self.takes_arrays = function, True
+
+    def rate(self, update: int) -> float:
+        return check_number(self.function(update), f"learning_rate({update})", zero_is_fine=True)
+
+    def rates(self, start: int, stop: int) -> Floats:
+        """Return the rates from `start`. They end early at one that fails, which then
+        raises only if the run gets that far."""
+        rates = [self.rate(start)]
+        if self.takes_arrays:
+            self.takes_arrays = False
+            with suppress(Exception):
+                updates = np.arange(start, max(stop, start + 2))  # one alone can pass for a number
+                block = np.full(len(updates), self.function(updates), np.float64)
+                # Integer arrays can overflow where Python's integers do not.
+                ends = [rates[0], self.rate(max(stop, start + 2) - 1)]
+                agrees = np.allclose(block[[0, -1]], ends, rtol=1e-12, atol=0)
+                if agrees and 0 <= block.min() <= block.max() < np.inf:
+                    self.takes_arrays = True
+                    return block[: stop - start]
+        with suppress(Exception):
+            for update in range(start + 1, stop):
+                rates.append(self.rate(update))
+        return np.array(rates)

@@ -1,0 +1,108 @@
+"""One look for every picture."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._data.convert import Array
+from ._runs import Run, thin_path
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette for colour-blind readers, less its faint yellow.
+_COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
+_DASHES = "-", "--", ":", "-."
+GREY = "#8C8C8C"
+
+Range = tuple[float, float]
+Style = dict[str, Any]
+
+
+def padded_range(values: Any, margin: float = 0.08) -> Range:
+    low, high = float(np.min(values)), float(np.max(values))
+    space = margin * (high - low) if high - low > 1e-12 * abs(high) else abs(high) / 10 or 1.0
+    return low - space, high + space
+
+
+class Canvas:
+    """An Axes, and the entries for its legend."""
+
+    def __init__(self, ax: "Axes | None", style: dict[str, Any]) -> None:
+        from matplotlib import cbook, lines
+
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(layout="constrained")[1]
+        self.ax, self.style = ax, cbook.normalize_kwargs(style, lines.Line2D)
+        self.entries = list(zip(*ax.get_legend_handles_labels(), strict=True))
+        self.keys: dict[str, Any] = {}
+
+    def guide(self, x: Any, y: Any, label: str, **style: Any) -> None:
+        """Draw something that is not a run."""
+        look: Style = {"color": GREY, "zorder": 1.5} | style
+        (line,) = self.ax.plot(x, y, **look)
+        self.entries.append((line, label))
+
+    def line(self, number: int, run: Run, x: Any, y: Any, **defaults: Any) -> Any:
+        """Draw the numbered run. Earlier runs lie on top."""
+        look: Style = {
+            "color": _COLOURS[number % len(_COLOURS)],
+            "linestyle": _DASHES[number // len(_COLOURS) % len(_DASHES)],
+            "linewidth": 1.6,
+            "zorder": 2 - run.result.diverged / 2 + 1 / (2 + number),
+            "label": run.label,
+        }
+        (line,) = self.ax.plot(x, y, **look | defaults | self.style)
+        self.entries.append((line, line.get_label()))
+        return line
+
+    def trail(self, number: int, run: Run, x: Array, y: Array, view: tuple[Range, Range]) -> None:
+        """Draw a run point by point, with its start and end marked."""
+        # A diverged run is cut once it is well outside, or its swings would hatch the view.
+        sizes = [
+            np.abs(v - low) / abs(high - low) for v, (low, high) in zip((x, y), view, strict=True)
+        ]
+        far = np.flatnonzero(np.maximum(*sizes) > 2)
+        shown = thin_path(int(far[0]) + 1 if far.size and run.result.diverged else len(x))
+        dots = {"marker": "o", "markersize": 3} if len(shown) <= 200 else {}
+        line = self.line(number, run, x[shown], y[shown], linewidth=1.2, **dots)
+        self.ends(line, run, x, y)
+
+    def ends(self, line: Any, run: Run, x: Array, y: Array) -> None:
+        self.mark("start", x[0], y[0], marker="o", markerfacecolor="white", markersize=10)
+        if not run.result.diverged:
+            colour, layer = line.get_color(), line.get_zorder() + 1
+            self.mark("end", x[-1], y[-1], marker="s", markerfacecolor=colour, zorder=layer)
+
+    def mark(self, label: str, x: float, y: float, **style: Any) -> None:
+        from matplotlib.lines import Line2D
+
+        look: Style = {
+            "linestyle": "",
+            "markersize": 6,
+            "markeredgecolor": "black",
+            "zorder": 3,
+        } | style
+        self.ax.plot([x], [y], **look)
+        key: Style = look | ({"markerfacecolor": GREY} if label == "end" else {})
+        self.keys[label] = Line2D([], [], **key)
+
+    def contours(self, x: Array, y: Array, heights: Array, levels: Array, label: str) -> None:
+        levels = np.unique(levels)
+        if len(levels) > 1:
+            look: Style = {"colors": "#C4C4C4", "linewidths": 0.7, "linestyles": "-", "zorder": 1}
+            lines = self.ax.contour(x, y, heights, levels, **look)
+            self.keys[label] = lines.legend_elements()[0][0]
+
+    def finish(self, x_label: str, y_label: str) -> "Axes":
+        """Label everything. Users' text is never read as mathematics."""
+        self.ax.set_xlabel(x_label, parse_math=False)
+        self.ax.set_ylabel(y_label, parse_math=False)
+        entries = self.entries + [(handle, label) for label, handle in self.keys.items()]
+        handles, labels = zip(*entries, strict=True)
+        legend = self.ax.legend(handles, labels, fontsize="small", framealpha=0.9)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+        return self.ax

@@ -1,0 +1,60 @@
+"""The cost over a run."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from ._canvas import Canvas, padded_range
+from ._runs import Results, framing, list_runs, thin_series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def convergence(
+    results: Results,
+    x: Literal["iteration", "epoch"] = "iteration",
+    *,
+    ax: "Axes | None" = None,
+    **style: Any,
+) -> "Axes":
+    """Draw the cost against updates or epochs, on a log scale unless it starts or falls below 0.
+
+    Parameters
+    ----------
+    results : a result with a history, or a mapping from labels to them
+    x : {"iteration", "epoch"}, default "iteration"
+    ax : matplotlib.axes.Axes, optional
+    **style
+        Keywords of `matplotlib.lines.Line2D`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    runs = list_runs(results)
+    if x not in ("iteration", "epoch") or not all(hasattr(run.history, x) for run in runs):
+        raise ValueError(f'x must be "iteration" or, for descents on data, "epoch", not {x!r}.')
+    alone = all(run.result.diverged for run in runs)
+    framed = [(run, slice(None) if alone else span) for run, span in framing(runs)]
+    costs = np.concatenate([run.history.cost[span] for run, span in framed])
+    logarithmic = costs.min() >= 0 and all(run.history.cost[0] > 0 for run in runs)
+    heights = np.log10(costs[costs > 0]) if logarithmic else costs
+    low, high = padded_range(heights, 0.06)
+    if any(run.result.diverged for run in runs) and not alone:
+        high += (high - low) / 4  # room to see it leave
+
+    canvas = Canvas(ax, style)
+    canvas.ax.set_yscale("log" if logarithmic else "linear")
+    view = 10 ** np.clip([low, high], -300, 300) if logarithmic else (low, high)
+    length = max(getattr(run.history, x)[span][-1] for run, span in framed)
+    canvas.ax.set(xlim=padded_range([0, length], 0.03), ylim=view)
+    # A cost of 0 is drawn as the least on a log scale, and a runaway one just off the axes.
+    floor, ceiling = (
+        (10 ** heights.min(), np.inf) if logarithmic else (2 * low - high, 100 * high - 99 * low)
+    )
+    for number, run in enumerate(runs):
+        shown = thin_series(run.history.cost)
+        steps, values = getattr(run.history, x)[shown], run.history.cost[shown].clip(floor, ceiling)
+        canvas.ends(canvas.line(number, run, steps, values), run, steps, values)
+    return canvas.finish("updates" if x == "iteration" else "epochs", "cost")

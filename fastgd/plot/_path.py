@@ -1,0 +1,106 @@
+"""The way that two parameters went."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data.checks import check_count
+from .._data.convert import Array
+from .._data.table import Table
+from ..result import DescentResult
+from ._canvas import Canvas, Range, Style, padded_range
+from ._runs import Result, Results, Run, framing, list_runs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+def path(
+    results: Results,
+    X: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    params: tuple[int, int] = (0, 1),
+    *,
+    ax: "Axes | None" = None,
+    **style: Any,
+) -> "Axes":
+    """Draw two parameters update by update, over the cost's contours if the data is given.
+
+    Parameters
+    ----------
+    results : a result with a history, or a mapping from labels to them
+    X : array-like of shape (m, d) or (m,), optional
+    y : array-like of shape (m,) or (m, 1), optional
+        The contours hold any other parameters where the lowest-cost run ended.
+    params : (int, int), default (0, 1)
+        The places in `theta` of the horizontal and the vertical parameter.
+    ax : matplotlib.axes.Axes, optional
+    **style
+        Keywords of `matplotlib.lines.Line2D`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    runs = list_runs(results)
+    size = min(run.points.shape[1] for run in runs)
+    pair = [check_count(j, "params", 0) for j in params]
+    if len(pair) != 2 or pair[0] == pair[1] or max(pair) >= size:
+        raise ValueError(f"params must be two different places under {size}, but it is {params}.")
+    if (X is None) != (y is None):
+        raise ValueError("Pass both X and y, for the cost's contours, or neither.")
+    best = min(runs, key=lambda run: run.result.cost)
+    framed = [run.points[span][:, pair] for run, span in framing(runs)]
+    bowl = None if X is None else _Bowl(X, y, best, pair)
+    if bowl and size == 2:
+        framed.append(bowl.bottom[np.newaxis])
+    horizontal, vertical = (padded_range(values, 0.12) for values in np.concatenate(framed).T)
+
+    canvas = Canvas(ax, style)
+    for number, run in enumerate(runs):
+        first, second = run.points[:, pair].T
+        canvas.trail(number, run, first, second, (horizontal, vertical))
+    if bowl:
+        if size == 2:
+            look: Style = {"marker": "+", "markersize": 13, "markeredgewidth": 1.5, "zorder": 4}
+            canvas.mark("optimum", *bowl.bottom, **look)
+        bowl.draw(canvas, horizontal, vertical)
+    canvas.ax.set(xlim=horizontal, ylim=vertical)
+    return canvas.finish(*(parameter_name(best.result, j) for j in pair))
+
+
+def parameter_name(result: Result, j: int) -> str:
+    if not isinstance(result, DescentResult):
+        return "x" + str(j).translate(_SUBSCRIPTS)
+    symbol = "θ" + str(j).translate(_SUBSCRIPTS)
+    names = ("intercept",) * result.fit_intercept + (result.feature_names or ())
+    return f"{symbol} ({names[j]})" if j < len(names) else symbol
+
+
+class _Bowl:
+    """The cost over two parameters, which is a quadratic that three passes give exactly."""
+
+    def __init__(self, X: Any, y: Any, run: Run, pair: list[int]) -> None:
+        if not isinstance(run.result, DescentResult):
+            raise TypeError("X and y go with a descent on data. For minimize, use plot.function.")
+        table = Table(X, y, run.result.fit_intercept)
+        if table.size != len(run.result.theta):
+            raise ValueError(f"X has {table.d} columns, but the fit had {len(run.result.coef)}.")
+        table.require_sound()
+        theta = run.points[0 if run.result.diverged else -1].astype(float)
+        axes = (np.arange(table.size) == j for j in pair)
+        self.hessian: Array = np.array([table.curve(axis)[pair] for axis in axes])
+        gradient = table.evaluate(theta).gradient[pair]
+        units = np.sqrt(np.diag(self.hessian)) + 1e-300  # so that raw columns lose no rank
+        move = np.linalg.lstsq(self.hessian / units / units[:, None], gradient / units)[0]
+        self.bottom: Array = theta[pair] - move / units
+
+    def draw(self, canvas: Canvas, horizontal: Range, vertical: Range) -> None:
+        x, y = np.linspace(*horizontal, 300), np.linspace(*vertical, 300)
+        offsets = np.stack(np.meshgrid(x, y), axis=-1) - self.bottom
+        excess = ((offsets @ self.hessian) * offsets).sum(axis=-1) / 2
+        levels = excess.min() + np.ptp(excess) * np.geomspace(1e-3, 0.9, 12)
+        canvas.contours(x, y, excess, levels, "equal cost")

@@ -1,0 +1,94 @@
+"""Results as things to draw: labelled, thinned, and cut short where they run away."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.convert import Array
+from ..result import DescentResult, MinimizeResult
+
+Result = DescentResult | MinimizeResult
+Results = Result | Mapping[Any, Result]
+
+_MOST_POINTS = 4000
+
+
+class Run(NamedTuple):
+    label: str
+    result: Result
+
+    @property
+    def history(self) -> Any:
+        if self.result.history is None:
+            raise ValueError(f"{self.label!r} has no history to draw. Run it with history=True.")
+        return self.result.history
+
+    @property
+    def points(self) -> Array:
+        """Return the recorded parameters, of shape (k, n)."""
+        values = self.history.theta if isinstance(self.result, DescentResult) else self.history.x
+        return values.reshape(len(values), -1)
+
+    @property
+    def in_view(self) -> slice:
+        """Return the records that the axes should hold: of a diverged run, only its first."""
+        if not self.result.diverged:
+            return slice(None)
+        distances = np.abs(self.points - self.points[0].astype(float)).max(axis=1)
+        far = np.flatnonzero(distances > 1.5 * distances[:2].max())
+        return slice(far[0] if far.size else None)
+
+
+def list_runs(results: Results) -> list[Run]:
+    if isinstance(results, Result):
+        results = {getattr(results, "method", "descent"): results}
+    if not isinstance(results, Mapping) or not all(isinstance(r, Result) for r in results.values()):
+        raise TypeError(
+            "results must be a result or a {label: result} mapping, but it is "
+            f"{results!r:.80}. A DivergenceError has its run in .result."
+        )
+    if not results:
+        raise ValueError("results is empty.")
+    return [
+        Run(f"{label} (diverged)" if result.diverged else str(label), result)
+        for label, result in results.items()
+    ]
+
+
+def framing(runs: list[Run]) -> list[tuple[Run, slice]]:
+    """Return the records to fit in view. Beside a sound run, a diverged one has only its start."""
+    alone = all(run.result.diverged for run in runs)
+    return [(run, run.in_view if alone or not run.result.diverged else slice(1)) for run in runs]
+
+
+def thin_path(count: int) -> Array:
+    """Return which of many points to join: all of the first, and then ever fewer."""
+    if count <= _MOST_POINTS:
+        return np.arange(count)
+    return np.unique(np.geomspace(1, count, 2 * _MOST_POINTS).round().astype(int)) - 1
+
+
+def thin_series(values: Array) -> Array:
+    """Return which of many values to join, keeping the highest and lowest of each stretch."""
+    width = len(values) // (_MOST_POINTS // 2)
+    if width < 3:
+        return np.arange(len(values))
+    stretches = values[: len(values) // width * width].reshape(-1, width)
+    starts = np.arange(len(stretches)) * width
+    extremes = starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)
+    return np.unique(np.concatenate([*extremes, thin_path(len(values))]))
+
+
+def thin_cloud(x: Array, y: Array) -> Array:
+    """Return one point from each occupied cell of a fine grid, so that outliers stay."""
+    if len(x) <= _MOST_POINTS:
+        return np.arange(len(x))
+    side = 200
+    rows, columns = (
+        ((values - values.min()) / (np.ptp(values) or 1) * (side - 1)).astype(int)
+        for values in (x, y)
+    )
+    chosen = np.full(side * side, -1)
+    chosen[rows * side + columns] = np.arange(len(x))
+    return chosen[chosen >= 0]

@@ -1,0 +1,28 @@
+"""fastgd in plain NumPy: to read, to test against, and to time against.
+
+Each function has the signature and meaning of its namesake in `fastgd`, and with the same
+`rng` visits the same rows. It shares their input checks and their verdict on a run, and
+has its own loop and arithmetic. Nothing is compiled, and `n_threads` has no effect.
+"""
+
+from .any_function import minimize
+from .least_squares import (
+    batch_descent,
+    batch_gradient,
+    cost,
+    minibatch_descent,
+    minibatch_gradient,
+    stochastic_descent,
+    stochastic_gradient,
+)
+
+__all__ = [
+    "batch_descent",
+    "batch_gradient",
+    "cost",
+    "minibatch_descent",
+    "minibatch_gradient",
+    "minimize",
+    "stochastic_descent",
+    "stochastic_gradient",
+]

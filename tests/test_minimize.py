@@ -1,0 +1,346 @@
+"""`minimize`: interpreted, compiled, and its twin."""
+
+import _thread
+import functools
+import math
+import pickle
+import threading
+
+import numba
+import numpy as np
+import pytest
+from scipy.optimize import rosen, rosen_der
+
+import fastgd
+from fastgd import ConvergenceWarning, DivergenceError
+from fastgd._kernels.given_rate import follow_rates
+from fastgd._minimize import driver
+
+from .cases import assert_close
+from .functions import STANDARD, booth, parabola, parabola_slope, rosenbrock
+
+jit = functools.cache(numba.njit)
+
+
+def compiled(f, x0, gradient=None, **options):
+    return fastgd.minimize(jit(f), x0, gradient=gradient and jit(gradient), **options)
+
+
+WAYS = {"interpreted": fastgd.minimize, "compiled": compiled, "twin": fastgd.reference.minimize}
+each_way = pytest.mark.parametrize("minimize", WAYS.values(), ids=WAYS)
+both_loops = pytest.mark.parametrize("minimize", [fastgd.minimize, compiled], ids=list(WAYS)[:2])
+
+
+def booth_slope(x):
+    return np.array([10 * x[0] + 8 * x[1] - 34, 8 * x[0] + 10 * x[1] - 38])
+
+
+@each_way
+@pytest.mark.parametrize("rate", [0.001, "auto", lambda k: 0.1 / (1 + k / 50)])
+def test_the_parabola(minimize, rate):
+    result = minimize(parabola, 4, learning_rate=rate)
+    assert (type(result.x), type(result.cost), result.converged) == (float, float, True)
+    assert (result.x, result.cost) == pytest.approx((-0.3, -4.45), abs=1e-8)
+
+
+@each_way
+def test_the_parabolas_table(minimize):
+    table = minimize(parabola, 4, learning_rate=0.001, tol=1e-3, history=True).history.to_frame()
+    assert list(table) == ["iteration", "x", "gradient", "cost"]
+    assert table.iteration.tolist() == list(range(1063))
+    assert_close(table.x, -0.3 + 4.3 * 0.99**table.iteration, 1e-9)
+    assert_close(table.gradient, parabola_slope(table.x), 1e-9)
+    assert_close(table.cost, parabola(table.x), 1e-15)
+
+
+@each_way
+def test_tol_zero_with_a_textbook_difference(minimize):
+    f = jit(parabola) if minimize is compiled else parabola
+
+    def slope(x):
+        return (0.5 * f(x + 1e-6) - 0.5 * f(x - 1e-6)) / 1e-6
+
+    assert minimize(parabola, 4, gradient=slope, learning_rate=0.001, tol=0).n_iterations == 2600
+
+
+@each_way
+@pytest.mark.parametrize("gradient", [None, parabola_slope])
+def test_oscillation_warns_and_divergence_raises(minimize, gradient):
+    with pytest.warns(ConvergenceWarning, match="100,000 updates") as caught:
+        assert minimize(parabola, 4, gradient=gradient, learning_rate=0.2).x == pytest.approx(
+            4, 1e-4
+        )
+    assert caught[0].filename == __file__
+    for length, symptom in (None, "overflowed"), (1, "f rose"), (10, "f rose"):
+        options = {"gradient": gradient, "n_iterations": length, "history": True}
+        with pytest.raises(DivergenceError, match=f'{symptom}.* rate of 0.0[5-9].*"auto"') as error:
+            minimize(parabola, 4, learning_rate=0.21, **options)
+        history = pickle.loads(pickle.dumps(error.value)).result.history
+        assert_close(history.x, -0.3 + 4.3 * (-1.1) ** history.iteration, 1e-6)
+
+
+@each_way
+def test_divergence_rules_hold_where_f_is_negative(minimize):
+    minimize(parabola, -0.29, learning_rate=0.199, n_iterations=5)
+    minimize(parabola, -0.3, learning_rate=0.19, n_iterations=50)
+    minimize(rosenbrock, [1, 1], learning_rate=1e-3, n_iterations=50)
+    minimize(parabola, 4, learning_rate=0.3, momentum=0.9, n_iterations=7)
+    with pytest.raises(DivergenceError, match=r"f rose from -4\.4495 to -4\.44"):
+        minimize(parabola, -0.29, learning_rate=0.21, n_iterations=5)
+    with pytest.raises(DivergenceError, match="this schedule: f rose"):
+        minimize(parabola, 4, learning_rate=lambda k: 1 if k < 5 else 1e-3, n_iterations=9)
+
+
+@both_loops
+@pytest.mark.parametrize("gradient", [None, booth_slope])
+@pytest.mark.parametrize("momentum", [0, 0.8])
+@pytest.mark.parametrize(
+    "rate", [0.02, lambda k: 0.05 * 0.999**k, lambda k: 0.03 / math.log(k + 3)]
+)
+@pytest.mark.parametrize("stop", [{"n_iterations": 101}, {"tol": 1e-5}, {}])
+def test_the_twin_has_the_same_history(minimize, gradient, momentum, rate, stop):
+    options = {"learning_rate": rate, "momentum": momentum, "history": 7, **stop}
+    fast, plain = (
+        way(booth, [5, -4], gradient=gradient, **options) for way in (minimize, WAYS["twin"])
+    )
+    assert (fast.n_iterations, fast.converged) == (plain.n_iterations, plain.converged)
+    for column, values in fast.history.to_frame().items():
+        assert_close(values, plain.history.to_frame()[column], 1e-9)
+
+
+@each_way
+def test_momentum_by_hand(minimize):
+    options = {"learning_rate": 0.01, "momentum": 0.5, "n_iterations": 2, "history": True}
+    history = minimize(parabola, 4, gradient=parabola_slope, **options).history
+    assert_close(history.x, [4, 4 - 0.43, 3.57 - 0.01 * (0.5 * 43 + 38.7)], 1e-15)
+
+
+@pytest.mark.parametrize("rate", ["auto", 1e-3])
+def test_slices_and_history_change_no_bit(rate, monkeypatch):
+    options = {"learning_rate": rate, "n_iterations": 30}
+    whole = fastgd.minimize(rosenbrock, [-1.2, 1], **options)
+    monkeypatch.setattr(driver, "_SLICE_SECONDS", 0)
+    assert (
+        fastgd.minimize(rosenbrock, [-1.2, 1], history=4, **options).x.tolist() == whole.x.tolist()
+    )
+
+
+def test_schedules_are_called_on_arrays_if_they_can_be(gd):
+    calls = []
+
+    def decay(k):
+        calls.append(k)
+        return 1e-3 / (1 + k)
+
+    fastgd.minimize(parabola, 4, gradient=parabola_slope, learning_rate=decay, n_iterations=5000)
+    assert len(calls) < 500
+    wrapping = gd.minimize(parabola, 4, learning_rate=lambda k: 1e-3 / (1 + k**20), n_iterations=99)
+    assert wrapping.x == pytest.approx(-0.3 + 4.3 * 0.99 * 0.995, abs=1e-6)
+    assert gd.minimize(parabola, 4, learning_rate=[0.05, 0.05, 0.1].__getitem__, tol=1e-6).converged
+    with pytest.raises(ValueError, match=r"learning_rate\(51\) must be .* -0\.0"):
+        gd.minimize(parabola, 4, learning_rate=lambda k: (50 - k) / 1e4, n_iterations=99)
+
+
+@pytest.mark.parametrize("name", STANDARD)
+@pytest.mark.parametrize(
+    ("f_scale", "x_scale"), [(1, 1), (1e12, 1), (1e-12, 1e-9), (1e-100, 1e30), (1, [1e6, 1e-6])]
+)
+def test_defaults_solve_standard_functions_at_any_scale(name, f_scale, x_scale):
+    f, x0, best, lowest = STANDARD[name]
+    units = np.resize(x_scale, len(x0))
+    result = fastgd.minimize(lambda x: f_scale * f(x / units), x0 * units)
+    assert result.converged
+    assert f(result.x / units) == pytest.approx(lowest, abs=1e-14)
+    if best:
+        np.testing.assert_allclose(result.x / units, best, rtol=1e-5, atol=1e-7)
+
+
+@each_way
+def test_rosenbrock(minimize):
+    result = minimize(rosenbrock, [-1.2, 1], history=True)
+    assert_close(result.x, [1, 1], 1e-6)
+    assert (np.diff(result.history.cost) <= 0).all()
+
+
+@pytest.mark.parametrize("n", [2, 50, 1200])
+def test_a_given_gradient_reaches_a_fine_tol_above_a_large_level(n):
+    x0 = np.full(n, 1.2)
+    result = fastgd.minimize(lambda x: 1e3 + rosen(x), x0, gradient=rosen_der, tol=1e-9)
+    assert_close(result.x, np.ones(n), 1e-8)
+    assert fastgd.minimize(rosen, x0, gradient=rosen_der).cost < 1e-20
+
+
+def entropy(x):
+    return x * np.log(x)
+
+
+@each_way
+def test_stepping_back_from_nan(minimize):
+    assert minimize(entropy, 50).x == pytest.approx(1 / np.e)
+    with pytest.raises(DivergenceError, match="update 1 led to where f or its gradient is not"):
+        minimize(entropy, 50, learning_rate=100)
+
+
+@pytest.mark.parametrize(
+    ("f", "x0", "lowest"),
+    [
+        (lambda x: abs(x - 1), 3.3, 0),
+        (lambda x: max(0, x) ** 2 + 1, 5, 1),
+        (lambda x: abs(x).sum(), [1, 2.5], 0),
+        (lambda x: 3, 1, 3),
+        (np.cos, 0, -1),
+        (lambda x: np.cosh(x - 1e6), 1e6 + 3, 1),
+        (lambda x: (x - 1) ** 2, 1e-30, 0),
+        (lambda x: x * x - 2 * x + 1, 5, 0),
+        (lambda x: x - 1e-6 * np.log(x), 1, 1e-6 * (1 - np.log(1e-6))),
+        (lambda x: (x[0] - 1) ** 2 + 1, [0, 0], 1),
+        (lambda p: sum((p[0] * math.exp(p[1] * t) - 2 / 2**t) ** 2 for t in range(4)), [0, 0], 0),
+    ],
+)
+def test_awkward_minima(f, x0, lowest):
+    assert fastgd.minimize(f, x0).cost == pytest.approx(lowest, abs=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("f", "x0"),
+    [
+        (lambda x: x, 0),
+        (lambda x: -x * x, 0),
+        (lambda x: x**3, 1),
+        (np.exp, 0),
+        (np.arctan, 0),
+        (np.log, 1),
+        (lambda x: -np.log(x), 1),
+        (lambda x: 1 / x, 1),
+        (lambda x: x[0] * x[1], [0, 0]),
+        (lambda x: x[0] + x[1] ** 2, [1, 1]),
+        (lambda x: np.logaddexp(0, -x[0]) + (x[1] - 1) ** 2, [0, 0]),
+    ],
+)
+def test_no_minimum(f, x0):
+    with pytest.raises(DivergenceError, match="no minimum") as caught:
+        fastgd.minimize(f, x0)
+    assert np.isfinite(caught.value.result.cost)
+
+
+@each_way
+@pytest.mark.parametrize("rate", ["auto", 0.1])
+def test_no_minimum_each_way(minimize, rate):
+    with pytest.raises(DivergenceError, match="no minimum"):
+        minimize(lambda x: -x * x, 1, learning_rate=rate)
+
+
+def test_a_wrong_gradient_warns(gd):
+    with pytest.warns(ConvergenceWarning, match="the gradient may be wrong"):
+        gd.minimize(parabola, 4, gradient=lambda x: -parabola_slope(x))
+
+
+class Trouble(Exception):
+    pass
+
+
+def troubled(x):
+    if x < 3.5:
+        raise Trouble("at", x)
+    return x * x
+
+
+@each_way
+@pytest.mark.parametrize("rate", ["auto", 0.001])
+def test_an_error_inside_f_arrives_unchanged(minimize, rate):
+    with pytest.raises(Trouble) as caught:
+        minimize(troubled, 4, learning_rate=rate)
+    assert caught.value.args[0] == "at"
+    assert caught.value.args[1] < 3.5
+
+
+def distance(x, centre, weight):
+    x -= centre  # changes its argument
+    return weight * np.sum(x * x)
+
+
+def distance_slope(x, centre, weight):
+    x -= centre
+    x *= 2 * weight
+    return x
+
+
+@each_way
+@pytest.mark.parametrize("options", [{}, {"learning_rate": 0.1, "gradient": distance_slope}])
+def test_args_and_a_function_that_changes_x(minimize, options):
+    x0 = np.zeros(3)
+    for centre in np.arange(3.0), np.full(3, 7.0):
+        assert_close(minimize(distance, x0, args=(centre, 2), **options).x, centre, 1e-8)
+    assert not x0.any()
+
+
+def test_a_new_function_or_argument_does_not_compile_the_loop_again():
+    options = {"learning_rate": 0.1, "tol": 1e-9}
+    compiled(parabola, 4, **options)
+    before = len(follow_rates.signatures)
+    result = compiled(
+        lambda x, a: (x[0] - a) ** 2,
+        [0],
+        gradient=lambda x, a: (2 * (x[0] - a),),
+        args=(3,),
+        **options,
+    )
+    assert result.x == pytest.approx([3])
+    assert len(follow_rates.signatures) == before == 1
+
+
+@each_way
+def test_wrong_shapes(minimize):
+    with pytest.raises(ValueError, match=r"f must return one number, .* \(2,\)"):
+        minimize(lambda x: x * x, [1, 2])
+    with pytest.raises(ValueError, match=r"gradient must return 2 numbers, .* \(\)"):
+        minimize(booth, [1, 2], gradient=lambda x: x[0])
+    with pytest.raises(ValueError, match="gradient must return"):
+        minimize(
+            booth, [1, 2], gradient=lambda x: np.ones(2 if x[0] == 1 else 3), learning_rate=0.1
+        )
+
+
+@pytest.mark.parametrize(
+    ("f", "x0", "options", "error", "message"),
+    [
+        (3, 1, {}, TypeError, "f must be a function"),
+        (lambda x: None, 1, {}, TypeError, "The result of f must hold real numbers"),
+        (lambda x: 1j * x, 1, {}, TypeError, "The result of f is complex"),
+        (np.log, -1, {}, ValueError, "f must be finite at x0, but it is nan"),
+        (np.sqrt, 0, {}, ValueError, "on both sides of x0"),
+        (parabola, np.nan, {}, ValueError, "x0 has 1 .* NaN"),
+        (parabola, [[1, 2]], {}, ValueError, "x0 must be a number or a vector"),
+        (parabola, [], {}, ValueError, "x0 must be a number or a vector"),
+        (parabola, 1, {"gradient": True}, TypeError, "gradient must be a function"),
+        (parabola, 1, {"args": [1]}, TypeError, "args must be a tuple"),
+        (parabola, 1, {"learning_rate": "constant"}, ValueError, 'must be "auto", a number'),
+        (parabola, 1, {"learning_rate": -1}, ValueError, "learning_rate must be"),
+        (parabola, 1, {"momentum": 0.5}, ValueError, 'not "auto"'),
+        (parabola, 1, {"learning_rate": 0.1, "momentum": 1}, ValueError, "under 1"),
+        (
+            parabola,
+            1,
+            {"learning_rate": 0.1, "n_iterations": 10**13, "history": True},
+            ValueError,
+            "history=",
+        ),
+    ],
+)
+def test_bad_arguments(gd, f, x0, options, error, message):
+    with pytest.raises(error, match=message):
+        gd.minimize(f, x0, **options)
+
+
+@each_way
+def test_ctrl_c_carries_the_run_so_far(minimize):
+    options = {"gradient": parabola_slope, "learning_rate": 1e-12, "history": 10**6}
+    minimize(parabola, 4, n_iterations=9, **options)  # compile first
+    timer = threading.Timer(0.15, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        minimize(parabola, 4, n_iterations=10**12, **options)
+    timer.join()
+    history = caught.value.result.history
+    assert history.iteration[-1] > 0
+    assert_close(history.x, -0.3 + 4.3 * np.exp(-1e-11 * history.iteration), 1e-7)
