@@ -5,6 +5,7 @@ import functools
 import math
 import pickle
 import threading
+import warnings
 
 import numba
 import numpy as np
@@ -181,6 +182,12 @@ def test_stepping_back_from_nan(minimize):
         minimize(entropy, 50, learning_rate=100)
 
 
+def two_decays(p):
+    t = np.linspace(0, 10, 50)
+    fitted = p[0] * np.exp(-p[1] * t) + p[2] * np.exp(-p[3] * t)
+    return np.sum((fitted - 3 * np.exp(-t / 2) - 2 * np.exp(-3 * t)) ** 2)
+
+
 @pytest.mark.parametrize(
     ("f", "x0", "lowest"),
     [
@@ -188,6 +195,11 @@ def test_stepping_back_from_nan(minimize):
         (lambda x: max(0, x) ** 2 + 1, 5, 1),
         (lambda x: abs(x).sum(), [1, 2.5], 0),
         (lambda x: 3, 1, 3),
+        (lambda x: -np.exp(-((x - 2460000) ** 2)), 2460000.5, -1),
+        (lambda x: -np.exp(-(((x - 1.7e9) / 600) ** 2)), 1.7e9 + 300, -1),
+        (lambda x: np.exp(x) - 1 - x, 1e-10, 0),
+        (lambda x: np.exp(x) - 1 - x, 2e-8, 0),
+        (two_decays, [1, 1, 1, 1], 0),
         (np.cos, 0, -1),
         (lambda x: np.cosh(x - 1e6), 1e6 + 3, 1),
         (lambda x: (x - 1) ** 2, 1e-30, 0),
@@ -344,3 +356,54 @@ def test_ctrl_c_carries_the_run_so_far(minimize):
     history = caught.value.result.history
     assert history.iteration[-1] > 0
     assert_close(history.x, -0.3 + 4.3 * np.exp(-1e-11 * history.iteration), 1e-7)
+
+
+def skew_saddle(x):
+    return x[0] ** 2 + 10 * x[1] ** 2 - 7 * x[0] * x[1] + x[0] ** 4 + x[1] ** 4
+
+
+@both_loops
+def test_a_saddle_off_every_axis_and_diagonal(minimize):
+    assert minimize(skew_saddle, [0, 0]).cost < -0.01
+
+
+def test_large_offsets_in_x_and_in_f():
+    assert_close(
+        fastgd.minimize(lambda x: rosen(x - 1e9), [1e9 - 1.2, 1e9 + 1]).x - 1e9, [1, 1], 1e-3
+    )
+    assert rosen(fastgd.minimize(lambda x: rosen(x) + 1e10, [-1.2, 1]).x) < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_noise_warns_unless_the_minimum_was_reached_within_it(seed):
+    rng = np.random.default_rng(seed)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = fastgd.minimize(lambda x: np.sum((x - 3) ** 2) + 1e-3 * rng.normal(), [1, 1])
+    assert len(caught) == (not result.converged)
+    # A fall must be 3 times the jitter of about 12 deviations to count, in each variable.
+    assert not result.converged or np.sum((result.x - 3) ** 2) < 2 * 36e-3
+
+
+def test_cancellation_in_f_does_not_stop_a_given_gradient_early(gd):
+    result = gd.minimize(lambda x: np.exp(x) - 1 - x, 2, gradient=np.expm1, learning_rate=0.1)
+    assert abs(result.x) < 1e-7
+
+
+@each_way
+def test_being_thrown_onto_a_plateau_is_divergence(minimize):
+    with pytest.raises(DivergenceError, match=r"f rose from 0\.221199 to 1"):
+        minimize(lambda x: 1 - np.exp(-x * x), 0.5, learning_rate=20)
+
+
+def test_a_schedule_that_means_something_else_on_arrays(gd):
+    def steps(k):
+        return 0.5 ** ((k % 30 > 10) + (k % 30 > 20))
+
+    result = gd.minimize(
+        lambda x: x, 0, gradient=lambda x: 1, learning_rate=steps, n_iterations=100
+    )
+    assert result.x == -sum(map(steps, range(100)))
+
+
+def test_an_object_mode_function_is_interpreted():
+    assert fastgd.minimize(numba.jit(forceobj=True)(parabola), 4).x == pytest.approx(-0.3)

@@ -195,3 +195,11 @@ def test_bad_arguments_draw_nothing(call, error, message):
     with pytest.raises(error, match=message):
         call()
     assert not plt.get_fignums()
+
+
+def test_a_steep_wall_does_not_flatten_the_run():
+    def potential(x):
+        return x**-12 - 2 * x**-6
+
+    low, high = plot.function(potential, run(fastgd.minimize, potential, 2)).get_ylim()
+    assert -2 < low < -1 < -0.03 < high < 1

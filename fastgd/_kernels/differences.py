@@ -40,22 +40,32 @@ def _partial(objective: Objective, x: Floats, j: int, cost: float) -> Any:
     slope, first, second, width = probe = _probe(objective, x, j, cost, _WIDTH * size)
     widest = max(size, objective.scales[j]) / _FACTOR
     while first + second < 1e-12 * abs(cost) and width < widest:
-        wider = _probe(objective, x, j, cost, width * _FACTOR)
+        growth = min(_FACTOR, 2 * math.sqrt(1e-12 * abs(cost) / (first + second + 1e-300)))
+        wider = _probe(objective, x, j, cost, width * max(growth, 2.0))
         if not wider[1] + wider[2] < 1e-6 * abs(cost):  # not a slope, but a distant wall
             break
         slope, first, second, width = probe = wider
+    last, credit = probe, 0
     for _ in range(20):
-        if second <= 1e-6 * (abs(cost) + first) or width < 1e-9 * abs(x[j]):
+        slope, first, second, width = last
+        if credit >= 0 and second <= 1e-6 * (abs(cost) + first):
             break
-        narrower = _probe(objective, x, j, cost, width / _FACTOR)
-        if math.isfinite(slope):
-            # The second difference falls 900-fold where f is a parabola, and 30-fold at a kink.
-            # Where it falls faster, the wide probe's rounding may have hidden the slope.
-            blur = 1e-13 * second if narrower[2] > second / 1000 else -1e-13 * second
-            agrees = abs(narrower[0] - slope) * width <= 1e-7 * first + blur
-            if agrees or not 0 < narrower[2] < second / 10:
+        if second == 0 or width < 1e-12 * abs(x[j]):
+            break
+        last = _probe(objective, x, j, cost, width / _FACTOR)
+        # The second difference falls 900-fold where f is a parabola, and 30-fold at a kink.
+        # If it does not, this is noise or a narrow well, and only two clear falls show a well.
+        if math.isfinite(slope) and not 0 < last[2] < second / (10 if credit >= 0 else 100):
+            credit = -2
+            continue
+        if credit >= 0 and math.isfinite(slope):
+            # Where it falls faster still, the wide probe's rounding may have hidden the slope.
+            blur = 1e-13 * second if last[2] > second / 1000 else -1e-13 * second
+            if abs(last[0] - slope) * width <= 1e-7 * first + blur:
                 break
-        slope, first, second, width = probe = narrower
+        credit += 1
+        if credit >= 0:
+            probe = last
     return probe
 
 
@@ -104,14 +114,33 @@ def is_settled(
     objective: Objective, x: Floats, cost: float, gradient: Floats, share: float
 ) -> bool:
     """Return whether each variable is within `share` of its size of the lowest point on
-    its own axis, or so near that f could gain only about `share` squared of itself."""
+    its own axis, or so near that what f could gain is lost in its rounding."""
     rates, sizes = natural_rates(objective, x, cost, gradient), reach(objective, x, 1e-2)
     for j in range(x.size):
         distance = abs(rates[j] * gradient[j])
         gain = distance * abs(gradient[j])
-        near = distance <= share * sizes[j] or gain <= 100 * share * share * abs(cost)
+        near = distance <= share * sizes[j] or gain <= 1e-8 * share * abs(cost)
         if gradient[j] != 0 and not (near and rates[j] > 0):
-            _, first, second, _ = _probe(objective, x, j, cost, share * sizes[j])
-            if not second - first > 1e-13 * abs(cost):  # unless f is higher on both sides: a kink
-                return False
+            return False
+    return True
+
+
+def is_lowest(objective: Objective, x: Floats, j: int, cost: float, share: float) -> bool | None:
+    """Return whether f rises on both sides of variable j before it clearly falls on one.
+
+    That uses f alone, so it holds at kinks and sees through noise. None: f is not finite.
+    """
+    width, jitter = share * reach(objective, x, 1e-2)[j], 1e-14 * abs(cost)
+    seen = False
+    for tries in range(13):
+        _, first, second, _ = _probe(objective, x, j, cost, width)
+        if not math.isfinite(second):
+            return None if tries == 0 else True
+        if tries and second - first > 5 * jitter:
+            break
+        # The first change seen may be one step of f's rounding.
+        jitter, width = max(jitter, second, 0 if seen else first), 3 * width
+        seen = seen or first > 0
+        if first > 3 * jitter:
+            return False
     return True

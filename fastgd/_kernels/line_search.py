@@ -31,6 +31,7 @@ from .objective import (
 from .simd import Floats, Integers
 
 _DEPTH = 10
+_MOST_BENT = 30  # variables, up to which a saddle is sought with the whole Hessian
 # Pairs stored; updates in a row that gained nothing; stalls in a row; updates since the
 # units were measured; and moves to a nearby point since the search last gained.
 _PAIRS, _IDLE, _STALLS, _AGE, _ESCAPES = range(5)
@@ -116,18 +117,45 @@ def _search(
 
 
 @array_helper
+def _downward_bend(objective: Objective, x: Floats, cost: float, sizes: Floats) -> Floats:
+    """Return a move of about `sizes` along which f curves down, or zeros if there is none."""
+    n = x.size
+    hessian, directions = np.empty((n, n)), np.eye(n)
+    for i in range(n):
+        for j in range(i, -1, -1):
+            move = sizes * (directions[i] if i == j else directions[i] + directions[j])
+            bend = value_at(objective, x + move) + value_at(objective, x - move) - 2 * cost
+            hessian[i, j] = hessian[j, i] = (
+                bend if i == j else (bend - hessian[i, i] - hessian[j, j]) / 2
+            )
+    bends, most_negative, best = np.abs(np.diag(hessian)) + 1e-300, 0.0, np.zeros(n)
+    for i in range(n):  # Gaussian elimination: a negative pivot gives such a direction
+        pivot = hessian[i, i] / bends[i]
+        if pivot < most_negative:
+            most_negative, best = pivot, sizes * directions[i] / np.abs(directions[i]).max()
+        for j in range(i + 1, n if pivot > 1e-4 else 0):
+            share = hessian[j, i] / hessian[i, i]
+            assign(hessian[j], hessian[j] - share * hessian[i])
+            assign(directions[j], directions[j] - share * directions[i])
+    return best
+
+
+@array_helper
 def _look_around(objective: Objective, x: Floats, cost: float) -> tuple[Floats, float]:
     """Return a lower point near x if one is found, as at a saddle or a maximum, or else x."""
-    sizes = 1e-3 * reach(objective, x, 1.0)
-    for k in range(-3, x.size if x.size <= MOST_PROBED else 0):
-        move = np.zeros(x.size)
-        for j in range(x.size) if k < 0 else range(k, k + 1):
-            # Onwards, along two diagonals, and then along each axis.
-            move[j] = 1e-3 * (x[j] - objective.start[j]) if k == -3 else sizes[j]
-            move[j] *= -1 if k == -2 and j % 2 else 1
+    n, sizes = x.size, 1e-3 * reach(objective, x, 1.0)
+    for k in range(-4, n if n <= MOST_PROBED else 0):
+        move = np.zeros(n)
+        if k == -4:
+            move = 1e-3 * (x - objective.start)
+        elif k == -3 and 1 < n <= _MOST_BENT:
+            move = _downward_bend(objective, x, cost, sizes)
+        elif k >= -2:  # two diagonals, and then each axis
+            for j in range(n) if k < 0 else range(k, k + 1):
+                move[j] = -sizes[j] if k == -2 and j % 2 else sizes[j]
         for sign in 1.0, -1.0:
             trial = x + sign * move
-            trial_cost = value_at(objective, trial)
+            trial_cost = value_at(objective, trial) if length(move) > 0 else cost
             if -np.inf < trial_cost < cost - 100 * _ROUNDING * abs(cost):
                 return trial, trial_cost
     return x, cost
@@ -175,7 +203,7 @@ def follow_search(
             memory.flattest[0] = length(new_gradient)
         counts[_IDLE] = 0 if gained or flattened else counts[_IDLE] + 1
         counts[_AGE] += 1
-        if size <= (1e-12 if rule.tol < 0 else 0) or counts[_IDLE] >= (3 if rule.tol < 0 else 50):
+        if size <= (1e-15 if rule.tol < 0 else 0) or counts[_IDLE] >= (3 if rule.tol < 0 else 50):
             counts[_PAIRS], counts[_IDLE], counts[_AGE] = 0, 0, 0
             counts[_STALLS] += 1
         elif dot(move, change) > 0 and counts[_AGE] < 100 + 10 * x.size:
@@ -185,7 +213,7 @@ def follow_search(
             counts[_PAIRS] += 1
         else:
             counts[_PAIRS], counts[_AGE] = 0, 0
-        if searching and gained and size > 1e-9:
+        if searching and gained and size > 1e-13:
             counts[_STALLS], counts[_ESCAPES] = 0, 0
             last_move, last_gain = move, cost - new_cost
         if size > 0:

@@ -24,7 +24,8 @@ _OBJECTIVE = types.NamedTuple(
 
 
 def can_compile(f: Any, gradient: Any) -> bool:
-    return bool(is_jitted(f) and (gradient is None or is_jitted(gradient)))
+    functions = [f] if gradient is None else [f, gradient]
+    return all(is_jitted(g) and not g.targetoptions.get("forceobj") for g in functions)
 
 
 @contextmanager

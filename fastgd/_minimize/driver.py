@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.differences import slope_at
 from .._kernels.given_rate import follow_rates
 from .._kernels.line_search import blank_memory, follow_search
-from .._kernels.objective import CONVERGED, PAUSED, State, length, restore
+from .._kernels.objective import CONVERGED, PAUSED, STALLED, State, length, restore
 from .._kernels.simd import Floats
 from .._solve.options import require_room
 from .._solve.schedule import Schedule
 from ..result import MinimizeResult
 from .compiled import call_compiled, can_compile, compiled_objective
 from .problem import Problem, check_problem
+from .scales import update_scales
 from .verdict import judge, summarise
 
 _SLICE_SECONDS = 0.05
@@ -86,6 +88,10 @@ class _Run:
             if rule.every:
                 blocks.append(records[: self._count_records(start, state.iteration)])
             self.progress = state, blocks
+            if status == STALLED and update_scales(problem.objective, state.x, state.cost):
+                # A variable that f hid at the start, as it does b in a * exp(b) at a = 0.
+                gradient = slope_at(problem.objective, state.x, state.cost)
+                status, memory, state = PAUSED, blank_memory(n), state._replace(gradient=gradient)
             # The cost of f is unknown, so the clock sets the next slice. That changes no result.
             growth = min(32.0, _SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
             count = max(1, min(longest, int(count * growth)))

@@ -8,12 +8,12 @@ import numpy as np
 
 from .._data.checks import check_count, require_finite
 from .._data.convert import FLOAT64, real_array
-from .._kernels.differences import MOST_PROBED, slope_at
+from .._kernels.differences import slope_at
 from .._kernels.objective import X_LIMIT, Objective, Rule, State, copied, length
 from .._kernels.simd import Floats
 from .._solve.options import BUDGET_UPDATES, check_history, check_number, require_room
 from .._solve.schedule import Schedule
-from .scales import find_scale
+from .scales import update_scales
 
 
 class Problem(NamedTuple):
@@ -121,8 +121,7 @@ def _evaluate_start(objective: Objective, x: Any) -> State:
     cost = objective.value(x, None, 0)
     if not math.isfinite(cost):
         raise ValueError(f"f must be finite at x0, but it is {cost}.")
-    if x.size <= MOST_PROBED or not objective.has_slope:
-        objective.scales[:] = [find_scale(objective, j, cost) for j in range(x.size)]
+    update_scales(objective, objective.start, cost)
     gradient = copied(None, slope_at(objective, x, cost), x)
     if not np.isfinite(gradient).all():
         if objective.has_slope:

@@ -2,17 +2,30 @@
 
 import math
 
+import numpy as np
+
+from .._kernels.differences import MOST_PROBED
 from .._kernels.objective import Objective
+from .._kernels.simd import Floats
 
 _FACTOR = 30.0
 _MOST_TRIES = 40  # which spans 1e-59 to 1e59
 
 
-def find_scale(objective: Objective, j: int, cost: float) -> float:
-    """Return |x0[j]|, or 1 for 0, unless f is flat over that distance or changes wildly."""
+def update_scales(objective: Objective, x: Floats, cost: float) -> bool:
+    """Measure the objective's scales at x, in place, and return whether any grew."""
+    if x.size > MOST_PROBED and objective.has_slope:
+        return False
+    before = objective.scales.copy()
+    objective.scales[:] = [_find_scale(objective, x, j, cost) for j in range(x.size)]
+    return bool((objective.scales > _FACTOR * np.maximum(before, np.abs(x))).any())
+
+
+def _find_scale(objective: Objective, x: Floats, j: int, cost: float) -> float:
+    """Return the scale so far, unless f is flat over that distance or changes wildly."""
 
     def changes(distance: float) -> list[float]:
-        points = objective.start.copy(), objective.start.copy()
+        points = x.copy(), x.copy()
         points[0][j] += distance
         points[1][j] -= distance
         try:
@@ -28,7 +41,7 @@ def find_scale(objective: Objective, j: int, cost: float) -> float:
 
     guess = scale = float(objective.scales[j])
     pair = changes(guess / _FACTOR)
-    if is_flat(pair, 1e-9 if objective.start[j] else 1e-5):
+    if is_flat(pair, 1e-9 if x[j] else 1e-5):
         for _ in range(_MOST_TRIES):
             pair = changes(scale)
             if not all(map(math.isfinite, pair)):
@@ -36,7 +49,7 @@ def find_scale(objective: Objective, j: int, cost: float) -> float:
             if not is_flat(pair, 1e-2):
                 return scale
             scale *= _FACTOR
-    elif objective.start[j] == 0:
+    elif x[j] == 0:
         for _ in range(_MOST_TRIES):
             if is_tame(pair):
                 return scale

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.differences import is_settled, natural_rates, reach
+from .._kernels.differences import MOST_PROBED, is_lowest, is_settled, natural_rates, reach
 from .._kernels.given_rate import SETTLED_SHARE
 from .._kernels.objective import (
     CONVERGED,
@@ -59,10 +59,11 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
     x, gradient = np.atleast_1d(state.x, state.gradient)
     if problem.rule.tol >= 0:
         converged = length(gradient) <= problem.rule.tol
+    elif status == STALLED:
+        converged = _has_bottomed_out(problem, x, state.cost, gradient)
     else:
-        share = _STALLED_SHARE if status == STALLED else SETTLED_SHARE
         converged = status == CONVERGED or is_settled(
-            problem.objective, x, state.cost, gradient, share
+            problem.objective, x, state.cost, gradient, SETTLED_SHARE
         )
     result = summarise(problem, state, blocks, converged)
     if problem.wants_convergence and not converged:
@@ -80,6 +81,16 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
             stacklevel=4,
         )
     return result
+
+
+def _has_bottomed_out(problem: Problem, x: Floats, cost: float, gradient: Floats) -> bool:
+    """Judge a stalled search by f itself where that can be done, since a gradient may mislead."""
+    objective = problem.objective
+    if x.size <= MOST_PROBED:
+        lowest = {is_lowest(objective, x, j, cost, _STALLED_SHARE) for j in range(x.size)}
+        if lowest != {True, None} and lowest != {None}:
+            return lowest == {True}
+    return is_settled(objective, x, cost, gradient, _STALLED_SHARE)
 
 
 def _find_divergence(problem: Problem, state: State, status: int) -> str:
@@ -121,7 +132,9 @@ def _has_run_away(problem: Problem, state: State) -> bool:
         return True
     gradient = np.atleast_1d(start.gradient)
     rates = natural_rates(objective, objective.start, start.cost, gradient)
-    return bool(state.cost - start.cost > 10 * (rates * gradient) @ gradient / 2)
+    at_rest = length(state.gradient) < 1e-6 * length(gradient)  # on a plateau, or in a worse valley
+    gain = (rates * gradient) @ gradient / 2
+    return bool(state.cost - start.cost > (1e-3 if at_rest else 10) * gain)
 
 
 def _is_asymptote(problem: Problem, state: State) -> bool:
@@ -136,6 +149,6 @@ def _is_asymptote(problem: Problem, state: State) -> bool:
 
 def _is_pole(problem: Problem, state: State) -> bool:
     """Return whether much of f's fall came within a hair of the end, as with log near 0."""
-    beside = state.x + 1e-13 * (problem.objective.start - state.x)
-    rise = problem.objective.value(beside, None, 0) - state.cost
-    return bool(rise > 0.2 * (problem.start.cost - state.cost) > 0)
+    back, fall = problem.objective.start - state.x, problem.start.cost - state.cost
+    beside = [problem.objective.value(state.x + 10.0**k * back, None, 0) for k in (-13, -9, -5)]
+    return bool(beside[0] - state.cost > 0.2 * fall > 0 and (np.diff(beside) > 0).all())

@@ -9,6 +9,9 @@ import numpy as np
 from .._kernels.simd import Floats
 from .options import check_number
 
+# Where to check a block, as shares of it: its ends, and a spread with no period.
+_SPOTS = np.append(np.arange(63) * (5**0.5 - 1) / 2 % 1, 1)
+
 
 class Schedule:
     """Calls a function of the update number on arrays, until it shows that it cannot take one."""
@@ -28,9 +31,10 @@ class Schedule:
             with suppress(Exception):
                 updates = np.arange(start, max(stop, start + 2))  # one alone can pass for a number
                 block = np.full(len(updates), self.function(updates), np.float64)
-                # Integer arrays can overflow where Python's integers do not.
-                ends = [rates[0], self.rate(max(stop, start + 2) - 1)]
-                agrees = np.allclose(block[[0, -1]], ends, rtol=1e-12, atol=0)
+                # Arrays can differ from Python's numbers: they overflow, and True + True is True.
+                spots = np.unique((_SPOTS * (len(updates) - 1)).round().astype(int))
+                expected = [self.rate(start + spot) for spot in spots.tolist()]
+                agrees = np.allclose(block[spots], expected, rtol=1e-12, atol=0)
                 if agrees and 0 <= block.min() <= block.max() < np.inf:
                     self.takes_arrays = True
                     return block[: stop - start]

@@ -53,9 +53,12 @@ def function(
         is_scalar = isinstance(runs[0].result, MinimizeResult) and np.ndim(runs[0].result.x) == 0
         x = np.linspace(*ranges[0], 500)
         heights = _evaluate(f, x if is_scalar else x[:, np.newaxis])
-        view = ranges[0], padded_range(heights[np.isfinite(heights)])
+        view = ranges[0], _choose_heights(runs, heights, room=0.6 if bounds is None else 20)
+        low, high = view[1]
         canvas = Canvas(ax, style)
-        canvas.guide(x, heights, "f(x)", linewidth=1.2)
+        canvas.guide(
+            x, heights.clip(100 * low - 99 * high, 100 * high - 99 * low), "f(x)", linewidth=1.2
+        )
         trails = [(run.points[:, 0], run.history.cost) for run in runs]
         names = "x", "f(x)"
     else:
@@ -89,6 +92,16 @@ def _choose_ranges(runs: list[Run], bounds: ArrayLike | None) -> list[Range]:
     ):
         raise ValueError(f"bounds must be (low, high), or {n} such pairs, but it is {bounds!r}.")
     return [(float(low), float(high)) for low, high in np.broadcast_to(pairs, (n, 2))]
+
+
+def _choose_heights(runs: list[Run], heights: Array, room: float) -> Range:
+    """Follow the curve, but at most `room` times the runs' own span beyond them."""
+    curve = heights[np.isfinite(heights)]
+    costs = np.concatenate([run.history.cost[span] for run, span in framing(runs)])
+    if np.ptp(costs) > 1e-9 * np.abs(costs).max():
+        within = curve.clip(*padded_range(costs, room))
+        curve = within if np.ptp(within) else curve
+    return padded_range(curve)
 
 
 def _evaluate(f: Callable[[Any], Any], points: Array) -> Array:
