@@ -114,7 +114,7 @@ def run_updates(
                 cursor, queued = 0, min(queue.size, last - position + MAX_LOOKAHEAD + TILE)
                 fill_rows(order, position, queue[:queued], queues[1])
             count = min(TILE, end - position)
-            rows, ahead = listed(queue, cursor, count), listed(queue, cursor + distance, TILE)
+            rows, ahead = listed(queue, cursor, count), listed(queue, cursor + distance, count)
             request(data, span, ahead)
             if single:
                 products = _products(data, span, rows, ahead, theta, rate)
