@@ -41,7 +41,6 @@ class MemoryTable(Table):
             self.X = self.data.X
         self.workspace = Workspace(self.data, self.width, self.n_threads)
         self._gram: Gram | None = None
-        self._moments: tuple[Array, Array] | None = None
         self._y_moments: tuple[float, float] | None = None
         self._anchor: tuple[Floats, float, Quadratic] | None = None
 
@@ -84,16 +83,14 @@ class MemoryTable(Table):
         assert self._y_moments is not None
         return self._y_moments
 
-    def column_moments(self) -> tuple[Array, Array]:
-        if self._moments is None:
-            data, width, origin = self.data, self.width, aligned_zeros(self.width)
-            origin[: self.d] = self.X[0]  # so that a variance survives a large mean
-            model = RowMoments(data) if isinstance(data, RowMajor) else ColumnMoments(data)
-            sums = Workspace(model, width, self.n_threads, width).run(origin) / self.m
-            origin[self.d : self.size] = 1
-            variances = np.maximum(sums[:width] - sums[width:] ** 2, 0)
-            self._moments = self.unpad(origin + sums[width:]), self.unpad(variances)
-        return self._moments
+    def _measure_columns(self) -> tuple[Array, Array]:
+        data, width, origin = self.data, self.width, aligned_zeros(self.width)
+        origin[: self.d] = self.X[0]  # so that a variance survives a large mean
+        model = RowMoments(data) if isinstance(data, RowMajor) else ColumnMoments(data)
+        sums = Workspace(model, width, self.n_threads, width).run(origin) / self.m
+        origin[self.d : self.size] = 1
+        variances = np.maximum(sums[:width] - sums[width:] ** 2, 0)
+        return self.unpad(origin + sums[width:]), self.unpad(variances)
 
     def column_squares(self) -> Array:
         if self._gram is None:

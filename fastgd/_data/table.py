@@ -27,6 +27,7 @@ class Table:
     """
 
     _is_sound = False
+    _moments: tuple[Array, Array] | None = None
 
     def __init__(self, X: Any, y: Any, fit_intercept: Any) -> None:
         self.ones = int(check_flag(fit_intercept, "fit_intercept"))
@@ -72,7 +73,12 @@ class Table:
         return float(self.y.mean(dtype=FLOAT64)), float(self.y.var(dtype=FLOAT64))
 
     def column_moments(self) -> tuple[Array, Array]:
-        """Return each column's mean and variance."""
+        """Return each column's mean and variance. They are measured once."""
+        if self._moments is None:
+            self._moments = self._measure_columns()
+        return self._moments
+
+    def _measure_columns(self) -> tuple[Array, Array]:
         origin, sums, squares = None, np.zeros(self.size), np.zeros(self.size)
         for _, block in self.blocks():
             origin = block[0] if origin is None else origin

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._kernels.batch import Segment, Test, descend
 from .._kernels.gram import Quadratic
 from .._kernels.moments import ColumnMoments, RowMoments
 from .._kernels.passes import BLOCK_ROWS, MAX_COLUMN_BLOCK, run_pass
@@ -49,6 +50,14 @@ class Workspace:
 
     def workers(self, n_passes: int) -> int:
         return effort.count_workers(n_passes * self.effort, self.n_parts, self.n_threads)
+
+    def descend(
+        self, theta: Floats, step: float, segment: Segment, test: Test, records: Floats
+    ) -> int:
+        """Run the `descend` kernel on this model, and return the update reached."""
+        n_workers = self.workers(segment.stop - segment.start)
+        run = self.model, theta, step, segment, test, records
+        return run_team(n_workers, descend, *run, self.sums, self.scratch)
 
     def run(self, theta: Floats) -> Floats:
         """Return the sums at a padded theta. The next pass overwrites them."""

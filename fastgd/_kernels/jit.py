@@ -15,7 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No fastmath: kernels spell out their vector arithmetic, so its order is fixed and NaN
 # stays NaN. No runtime (_nrt): they allocate nothing and count no references.
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-ARRAY_FLAGS = _FLAGS | {"_nrt": True}
+_INLINE_FLAGS = _FLAGS | {"forceinline": True}
+_ARRAY_FLAGS = _FLAGS | {"_nrt": True}
 
 _SOURCE_DIGEST = hashlib.sha256(
     b"".join(
@@ -62,20 +63,19 @@ def kernel(function: Function) -> Function:
 
 def array_kernel(function: Function) -> Function:
     """Like `kernel`, for ordinary NumPy code, which Python can also run as `.py_func`."""
-    return _cached(function, ARRAY_FLAGS | {"no_cfunc_wrapper": False})
+    return _cached(function, _ARRAY_FLAGS | {"no_cfunc_wrapper": False})
 
 
 def array_helper(function: Function) -> Function:
     """Let an `array_kernel` call a function. Python callers still get the plain one."""
-    return cast(Function, register_jitable(**ARRAY_FLAGS)(function))
+    return cast(Function, register_jitable(**_ARRAY_FLAGS)(function))
 
 
 def compiled_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
     """Give array kernels this function where Python runs `plain`."""
 
     def register(function: Function) -> Function:
-        options = {"forceinline": True, **_FLAGS}
-        overload(plain, jit_options=options, strict=False)(lambda *_: function)
+        overload(plain, jit_options=_INLINE_FLAGS, strict=False)(lambda *_: function)
         return function
 
     return register
@@ -83,7 +83,7 @@ def compiled_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
 
 def inline(function: Function) -> Function:
     """Let kernels inline a function. Python callers still get the plain one."""
-    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+    return cast(Function, register_jitable(**_INLINE_FLAGS)(function))
 
 
 def outline(function: Function) -> Function:
@@ -98,8 +98,7 @@ def implements(generic: Callable[..., Any], *records: type) -> Callable[[Functio
         def choose(first: Any, *others: Any) -> Function | None:
             return function if first.instance_class in records else None
 
-        options = {"forceinline": True, **_FLAGS}
-        overload(generic, jit_options=options, strict=False)(choose)
+        overload(generic, jit_options=_INLINE_FLAGS, strict=False)(choose)
         return function
 
     return register

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.batch import count_records, segment_of
 from .._kernels.differences import slope_at
 from .._kernels.given_rate import follow_rates
 from .._kernels.line_search import blank_memory, follow_search
@@ -75,7 +76,8 @@ class _Run:
             stop = min(start + count, problem.length)
             if rule.every:
                 require_room(stop, rule.every, 16 * n)
-            records = np.empty((self._count_records(start, stop), 2 * n + 1))
+            segment = segment_of(start, stop, rule.every)
+            records = np.empty((count_records(segment, stop), 2 * n + 1))
             if isinstance(problem.rate, Schedule):
                 steps: Any = problem.rate.rates(start, stop), problem.momentum, np.empty((6, n))
             elif problem.rate is None:
@@ -86,7 +88,7 @@ class _Run:
             status = self.loop(rule, state, saved, records, *steps)
             state = restore(saved, state.x)
             if rule.every:
-                blocks.append(records[: self._count_records(start, state.iteration)])
+                blocks.append(records[: count_records(segment, state.iteration)])
             self.progress = state, blocks
             if status == STALLED and update_scales(problem.objective, state.x, state.cost):
                 # A variable that f hid at the start, as it does b in a * exp(b) at a = 0.
@@ -96,7 +98,3 @@ class _Run:
             growth = min(32.0, _SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
             count = max(1, min(longest, int(count * growth)))
         return status
-
-    def _count_records(self, start: int, stop: int) -> int:
-        every = self.problem.rule.every
-        return (stop - 1) // every - (start - 1) // every if every else 0

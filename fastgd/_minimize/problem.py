@@ -9,7 +9,7 @@ import numpy as np
 from .._data.checks import check_count, require_finite
 from .._data.convert import FLOAT64, real_array
 from .._kernels.differences import slope_at
-from .._kernels.objective import X_LIMIT, Objective, Rule, State, copied, length
+from .._kernels.objective import X_LIMIT, Objective, Rule, State, copied, length, value_at
 from .._kernels.simd import Floats
 from .._solve.options import BUDGET_UPDATES, check_history, check_number, require_room
 from .._solve.schedule import Schedule
@@ -22,8 +22,11 @@ class Problem(NamedTuple):
     rate: float | Schedule | None  # None for "auto"
     momentum: float
     length: int
-    wants_convergence: bool
     rule: Rule
+
+    @property
+    def wants_convergence(self) -> bool:
+        return self.rule.until_settled or self.rule.tol >= 0
 
     @property
     def is_scalar(self) -> bool:
@@ -56,7 +59,7 @@ def check_problem(given: dict[str, Any]) -> Problem:
     objective = _interpreted(f, gradient, args, x0)
     start = _evaluate_start(objective, x0[()] if x0.ndim == 0 else x0)
     rule = Rule(tol, is_open and tol < 0, every)
-    return Problem(objective, start, rate, momentum, length, is_open or tol >= 0, rule)
+    return Problem(objective, start, rate, momentum, length, rule)
 
 
 def _check_start(x0: Any) -> Floats:
@@ -118,7 +121,7 @@ def _number(returned: Any, name: str) -> Any:
 
 
 def _evaluate_start(objective: Objective, x: Any) -> State:
-    cost = objective.value(x, None, 0)
+    cost = value_at(objective, x)
     if not math.isfinite(cost):
         raise ValueError(f"f must be finite at x0, but it is {cost}.")
     update_scales(objective, objective.start, cost)

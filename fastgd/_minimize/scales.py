@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._kernels.differences import MOST_PROBED
-from .._kernels.objective import Objective
+from .._kernels.objective import Objective, value_at
 from .._kernels.simd import Floats
 
 _FACTOR = 30.0
@@ -29,7 +29,7 @@ def _find_scale(objective: Objective, x: Floats, j: int, cost: float) -> float:
         points[0][j] += distance
         points[1][j] -= distance
         try:
-            return [objective.value(point, None, 0) - cost for point in points]
+            return [value_at(objective, point) - cost for point in points]
         except (ArithmeticError, ValueError):  # as from `math`, at a point that we only guessed
             return [math.nan, math.nan]
 

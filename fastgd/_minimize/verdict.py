@@ -15,6 +15,7 @@ from .._kernels.objective import (
     X_LIMIT,
     State,
     length,
+    value_at,
 )
 from .._kernels.simd import Floats
 from .._solve.schedule import Schedule
@@ -88,8 +89,10 @@ def _has_bottomed_out(problem: Problem, x: Floats, cost: float, gradient: Floats
     objective = problem.objective
     if x.size <= MOST_PROBED:
         lowest = {is_lowest(objective, x, j, cost, _STALLED_SHARE) for j in range(x.size)}
-        if lowest != {True, None} and lowest != {None}:
-            return lowest == {True}
+        if False in lowest:
+            return False
+        if None not in lowest:
+            return True
     return is_settled(objective, x, cost, gradient, _STALLED_SHARE)
 
 
@@ -143,12 +146,12 @@ def _is_asymptote(problem: Problem, state: State) -> bool:
     fall = problem.start.cost - state.cost
     if not (length(state.step) > 1e-4 * length(travel) and state.change < 1e-10 * fall):
         return False
-    further = problem.objective.value(state.x + 10 * state.step, None, 0)
+    further = value_at(problem.objective, state.x + 10 * state.step)
     return bool(further <= state.cost + state.change)
 
 
 def _is_pole(problem: Problem, state: State) -> bool:
     """Return whether much of f's fall came within a hair of the end, as with log near 0."""
     back, fall = problem.objective.start - state.x, problem.start.cost - state.cost
-    beside = [problem.objective.value(state.x + 10.0**k * back, None, 0) for k in (-13, -9, -5)]
+    beside = [value_at(problem.objective, state.x + 10.0**k * back) for k in (-13, -9, -5)]
     return bool(beside[0] - state.cost > 0.2 * fall > 0 and (np.diff(beside) > 0).all())

@@ -6,10 +6,9 @@ import numpy as np
 
 from .._data import effort
 from .._data.workspace import Workspace
-from .._kernels.batch import count_records, descend, segment_of
+from .._kernels.batch import count_records, segment_of
 from .._kernels.gram import Quadratic
 from .._kernels.simd import Floats, aligned_zeros, padded
-from .._kernels.team import run_team
 from .legs import Leg, Point, Slice
 from .stopping import StoppingTest, norm
 
@@ -27,13 +26,10 @@ class RowsLeg(Leg):
     def _descend(
         self, variable: Floats, start: int, stop: int, test: StoppingTest | None
     ) -> tuple[int, Floats]:
-        space, step = self.workspace, self.options.rate / self.table.m
+        step = self.options.rate / self.table.m
         segment = segment_of(start, stop, self.options.every)
         records = self._blank_records(segment, variable.size)
-        arguments = space.model, variable, step, segment, self._kernel_test(test), records
-        reached = run_team(
-            space.workers(stop - start), descend, *arguments, space.sums, space.scratch
-        )
+        reached = self.workspace.descend(variable, step, segment, self._kernel_test(test), records)
         if reached < stop:
             records = records[: count_records(segment, reached)]
         return reached, records

@@ -17,7 +17,8 @@ from .stopping import norm, stopping_test
 from .verdict import Ending, judge, summarise
 
 # A kernel's test can pass where the true one, on the rows at theta as it is returned,
-# just fails. Each time, the kernel's bound shrinks by the next of these; then it is off.
+# just fails. Each time, the leg may correct itself, and the kernel's bound takes the next
+# of these shares; after the last it is off.
 _RETRY_FACTORS = 1.0, 0.9, 0.5, 0.1, 0.01
 _SLICE_RECORD_ITEMS = 2**19
 

@@ -5,13 +5,12 @@ import numpy as np
 from .._data import effort
 from .._data.memory import MemoryTable
 from .._data.workspace import Workspace
-from .._kernels.batch import Segment, count_records, descend, segment_of
+from .._kernels.batch import Segment, count_records, segment_of
 from .._kernels.order import DECK, SEQUENTIAL, Order, fill_rows, stream_position
 from .._kernels.rows import TILE, RowMajor
 from .._kernels.sampled import QUEUE_SIZE, run_tested_epochs, run_updates
 from .._kernels.scattered import Batches
 from .._kernels.simd import Floats, aligned_zeros
-from .._kernels.team import run_team
 from .legs import NO_TEST, Leg, Point, Slice
 from .stopping import StoppingTest
 
@@ -95,10 +94,7 @@ class SharedLeg(SampledLeg):
     def _run(
         self, theta: Floats, segment: Segment, records: Floats, test: StoppingTest | None
     ) -> int:
-        space = self.workspace
-        arguments = space.model, theta, self.options.rate, segment, NO_TEST, records
-        n_workers = space.workers(segment.stop - segment.start)
-        run_team(n_workers, descend, *arguments, space.sums, space.scratch)
+        self.workspace.descend(theta, self.options.rate, segment, NO_TEST, records)
         return 0
 
 

@@ -27,11 +27,9 @@ class StoppingTest(NamedTuple):
     centres: Array | float = 0.0
     constant: int = 0
 
-    def measure(self, gradient: Array) -> float:
-        return norm(self.scales * (gradient - self.centres * gradient[self.constant]))
-
     def holds(self, gradient: Array) -> bool:
-        return self.measure(gradient) <= self.bound
+        centred = gradient - self.centres * gradient[self.constant]
+        return norm(self.scales * centred) <= self.bound
 
 
 def stopping_test(table: Table, options: Options) -> StoppingTest:

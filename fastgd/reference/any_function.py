@@ -19,6 +19,7 @@ from .._kernels.objective import (
     State,
     copied,
     length,
+    value_at,
 )
 from .._minimize.problem import Problem, check_problem
 from .._minimize.verdict import judge, summarise
@@ -64,7 +65,7 @@ def _descend(given: dict[str, Any]) -> MinimizeResult:
                 if not np.linalg.norm(new_x) <= X_LIMIT:
                     status = OVERFLOWED
                     break
-                new_cost = objective.value(new_x, None, 0)
+                new_cost = value_at(objective, new_x)
                 if not math.isfinite(new_cost):
                     status = OVERFLOWED if new_cost < 0 else UNDEFINED
                     break
@@ -91,7 +92,7 @@ def _search(problem: Problem, state: State, rate: float, previous: Any) -> float
         change = last_curvature(velocity, previous, gradient)
         rate = rate / change if change > 0 else 4 * rate
     while np.any(x - rate * gradient != x) and np.linalg.norm(x - rate * gradient) <= X_LIMIT:
-        if problem.objective.value(x - rate * gradient, None, 0) < cost:
+        if value_at(problem.objective, x - rate * gradient) < cost:
             break
         rate /= 2
     return rate
