@@ -1,7 +1,6 @@
 """Print fastgd's times beside its peers': python -m benchmarks.compare --help."""
 
 import argparse
-import statistics
 import subprocess
 import sys
 import time
@@ -22,6 +21,7 @@ from .suites.workloads import (
     problem,
     stable_rate,
 )
+from .tables import milliseconds, print_header, print_row, print_summary
 
 PEERS = {"NumPy": numpy_loop, "JAX": jax_jit, "PyTorch": torch_eager, "scikit-learn": sklearn_sgd}
 GRAM = "NumPy Gram"
@@ -99,20 +99,6 @@ def fastest_peer(times):
     return min((times[name] for name in PEERS if name in times), default=np.inf)
 
 
-def print_row(cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def print_header(title, columns):
-    print(f"\n### {title}\n")
-    print_row(columns)
-    print_row(["---", *["--:"] * (len(columns) - 1)])
-
-
-def milliseconds(seconds):
-    return f"{float(f'{1e3 * seconds:.3g}'):,g}"
-
-
 def print_table(title, names, cases):
     print_header(f"{title} (ms)", ["case", "fastgd", "speed-up", *names])
     ratios = []
@@ -124,7 +110,7 @@ def print_table(title, names, cases):
             for name in names
         ]
         print_row([label, milliseconds(times["fastgd"]), f"{ratios[-1]:,.1f}×", *others])
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}×, least {min(ratios):.1f}×.")
+    print_summary(ratios)
 
 
 def print_startup():

@@ -1,5 +1,7 @@
 """Fast, trustworthy gradient descent for linear least squares."""
 
+from typing import TYPE_CHECKING, Any
+
 from . import plot, reference
 from .any_function import minimize
 from .descents import batch_descent, minibatch_descent, stochastic_descent
@@ -7,8 +9,12 @@ from .errors import ConvergenceWarning, DivergenceError
 from .gradients import batch_gradient, cost, minibatch_gradient, stochastic_gradient
 from .result import DescentResult, History, MinimizeHistory, MinimizeResult
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from .estimator import GDRegressor as GDRegressor
 
+__version__ = "0.2.0"
+
+# Without GDRegressor, so that `import *` works where scikit-learn is not installed.
 __all__ = [
     "ConvergenceWarning",
     "DescentResult",
@@ -27,3 +33,11 @@ __all__ = [
     "stochastic_descent",
     "stochastic_gradient",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "GDRegressor":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .estimator import GDRegressor
+
+    return GDRegressor

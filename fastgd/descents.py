@@ -1,6 +1,7 @@
 """The three descents. They differ only in which rows an update takes."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from ._solve.driver import solve
 from .result import DescentResult
 
+Rate = float | Callable[[Any], Any] | Literal["auto"]
 Sampling = Literal["shuffle", "random", "sequential"]
 Recording = bool | int | Literal["epoch"]
 Seed = ArrayLike | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
@@ -17,7 +19,7 @@ def batch_descent(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    learning_rate: float,
+    learning_rate: Rate = "auto",
     n_iterations: int | None = None,
     n_epochs: int | None = None,
     tol: float | None = None,
@@ -26,20 +28,27 @@ def batch_descent(
     history: Recording = False,
     n_threads: int | None = None,
     progress: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    momentum: float = 0.0,
+    resume: DescentResult | None = None,
 ) -> DescentResult:
     """Minimise ``‖X @ theta - y‖² / 2m`` with updates over all rows.
 
-    Each update is ``theta -= learning_rate * X.T @ (X @ theta - y) / m``.
+    At a given rate, each update is ``theta -= learning_rate * X.T @ (X @ theta - y) / m``.
 
     Parameters
     ----------
-    X : array-like of shape (m, d), or (m,) for one column
+    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
     y : array-like of shape (m,) or (m, 1)
-    learning_rate : float
-        The cost is half the mean squared error, so double a rate meant for the whole.
+    learning_rate : "auto", float or callable, default "auto"
+        "auto" reaches the optimum on raw columns, by conjugate gradients. A number is the
+        textbook rate: the cost is half the mean squared error, so double one meant for the
+        whole. A function is a schedule, from the update's number, counted from 0, to its rate.
     n_iterations, n_epochs : int, optional
         The length, in updates or in passes over the rows; give at most one. With neither,
-        run until converged, for at most 100,000 updates.
+        run until converged, for at most 100,000 updates, or 20,000 under "auto".
     tol : float, optional
         Stop once the gradient's norm is at most this, tested before each update. Without
         it, a run with a length makes all its updates, and one without has a scale-free test.
@@ -53,6 +62,15 @@ def batch_descent(
         The most threads to use; by default, the usable cores. It changes no result.
     progress : bool, default False
         Show a progress bar.
+    sample_weight : array-like of shape (m,) or (m, 1), optional
+        With weights w and residuals r, the cost is ``Σ w r² / 2 Σ w``.
+    l1, l2 : float, default 0
+        Add ``l1 * ‖coef‖₁ + l2 / 2 * ‖coef‖²`` to the cost. For L1, each update ends by moving
+        the coefficients toward 0 by ``learning_rate * l1 / (1 - momentum)``.
+    momentum : float, default 0
+        Update by ``v = momentum * v + gradient`` and ``theta -= learning_rate * v``.
+    resume : DescentResult, optional
+        Go on from this result, for a further length. Repeat the other options.
 
     Returns
     -------
@@ -72,7 +90,7 @@ def batch_descent(
 
     Examples
     --------
-    >>> batch_descent([0, 1, 2], [4, 7, 10], learning_rate=0.5, fit_intercept=True).theta.round(6)
+    >>> batch_descent([0, 1, 2], [4, 7, 10], fit_intercept=True).theta.round(6)
     array([4., 3.])
     """
     return solve("batch", locals())
@@ -82,7 +100,7 @@ def stochastic_descent(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    learning_rate: float,
+    learning_rate: Rate = "auto",
     n_iterations: int | None = None,
     n_epochs: int | None = None,
     tol: float | None = None,
@@ -93,16 +111,23 @@ def stochastic_descent(
     history: Recording = False,
     n_threads: int | None = None,
     progress: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    momentum: float = 0.0,
+    resume: DescentResult | None = None,
 ) -> DescentResult:
     """Minimise ``‖X @ theta - y‖² / 2m`` with updates over one row at a time.
 
     Each update is ``theta -= learning_rate * (X[i] @ theta - y[i]) * X[i]``, and an epoch
     is m of them. Convergence is tested at epoch ends, for at most 1,000 epochs if no
-    length is given. Parameters not listed here, and failures, are as in `batch_descent`.
+    length is given. Under "auto", updates are variance-reduced, and a run with no length
+    ends with batch steps, after 30 epochs at most. Parameters not listed here, and failures,
+    are as in `batch_descent`.
 
     Parameters
     ----------
-    X : array-like of shape (m, d), or (m,) for one column
+    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
     y : array-like of shape (m,) or (m, 1)
     sampling : {"shuffle", "random", "sequential"}, default "shuffle"
         Every row once an epoch, in a new order; an independent draw for each update; or
@@ -127,7 +152,7 @@ def minibatch_descent(
     y: ArrayLike,
     batch_size: int = 32,
     *,
-    learning_rate: float,
+    learning_rate: Rate = "auto",
     n_iterations: int | None = None,
     n_epochs: int | None = None,
     tol: float | None = None,
@@ -138,6 +163,11 @@ def minibatch_descent(
     history: Recording = False,
     n_threads: int | None = None,
     progress: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    momentum: float = 0.0,
+    resume: DescentResult | None = None,
 ) -> DescentResult:
     """Minimise ``‖X @ theta - y‖² / 2m`` with updates over a few rows at a time.
 
@@ -147,7 +177,7 @@ def minibatch_descent(
 
     Parameters
     ----------
-    X : array-like of shape (m, d), or (m,) for one column
+    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
     y : array-like of shape (m,) or (m, 1)
     batch_size : int, default 32
         The rows in an update. An epoch's last batch may be short, except under "random"

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.checks import check_data, check_row, check_rows, check_theta
-from ._data.memory import MemoryTable
+from ._data.checks import check_row, check_selection, check_theta
+from ._data.penalty import check_penalty
 from ._data.selection import selected_gradient
+from ._data.sources import open_table
 
 Gradient = NDArray[np.floating[Any]]
 
@@ -22,7 +23,7 @@ def batch_gradient(
 
     Parameters
     ----------
-    X : array-like of shape (m, d), or (m,) for one column
+    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
     theta : array-like of shape (d,) or (d, 1)
     y : array-like of shape (m,) or (m, 1)
     n_threads : int, optional
@@ -38,10 +39,10 @@ def batch_gradient(
     >>> batch_gradient([[1], [2]], [0], [1, 2])
     array([-2.5])
     """
-    table = MemoryTable(X, y, False, n_threads)
+    table = open_table(X, y, False, n_threads)
     theta = check_theta(theta, "theta", table.d)
     gradient = table.evaluate(theta.reshape(-1)).gradient
-    return gradient.astype(table.X.dtype, copy=False).reshape(theta.shape)
+    return gradient.astype(table.dtype, copy=False).reshape(theta.shape)
 
 
 def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
@@ -49,7 +50,7 @@ def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradien
 
     Parameters
     ----------
-    x : array-like of shape (d,) or (1, d)
+    x : array-like or sparse matrix of shape (d,) or (1, d)
     theta : array-like of shape (d,) or (d, 1)
     y : float, or array-like of shape (1,) or (1, 1)
 
@@ -79,7 +80,7 @@ def minibatch_gradient(
 
     Parameters
     ----------
-    X : array-like of shape (m, d), or (m,) for one column
+    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
     theta : array-like of shape (d,) or (d, 1)
     y : array-like of shape (m,) or (m, 1)
     rows : array-like of int, a mask of shape (m,) or a slice, optional
@@ -98,13 +99,12 @@ def minibatch_gradient(
     >>> minibatch_gradient([[1], [2], [3]], [0], [1, 2, 3], rows=[0, 2])
     array([-5.])
     """
+    if rows is not None:
+        X, y, rows = check_selection(X, y, rows)
     if rows is None:
         return batch_gradient(X, theta, y, n_threads=n_threads)
-    X, y = check_data(X, y)
-    if isinstance(rows, slice):
-        return batch_gradient(X[rows], theta, y[rows], n_threads=n_threads)
-    theta = check_theta(theta, "theta", X.shape[1])
-    gradient = selected_gradient(X, y, check_rows(rows, len(X)), theta.reshape(-1), n_threads)
+    theta = check_theta(theta, "theta", np.shape(X)[1])
+    gradient = selected_gradient(X, y, rows, theta.reshape(-1), n_threads)
     return gradient.reshape(theta.shape)
 
 
@@ -114,18 +114,25 @@ def cost(
     y: ArrayLike,
     *,
     fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
     n_threads: int | None = None,
 ) -> float:
-    """Return half the mean squared error, ``‖X @ theta - y‖² / 2m``.
+    """Return half the mean squared error, ``‖X @ theta - y‖² / 2m``, plus any penalties.
 
     Parameters
     ----------
-    X : array-like of shape (m, d), or (m,) for one column
+    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
     theta : array-like of shape (d,) or (d, 1)
         One longer with `fit_intercept`.
     y : array-like of shape (m,) or (m, 1)
     fit_intercept : bool, default False
-        Whether ``theta[0]`` is an intercept.
+        Whether ``theta[0]`` is an intercept, which is never penalised.
+    sample_weight : array-like of shape (m,) or (m, 1), optional
+        With weights w and residuals r, the cost is ``Σ w r² / 2 Σ w``.
+    l1, l2 : float, default 0
+        Add ``l1 * ‖coef‖₁ + l2 / 2 * ‖coef‖²``.
     n_threads : int, optional
         The most threads to use; by default, the usable cores. It changes no result.
 
@@ -138,6 +145,7 @@ def cost(
     >>> cost([[1], [2]], [0], [1, 2])
     1.25
     """
-    table = MemoryTable(X, y, fit_intercept, n_threads)
-    theta = check_theta(theta, "theta", table.d, bool(table.ones))
-    return table.evaluate(theta.reshape(-1)).cost
+    table = open_table(X, y, fit_intercept, n_threads, sample_weight)
+    theta = check_theta(theta, "theta", table.d, bool(table.ones)).reshape(-1)
+    penalty = check_penalty(l1, l2, table.ones)
+    return table.evaluate(theta).cost + float(penalty.costs(theta))

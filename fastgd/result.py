@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._data.checks import check_matrix, require_finite, row_blocks
 from ._data.convert import column_names
+from ._data.sparse import is_sparse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,9 +57,10 @@ class DescentResult:
     theta : ndarray of shape (d,), or (d + 1,) with `fit_intercept`
         The parameters, intercept first. float32 if X was, and otherwise float64.
     cost : float
-        ``‖X @ theta - y‖² / 2m``, over all rows.
+        ``‖X @ theta - y‖² / 2m`` over all rows, with the run's weights and penalties.
     gradient_norm : float
-        The Euclidean norm of the gradient at `theta`, over all rows.
+        The Euclidean norm of that cost's gradient at `theta` or, under L1, of its smallest
+        subgradient.
     n_iterations : int
         The number of updates made.
     converged : bool
@@ -75,6 +77,8 @@ class DescentResult:
         The column names, if X was a frame.
     diverged : bool
         Whether this is the result in a `DivergenceError`.
+    checkpoint : dict or None
+        What `resume` needs beyond the other fields, as plain values.
     """
 
     theta: NDArray[np.floating[Any]]
@@ -88,6 +92,7 @@ class DescentResult:
     fit_intercept: bool = False
     feature_names: tuple[str, ...] | None = None
     diverged: bool = False
+    checkpoint: dict[str, Any] | None = None
 
     @property
     def coef(self) -> NDArray[np.floating[Any]]:
@@ -104,30 +109,17 @@ class DescentResult:
 
         Parameters
         ----------
-        X : array-like of shape (n, d), or (n,) for one column
+        X : array-like or sparse matrix of shape (n, d), or (n,) for one column
             If this and the fitted X are both frames, their column names must match.
 
         Returns
         -------
         ndarray of shape (n,)
         """
-        names, coef = column_names(X), self.coef
+        names = column_names(X)
         if names and self.feature_names and names != self.feature_names:
             raise ValueError(_describe_mismatch(names, self.feature_names))
-        matrix = check_matrix(X)
-        if matrix.shape[1] != len(coef):
-            raise ValueError(
-                f"X must have shape (n, {len(coef)}), as in the fit, but it has {np.shape(X)}."
-            )
-        dtype = coef.dtype if matrix.dtype.str[1:] == "f4" else np.dtype(np.float64)
-        predictions = np.empty(len(matrix), dtype)
-        with np.errstate(invalid="ignore"):
-            for rows in [slice(None)] if matrix.dtype == dtype else row_blocks(matrix):
-                np.matmul(matrix[rows].astype(dtype, copy=False), coef, out=predictions[rows])
-        if not np.isfinite(predictions).all():
-            require_finite(matrix, "X", names)
-        predictions += self.intercept
-        return predictions
+        return predict_linear(X, self.coef, self.intercept)
 
     def __repr__(self) -> str:
         return (
@@ -201,6 +193,26 @@ class MinimizeResult:
             f"MinimizeResult(x={_brief(self.x)}, cost={self.cost:.6g}, "
             f"n_iterations={self.n_iterations}, converged={self.converged})"
         )
+
+
+def predict_linear(X: ArrayLike, coef: NDArray[Any], intercept: float) -> NDArray[Any]:
+    matrix = check_matrix(X)
+    if matrix.shape[1] != len(coef):
+        raise ValueError(
+            f"X must have shape (n, {len(coef)}), as in the fit, but it has {np.shape(X)}."
+        )
+    dtype = coef.dtype if matrix.dtype.str[1:] == "f4" else np.dtype(np.float64)
+    predictions = np.empty(matrix.shape[0], dtype)
+    with np.errstate(invalid="ignore"):
+        if is_sparse(matrix):
+            predictions[:] = matrix @ coef
+        else:
+            for rows in [slice(None)] if matrix.dtype == dtype else row_blocks(matrix):
+                np.matmul(matrix[rows].astype(dtype, copy=False), coef, out=predictions[rows])
+    if not np.isfinite(predictions).all():
+        require_finite(matrix, "X", column_names(X))
+    predictions += intercept
+    return predictions
 
 
 def _columns(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -1,11 +1,16 @@
 """Seeded problems, and the one table of cases behind every equivalence test."""
 
+import warnings
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
+from scipy import sparse
+
+import fastgd
+from fastgd import reference
 
 SHAPES = [
     (1, 1), (1, 9), (2, 3), (3, 1), (7, 2), (37, 7), (40, 8), (45, 16), (9, 30), (50, 70),
@@ -33,6 +38,10 @@ class Case(NamedTuple):
         rng = np.random.default_rng([self.m, self.d])
         X = rng.normal(0.3, 1, (self.m, self.d)) * rng.uniform(0.5, 2, self.d)
         y = X @ rng.normal(size=self.d) + 2 + rng.normal(size=self.m)
+        if self.layout == "csr":  # about four entries a row, and none in some
+            X *= rng.random(X.shape) < min(0.8, 4 / self.d) + (np.arange(X.size) == 0).reshape(
+                X.shape
+            )
         options = {
             "learning_rate": 0.7 / (1 + (X**2).sum(axis=1).max()),
             "theta0": rng.normal(size=self.d + self.fit_intercept),
@@ -43,13 +52,14 @@ class Case(NamedTuple):
             table = np.full((self.m, self.d + 3), np.nan, self.dtype)[::-1]
             table[:, 1:-2], table[:, -1] = X, y
             X, y = table[:, 1:-2], table[:, -1]
-        return X, y, options
+        return sparse.csr_array(X) if self.layout == "csr" else X, y, options
 
 
 CASES = [
     Case(m, d, *kind)
     for (m, d), *kind in product(SHAPES, ["float64", "float32"], ["C", "F", "view"], [False, True])
 ]
+SPARSE_CASES = [case._replace(layout="csr") for case in CASES if case.layout == "C"]
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
 
 
@@ -85,3 +95,37 @@ def outside_data(name):
     if not path.exists():
         pytest.skip(f"the published data is not part of this repository: no {path}")
     return path
+
+
+def assert_same_run(name, case, *args, **options):
+    X, y, given = case.build()
+    fast, plain = (
+        getattr(module, name)(X, y, *args, **given | options) for module in (fastgd, reference)
+    )
+    assert fast.theta.dtype == plain.theta.dtype == fast.history.theta.dtype == case.dtype
+    for field in "n_iterations", "method", "seed":
+        assert getattr(fast, field) == getattr(plain, field)
+    np.testing.assert_array_equal(fast.history.iteration, plain.history.iteration, strict=True)
+    np.testing.assert_array_equal(fast.history.epoch, plain.history.epoch, strict=True)
+    np.testing.assert_array_equal(fast.history.theta[-1], fast.theta)
+    assert fast.history.cost[-1] == fast.cost
+    assert_close(fast.history.theta, plain.history.theta, case.tolerance)
+    assert_close(fast.history.cost, plain.history.cost, case.tolerance)
+    scale = np.sqrt(plain.history.cost[0])
+    assert fast.gradient_norm == pytest.approx(plain.gradient_norm, abs=case.tolerance * scale)
+    return fast, plain
+
+
+def runs(case, **extra):
+    X, y, options = case.build()
+    options |= extra
+    with warnings.catch_warnings(action="ignore", category=fastgd.ConvergenceWarning):
+        return [
+            fastgd.batch_descent(X, y, n_iterations=3, **options),
+            fastgd.batch_descent(X, y, n_iterations=200, **options),
+            fastgd.batch_descent(X, y, n_iterations=200, tol=0.1, **options),
+            fastgd.stochastic_descent(X, y, n_epochs=3, rng=0, **options),
+            fastgd.stochastic_descent(X, y, n_epochs=3, tol=0.1, rng=0, **options),
+            fastgd.minibatch_descent(X, y, 7, n_epochs=3, rng=0, **options),
+            fastgd.minibatch_descent(X, y, 260, n_epochs=3, tol=0.1, rng=0, **options),
+        ]

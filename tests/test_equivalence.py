@@ -1,7 +1,6 @@
 """The kernels against the NumPy twin, on whole histories and on every internal path."""
 
 import inspect
-import warnings
 
 import numpy as np
 import pytest
@@ -12,30 +11,11 @@ from fastgd._data import effort
 from fastgd._data.memory import MemoryTable
 from fastgd._data.table import Table
 
-from .cases import CASES, assert_close, assert_identical, each_case, gaussian
+from .cases import CASES, assert_close, assert_identical, assert_same_run, each_case, gaussian, runs
 
 SAMPLINGS = ["shuffle", "random", "sequential"]
 BATCH_PATHS = ["rows", "gram", "rows-gram", "dual"]
 some_cases = pytest.mark.parametrize("case", CASES[4::7], ids=str)
-
-
-def assert_same_run(name, case, *args, **options):
-    X, y, given = case.build()
-    fast, plain = (
-        getattr(module, name)(X, y, *args, **given | options) for module in (fastgd, reference)
-    )
-    assert fast.theta.dtype == plain.theta.dtype == fast.history.theta.dtype == case.dtype
-    for field in "n_iterations", "method", "seed":
-        assert getattr(fast, field) == getattr(plain, field)
-    np.testing.assert_array_equal(fast.history.iteration, plain.history.iteration, strict=True)
-    np.testing.assert_array_equal(fast.history.epoch, plain.history.epoch, strict=True)
-    np.testing.assert_array_equal(fast.history.theta[-1], fast.theta)
-    assert fast.history.cost[-1] == fast.cost
-    assert_close(fast.history.theta, plain.history.theta, case.tolerance)
-    assert_close(fast.history.cost, plain.history.cost, case.tolerance)
-    scale = np.sqrt(plain.history.cost[0])
-    assert fast.gradient_norm == pytest.approx(plain.gradient_norm, abs=case.tolerance * scale)
-    return fast, plain
 
 
 @pytest.mark.parametrize("name", reference.__all__)
@@ -141,21 +121,6 @@ def test_agreement_lasts_100_000_updates(dtype, tolerance):
         options |= {"sampling": "sequential"} if name != "batch_descent" else {}
         fast, plain = (getattr(gd, name)(X, y, **options).history for gd in (fastgd, reference))
         assert_close(fast.theta, plain.theta, tolerance)
-
-
-def runs(case, **extra):
-    X, y, options = case.build()
-    options |= extra
-    with warnings.catch_warnings(action="ignore", category=fastgd.ConvergenceWarning):
-        return [
-            fastgd.batch_descent(X, y, n_iterations=3, **options),
-            fastgd.batch_descent(X, y, n_iterations=200, **options),
-            fastgd.batch_descent(X, y, n_iterations=200, tol=0.1, **options),
-            fastgd.stochastic_descent(X, y, n_epochs=3, rng=0, **options),
-            fastgd.stochastic_descent(X, y, n_epochs=3, tol=0.1, rng=0, **options),
-            fastgd.minibatch_descent(X, y, 7, n_epochs=3, rng=0, **options),
-            fastgd.minibatch_descent(X, y, 260, n_epochs=3, tol=0.1, rng=0, **options),
-        ]
 
 
 @some_cases

@@ -159,7 +159,7 @@ def test_bad_values_are_named_in_a_frame_and_never_called_divergence(descent):
         ({"learning_rate": 0}, ValueError, "learning_rate must be a finite number above 0"),
         ({"learning_rate": np.nan}, ValueError, "learning_rate .* nan"),
         ({"learning_rate": np.inf}, ValueError, "learning_rate .* inf"),
-        ({"learning_rate": "0.1"}, TypeError, "learning_rate .* '0.1'"),
+        ({"learning_rate": "0.1"}, ValueError, "learning_rate .* '0.1'"),
         ({"learning_rate": True}, TypeError, "learning_rate"),
         ({"n_iterations": -1}, ValueError, "n_iterations must be at least 0"),
         ({"n_epochs": 2.5}, TypeError, "n_epochs must be an integer"),

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy import sparse
 
 import fastgd
 
@@ -160,7 +159,6 @@ MASKED = np.ma.masked_equal([[1.0, 2], [3, 4]], 4)
             ValueError,
             "row 1, column 'b'",
         ),
-        (sparse.eye_array(2), TypeError, r"X is a sparse matrix.*\.toarray\(\)"),
         (pl.LazyFrame({"a": [1, 2], "b": [1.0, 2]}), TypeError, r"X\.collect\(\)"),
         (pl.DataFrame({"a": [1.0, 2], "b": [{"c": 1, "d": 2}] * 2}), ValueError, "column 'b'"),
         (None, TypeError, "X must hold real numbers, but it is None"),

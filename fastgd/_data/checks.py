@@ -1,25 +1,31 @@
 """Shapes and values that arguments must have. Kernels check no bounds, so these must."""
 
+import math
 import operator
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 import numba
 import numpy as np
 
-from .convert import Array, Names, bad_values, locate, real_array
+from .convert import FLOAT64, Array, Names, bad_values, locate, real_array
+from .sparse import as_csr, is_sparse, require_finite_entries, take_rows
 
 BLOCK_ITEMS = 2**17
 
 
-def row_blocks(X: Array, n_vectors: int = 0) -> Iterator[slice]:
+def row_blocks(X: Any, n_vectors: int = 0) -> Iterator[slice]:
     """Cut the rows into small blocks, but not too thin to multiply by `n_vectors` at speed."""
-    size = max(1, min(n_vectors, 64), BLOCK_ITEMS // (X[:1].size + n_vectors or 1))
-    return (slice(start, start + size) for start in range(0, len(X), size))
+    m = X.shape[0]
+    size = max(1, min(n_vectors, 64), BLOCK_ITEMS // (X.size // (m or 1) + n_vectors or 1))
+    return (slice(start, start + size) for start in range(0, m, size))
 
 
-def check_matrix(X: Any, name: str = "X") -> Array:
-    """Return X as (m, d), in its own real dtype."""
+def check_matrix(X: Any, name: str = "X") -> Any:
+    """Return X as (m, d): in its own real dtype or, if it is sparse, as float CSR."""
+    if type(X) is not np.ndarray and is_sparse(X):
+        return as_csr(X, name)
     matrix = real_array(X, name)
     if matrix.ndim == 1:
         return matrix[:, np.newaxis]
@@ -39,13 +45,32 @@ def check_vector(value: Any, name: str, size: int, meaning: str) -> Array:
     return vector
 
 
-def check_data(X: Any, y: Any) -> tuple[Array, Array]:
+def check_data(X: Any, y: Any) -> tuple[Any, Array]:
     """Return X as (m, d) and y as (m,), each in its own real dtype."""
     matrix = check_matrix(X)
-    if not matrix.size:
+    if 0 in matrix.shape:
         raise ValueError(f"X needs at least one row and column, but its shape is {matrix.shape}.")
-    target = check_vector(y, "y", len(matrix), "a value for each row of X")
+    target = check_vector(y, "y", matrix.shape[0], "a value for each row of X")
     return matrix, target if target.ndim == 1 else target.reshape(-1)
+
+
+def check_weights(sample_weight: Any, m: int) -> Array:
+    """Return new float64 weights, (m,), scaled to a mean of 1. A number weighs every row."""
+    given = real_array(sample_weight, "sample_weight")
+    if given.ndim:
+        given = check_vector(given, "sample_weight", m, "a value for each row of X").reshape(-1)
+    weights = np.full(m, given, FLOAT64)
+    lowest, highest = weights.min(), weights.max()
+    if not 0 <= lowest <= highest < np.inf:
+        require_finite(weights, "sample_weight")
+        raise ValueError(
+            f"sample_weight must not be negative, but it is {lowest:g} at row {weights.argmin()}."
+        )
+    if not highest:
+        raise ValueError("sample_weight is zero for every row. At least one must be above zero.")
+    weights /= highest  # so that their sum cannot overflow
+    weights /= weights.mean()
+    return weights
 
 
 def check_theta(theta: Any, name: str, d: int, fit_intercept: bool = False) -> Array:
@@ -55,12 +80,30 @@ def check_theta(theta: Any, name: str, d: int, fit_intercept: bool = False) -> A
     return check_vector(theta, name, d + fit_intercept, meaning)
 
 
-def check_row(x: Any, y: Any) -> tuple[Array, Array]:
+def check_row(x: Any, y: Any) -> tuple[Any, Array]:
     """Return one observation as X (1, d) and y (1,)."""
-    row = real_array(x, "x")
-    if not row.size or row.shape not in ((row.size,), (1, row.size), ()):
+    row = x if is_sparse(x) else real_array(x, "x")
+    d = math.prod(row.shape)
+    if not d or row.shape not in ((d,), (1, d), ()):
         raise ValueError(f"x must be one row, of shape (d,) or (1, d), but it has {row.shape}.")
-    return row.reshape(1, -1), check_vector(y, "y", 1, "or be a number").reshape(1)
+    row = as_csr(row, "x") if is_sparse(row) else row
+    return row.reshape(1, d), check_vector(y, "y", 1, "or be a number").reshape(1)
+
+
+def check_selection(X: Any, y: Any, rows: Any) -> tuple[Any, Array, Array | None]:
+    """Return X, y and the indices of `rows`, or None if X and y are now just those rows."""
+    sparse = is_sparse(X)
+    X = X if sparse else check_matrix(X)
+    m = X.shape[0]
+    y = check_vector(y, "y", m, "a value for each row of X").reshape(-1)
+    if isinstance(rows, slice):
+        if not sparse and range(m)[rows]:
+            return X[rows], y[rows], None
+        rows = np.arange(*rows.indices(m))
+    indices = check_rows(rows, m)
+    if sparse:
+        return take_rows(X, indices), y[indices], None
+    return *check_data(X, y), indices
 
 
 def check_rows(rows: Any, m: int) -> Array:
@@ -82,7 +125,10 @@ def check_rows(rows: Any, m: int) -> Array:
     return indices % m if lowest < 0 else indices
 
 
-def require_finite(array: Array, name: str, names: Names = None) -> None:
+def require_finite(array: Any, name: str, names: Names = None) -> None:
+    if is_sparse(array):
+        require_finite_entries(array, name)
+        return
     count, first = 0, ""
     for rows in row_blocks(array):
         bad = ~np.isfinite(array[rows])
@@ -99,6 +145,19 @@ def check_flag(value: Any, name: str) -> bool:
     if value is not True and value is not False and not isinstance(value, np.bool_):
         raise TypeError(f"{name} must be True or False, but it is {value!r}.")
     return bool(value)
+
+
+def check_number(value: Any, name: str, zero_is_fine: bool) -> float:
+    wanted = "a finite number, 0 or more" if zero_is_fine else "a finite number above 0"
+    if type(value) is not float:
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value.item()
+        if not isinstance(value, Real) or isinstance(value, bool):
+            raise TypeError(f"{name} must be {wanted}, but it is {value!r}.")
+    number = float(value)
+    if not (0 < number < math.inf or (zero_is_fine and number == 0)):
+        raise ValueError(f"{name} must be {wanted}, but it is {value!r}.")
+    return number
 
 
 def check_count(value: Any, name: str, lowest: int) -> int:

@@ -89,15 +89,15 @@ def _from_columns(frame: Any, name: str, names: tuple[str, ...]) -> Array:
 
 def _refuse_not_dense(value: Any, name: str) -> None:
     if hasattr(type(value), "tocsr"):
-        kind, advice = "a sparse matrix", ".toarray()"
-    elif hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
+        raise TypeError(f"{name} is a sparse matrix, as only X may be. Pass {name}.toarray().")
+    if hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
         kind, advice = "a Dask collection", ".compute()"
     elif hasattr(type(value), "collect") and not hasattr(type(value), "__array__"):
         kind, advice = "a lazy frame", ".collect()"
     else:
         return
     raise TypeError(
-        f"{name} is {kind}, and fastgd takes dense data in memory: arrays, lists and frames. "
+        f"{name} is {kind}, and fastgd takes data in memory: arrays, lists and frames. "
         f"Pass {name}{advice} if that fits."
     )
 

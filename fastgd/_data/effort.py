@@ -8,6 +8,7 @@ from .._kernels.team import MAX_PARTS
 from .convert import Array
 
 SLICE = 40e6  # between two returns to Python
+SPARSE_WINDOW = 20e6  # between two catch-ups of every column
 HAND_OFF = 150e3  # below this, waking threads costs more than it saves
 _PART = 8e3
 _CACHE_BYTES = 2**24
@@ -17,8 +18,16 @@ def row_pass(m: int, d: int) -> float:
     return 20 + m * (1.2 + 0.15 * d)
 
 
+def sparse_pass(m: int, n_entries: int, d: int) -> float:
+    return 20 + 3 * m + 1.2 * n_entries + 0.3 * d
+
+
 def gram_matrix(m: int, d: int) -> float:
     return 5e3 + m * (3 + 0.4 * d + 0.011 * d * d)
+
+
+def sparse_square(n_entries: int, n_products: float, d: int) -> float:
+    return 300e3 + 10 * n_entries + 3 * n_products + 20 * d
 
 
 def gram_step(d: int) -> float:
@@ -32,6 +41,10 @@ def matrix_product(m: int, d: int) -> float:
 
 def sampled_row(d: int) -> float:
     return 20 + 0.3 * d
+
+
+def sparse_update(n_entries: float) -> float:
+    return 30 + 5 * n_entries
 
 
 def shared_batch(batch_size: int, X: Array) -> tuple[float, int]:

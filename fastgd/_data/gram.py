@@ -1,6 +1,6 @@
 """Build a Gram matrix: within a memory budget, on threads, and open to Ctrl-C."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,23 +17,28 @@ _SHARE_OF_X = 1 / 8
 
 
 class Gram(NamedTuple):
-    """The model AᵀA @ theta - Aᵀy, and its matrix's diagonal."""
+    """The model AᵀA @ theta - Aᵀy, its matrix's diagonal, and yᵀy."""
 
     model: Quadratic
     diagonal: Floats
+    y_squares: float
 
 
 def _triangle(size: int) -> int:
     return square_at(-(-size // LANES), 0)
 
 
+def fits_budget(n_items: int, X: Any) -> bool:
+    return 8 * n_items <= max(BUDGET_BYTES, X.size * X.dtype.itemsize * _SHARE_OF_X)
+
+
 def is_affordable(size: int, X: Array) -> bool:
-    return 8 * _triangle(size + 1) <= max(BUDGET_BYTES, X.nbytes * _SHARE_OF_X)
+    return fits_budget(_triangle(size + 1), X)
 
 
 def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
     """Return the sums over all blocks' rows. The first block is the largest."""
-    A, y, ones = blocks[0]
+    A, y, ones = blocks[0][:3]
     m, size = len(A), A.shape[1] + ones
     columns = size + (y.size > 0)
     width, n_items = padded(columns), _triangle(columns)
@@ -53,9 +58,11 @@ def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
         for start in range(0, len(block.X), step):
             piece = block
             if step < m:
-                piece = Strided(block.X[start : start + step], block.y[start : start + step], ones)
+                rows = slice(start, start + step)
+                weights = None if block.weights is None else block.weights[rows]
+                piece = block._replace(X=block.X[rows], y=block.y[rows], weights=weights)
             run_team(n_workers, add_gram, piece, matrices, n_stripes, scratch)
 
     offset, diagonal = np.zeros(padded(size)), np.zeros(padded(size))
-    split_gram(matrices, size, offset, diagonal)
-    return Gram(Quadratic(matrices[0], offset), diagonal)
+    y_squares = split_gram(matrices, size, offset, diagonal)
+    return Gram(Quadratic(matrices[0], offset), diagonal, y_squares)

@@ -5,67 +5,46 @@ from typing import Any
 import numpy as np
 
 from .._kernels.gather import gather_rows
-from .._kernels.gram import Quadratic, expand_costs
+from .._kernels.gram import Quadratic, expand_costs, split_gram
 from .._kernels.moments import ColumnMoments, RowMoments
-from .._kernels.passes import SQUARED_RESIDUALS, Y_SQUARES, Y_SUM
 from .._kernels.rows import ColumnMajor, RowMajor, Strided
 from .._kernels.simd import Floats, Integers, aligned_zeros, padded
 from .._kernels.team import run_team
 from . import effort
 from .checks import check_threads
+from .compiled import CompiledTable, Covariance
 from .convert import Array
-from .gram import Gram, build_gram
-from .table import Evaluation, Table
+from .gram import Gram, build_gram, is_affordable
+from .table import Table
 from .workspace import Workspace
 
+_SIGNS = np.array([[-1.0], [1.0], [-1.0]])  # `split_gram` negates the row that it moves out
 
-def kernel_view(X: Array, y: Array, ones: int) -> RowMajor | ColumnMajor:
+
+def kernel_view(X: Array, y: Array, ones: int, weights: Array | None) -> RowMajor | ColumnMajor:
     """Describe float data to the kernels. Only X with no contiguous axis is copied."""
     down, across = X.strides
     if across == X.itemsize or X.shape[1] == 1:
-        return RowMajor(X, y, ones)
+        return RowMajor(X, y, ones, weights)
     if down == X.itemsize and len(X) > 1:
-        return ColumnMajor(X.T, y, ones)
-    return RowMajor(np.ascontiguousarray(X), y, ones)
+        return ColumnMajor(X.T, y, ones, weights)
+    return RowMajor(np.ascontiguousarray(X), y, ones, weights)
 
 
-class MemoryTable(Table):
-    """A `Table` on the kernels. They see parameters padded, with the intercept last."""
+class MemoryTable(CompiledTable):
+    _gram: Gram | None = None
+    _anchor: tuple[Floats, float, Quadratic] | None = None
 
-    def __init__(self, X: Any, y: Any, fit_intercept: Any, n_threads: Any) -> None:
-        Table.__init__(self, X, y, fit_intercept)
+    def __init__(
+        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
+    ) -> None:
+        Table.__init__(self, X, y, fit_intercept, sample_weight)
         self.n_threads = check_threads(n_threads)
         self.width = padded(self.size)
-        self.data = kernel_view(self.X, self.y, self.ones)
+        self.data = kernel_view(self.X, self.y, self.ones, self.weights)
         if type(self.data) is RowMajor:
             self.X = self.data.X
         self.workspace = Workspace(self.data, self.width, self.n_threads)
-        self._gram: Gram | None = None
-        self._y_moments: tuple[float, float] | None = None
-        self._anchor: tuple[Floats, float, Quadratic] | None = None
-
-    def pad(self, theta: Array) -> Floats:
-        """Return a copy of parameters, (size,) or (k, size), in the kernels' order."""
-        out = aligned_zeros(self.width) if theta.ndim == 1 else np.zeros((len(theta), self.width))
-        if self.ones:
-            out[..., : self.d], out[..., self.d] = theta[..., 1:], theta[..., 0]
-        else:
-            out[..., : self.d] = theta
-        return out
-
-    def unpad(self, values: Floats) -> Floats:
-        """Return parameters in the user's order, as a view if that can be done."""
-        if self.ones:
-            return np.concatenate([values[..., self.d : self.size], values[..., : self.d]], -1)
-        return values[..., : self.d]
-
-    def evaluate(self, theta: Array) -> Evaluation:
-        sums = self.workspace.run(self.pad(theta))
-        moments = sums[self.width :].tolist()
-        shift = moments[Y_SUM] / self.m
-        variance = max(moments[Y_SQUARES] / self.m - shift * shift, 0.0)
-        self._y_moments = self.y.item(0) + shift, variance
-        return Evaluation(moments[SQUARED_RESIDUALS] / (2 * self.m), self.unpad(sums) / self.m)
 
     def combine_rows(self, weights: Floats) -> Floats:
         """Return weights @ X, padded: the gradient's sum at zero, with -weights for y."""
@@ -73,24 +52,18 @@ class MemoryTable(Table):
         return workspace.run(aligned_zeros(self.width))[: self.width]
 
     def curve(self, direction: Array) -> Array:
-        data = self.data._replace(y=np.broadcast_to(self.y.dtype.type(0), self.m))
-        sums = Workspace(data, self.width, self.n_threads).run(self.pad(direction))
-        return self.unpad(sums) / self.m
+        if self._gram is None:
+            return super().curve(direction)
+        model = Quadratic(self._gram.model.matrix, np.zeros(self.width))
+        product = Workspace(model, self.width, self.n_threads).run(self.pad(direction))
+        return self.unpad(product) / self.m
 
-    def y_moments(self) -> tuple[float, float]:
-        if self._y_moments is None:
-            self.evaluate(np.zeros(self.size))
-        assert self._y_moments is not None
-        return self._y_moments
-
-    def _measure_columns(self) -> tuple[Array, Array]:
-        data, width, origin = self.data, self.width, aligned_zeros(self.width)
-        origin[: self.d] = self.X[0]  # so that a variance survives a large mean
+    def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
+        data, width, point = self.data, self.width, aligned_zeros(self.width)
+        point[: self.d] = origin
         model = RowMoments(data) if isinstance(data, RowMajor) else ColumnMoments(data)
-        sums = Workspace(model, width, self.n_threads, width).run(origin) / self.m
-        origin[self.d : self.size] = 1
-        variances = np.maximum(sums[:width] - sums[width:] ** 2, 0)
-        return self.unpad(origin + sums[width:]), self.unpad(variances)
+        sums = Workspace(model, width, self.n_threads, width).run(point)
+        return sums[width : width + self.d], sums[: self.d]
 
     def column_squares(self) -> Array:
         if self._gram is None:
@@ -100,12 +73,30 @@ class MemoryTable(Table):
     def gram(self) -> Gram:
         """Return the Gram sums of the columns. They are built once."""
         if self._gram is None:
-            self._gram = build_gram([Strided(self.X, self.y, self.ones)], self.n_threads)
+            source = Strided(self.X, self.y, self.ones, self.weights)
+            self._gram = build_gram([source], self.n_threads)
         return self._gram
 
-    @property
-    def has_gram(self) -> bool:
-        return self._gram is not None
+    def covariance_effort(self) -> tuple[float, float]:
+        building = effort.gram_matrix(self.m, self.d)
+        return building if is_affordable(self.d + 1, self.X) else np.inf, effort.gram_step(self.d)
+
+    def build_covariance(self, most_entries: float | None = None) -> None:
+        m, d, width = self.m, self.d, self.width
+        origin = np.zeros(padded(d + 2))
+        origin[:d], origin[d + 1] = self.X[self.heaviest], self.y[self.heaviest]
+        gram = build_gram([Strided(self.X, self.y, 1, self.weights, origin)], self.n_threads)
+        matrix, y_sums = gram.model
+        sums = np.zeros((3, len(y_sums)))
+        split_gram(matrix[np.newaxis], d, sums[0], sums[1])  # the row of the ones
+        sums[2, :d] = y_sums[:d]
+        offsets, squares, products = sums[:, :width] * (_SIGNS / m)
+        y_offset = -y_sums.item(d) / m
+        self.set_moments(origin[:d], offsets[:d], squares[:d])
+        y_variance = max(gram.y_squares / m - y_offset * y_offset, 0.0)
+        self._y_moments = origin.item(d + 1) + y_offset, y_variance
+        workspace = Workspace(Quadratic(matrix, np.zeros(width)), width, self.n_threads)
+        self.covariance = Covariance(workspace, matrix, offsets, products - offsets * y_offset)
 
     def row_gram(self) -> Floats:
         """Return X @ X.T, as the matrix of a `Quadratic`."""
@@ -115,12 +106,18 @@ class MemoryTable(Table):
             blocks.append(Strided(np.ones((1, self.m), self.X.dtype), no_y, 0))
         return build_gram(blocks, self.n_threads).model.matrix
 
+    def plan_costs(self, n_records: int) -> float:
+        m, size = self.m, self.size
+        by_rows, by_gram = effort.matrix_product(m, size), effort.gram_step(size)
+        worthwhile = n_records * (by_rows - by_gram) > effort.gram_matrix(m, size)
+        if worthwhile and is_affordable(size, self.X):
+            self.gram()
+        return by_rows if self._gram is None else by_gram
+
     def costs(self, thetas: Array) -> Array:
         if self._gram is not None:
             return self._costs_from_gram(self._gram, thetas)
-        if len(thetas) < 8:
-            return np.array([self.evaluate(theta).cost for theta in thetas])
-        return super().costs(thetas)
+        return super().costs(thetas) if len(thetas) < 8 else Table.costs(self, thetas)
 
     def _costs_from_gram(self, gram: Gram, thetas: Array) -> Floats:
         """Expand the cost around an anchor with known residuals; move it when digits go."""
@@ -150,4 +147,4 @@ class MemoryTable(Table):
         n_parts = effort.count_parts(nanoseconds, min(len(rows), 2 * self.n_threads))
         n_workers = effort.count_workers(nanoseconds, n_parts, self.n_threads)
         run_team(n_workers, gather_rows, self.data, rows, X, y, n_parts)
-        return RowMajor(X, y, self.ones)
+        return RowMajor(X, y, self.ones, None if self.weights is None else self.weights[rows])

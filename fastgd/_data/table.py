@@ -1,15 +1,18 @@
 """A checked least-squares problem, and the questions that are asked of any source of rows."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .checks import check_data, check_flag, require_finite, row_blocks
+from .checks import check_data, check_flag, check_weights, require_finite, row_blocks
 from .convert import FLOAT64, Array, column_names, float_array
+from .sparse import Sparse, canonical
 
 # With theta under its own limit, data under this one leaves every sum finite.
 LARGEST_VALUE = 1e45
+SMALLEST_VALUE = 1e-90  # for the root mean square of a column that "auto" must scale
 
 
 class Evaluation(NamedTuple):
@@ -20,37 +23,54 @@ class Evaluation(NamedTuple):
 
 
 class Table:
-    """X (m, d) and y (m,) as floats, with or without an intercept.
+    """X (m, d), dense or CSR, and y (m,) as floats, with or without an intercept and weights.
 
     Every answer here is plain NumPy in float64, a block of rows at a time. A subclass
-    overrides those that need to be fast. Parameters are in the user's order.
+    overrides those that need to be fast. Parameters are in the user's order. Weights have
+    a mean of 1, and every mean is weighted.
     """
 
+    weights: Array | None = None
+    heaviest = 0  # the row that sums are measured from, so that variances survive large means
     _is_sound = False
     _moments: tuple[Array, Array] | None = None
 
-    def __init__(self, X: Any, y: Any, fit_intercept: Any) -> None:
+    def __init__(self, X: Any, y: Any, fit_intercept: Any, sample_weight: Any = None) -> None:
         self.ones = int(check_flag(fit_intercept, "fit_intercept"))
         matrix, target = check_data(X, y)
         self.names = None if matrix is X else column_names(X)
-        self.X, self.y = float_array(matrix), float_array(target)
+        self.is_sparse = not isinstance(matrix, np.ndarray)
+        self.X: Any = matrix if self.is_sparse else float_array(matrix)
+        self.y = float_array(target)
+        self.dtype: np.dtype[Any] = self.X.dtype
         self.m, self.d = self.X.shape
         self.size = self.d + self.ones
+        if sample_weight is not None:
+            self.weights = check_weights(sample_weight, self.m)
+            self.heaviest = int(self.weights.argmax())
 
-    def blocks(self, n_vectors: int = 0) -> Iterator[tuple[slice, Array]]:
+    @cached_property
+    def distinct(self) -> Sparse:
+        """Sparse X without duplicate entries, as squares need it."""
+        return canonical(self.X)
+
+    def blocks(self, n_vectors: int = 0) -> Iterator[tuple[slice, Any]]:
         """Yield each block's rows and its float64 values, after the ones if there are any."""
         for rows in row_blocks(self.X, n_vectors):
-            block = self.X[rows]
-            if self.ones:
-                block = np.hstack([np.ones((len(block), 1)), block])
-            yield rows, block.astype(FLOAT64, copy=False)
+            block = self.distinct[rows] if self.is_sparse else self.X[rows]
+            yield rows, (with_ones(block) if self.ones else block).astype(FLOAT64, copy=False)
+
+    def weigh(self, values: Array, rows: slice = slice(None)) -> Array:
+        """Return values, whose last axis is of some rows, times their weights."""
+        return values if self.weights is None else values * self.weights[rows]
 
     def evaluate(self, theta: Array) -> Evaluation:
         squares, gradient = 0.0, np.zeros(self.size)
         for rows, block in self.blocks():
             residuals = block @ theta - self.y[rows]
-            squares += float(residuals @ residuals)
-            gradient += residuals @ block
+            weighted = self.weigh(residuals, rows)
+            squares += float(weighted @ residuals)
+            gradient += weighted @ block
         return Evaluation(squares / (2 * self.m), gradient / self.m)
 
     def costs(self, thetas: Array) -> Array:
@@ -58,34 +78,70 @@ class Table:
         squares = np.zeros(len(thetas))
         for rows, block in self.blocks(len(thetas)):
             residuals = thetas @ block.T - self.y[rows]
-            squares += np.einsum("ij,ij->i", residuals, residuals)
+            squares += np.einsum("ij,ij->i", self.weigh(residuals, rows), residuals)
         return squares / (2 * self.m)
 
     def curve(self, direction: Array) -> Array:
         """Return the Hessian, XᵀX / m, times a direction."""
         product = np.zeros(self.size)
-        for _, block in self.blocks():
-            product += block @ direction @ block
+        for rows, block in self.blocks():
+            product += self.weigh(block @ direction, rows) @ block
         return product / self.m
 
     def y_moments(self) -> tuple[float, float]:
         """Return y's mean and variance."""
-        return float(self.y.mean(dtype=FLOAT64)), float(self.y.var(dtype=FLOAT64))
+        origin = self.y.item(self.heaviest)
+        deviations = np.subtract(self.y, origin, dtype=FLOAT64)
+        shift = float(self.weigh(deviations).sum()) / self.m
+        deviations -= shift
+        return origin + shift, float(self.weigh(np.square(deviations, deviations)).sum()) / self.m
+
+    def origin(self) -> Array:
+        """Return the heaviest row of X, (d,)."""
+        if self.is_sparse:
+            start, end = self.X.indptr[self.heaviest : self.heaviest + 2]
+            return np.bincount(self.X.indices[start:end], self.X.data[start:end], self.d) + 0.0
+        return self.X[self.heaviest].astype(FLOAT64)
 
     def column_moments(self) -> tuple[Array, Array]:
         """Return each column's mean and variance. They are measured once."""
         if self._moments is None:
-            self._moments = self._measure_columns()
+            origin = self.origin()
+            sums, squares = self._sum_deviations(origin)
+            self.set_moments(origin, sums / self.m, squares / self.m)
+        assert self._moments is not None
         return self._moments
 
-    def _measure_columns(self) -> tuple[Array, Array]:
-        origin, sums, squares = None, np.zeros(self.size), np.zeros(self.size)
-        for _, block in self.blocks():
-            origin = block[0] if origin is None else origin
-            deviations = block - origin
-            sums += deviations.sum(axis=0)
-            squares += np.einsum("ij,ij->j", deviations, deviations)
-        return origin + sums / self.m, np.maximum(squares / self.m - (sums / self.m) ** 2, 0)
+    def set_moments(self, origin: Array, offsets: Array, squares: Array) -> None:
+        """Keep the columns' moments, from the means of X - origin and of its squares."""
+        means, variances = np.ones(self.size), np.zeros(self.size)
+        means[self.ones :] = origin + offsets
+        variances[self.ones :] = np.maximum(squares - offsets * offsets, 0)
+        self._moments = means, variances
+
+    def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
+        """Return the sums of X - origin and of its squares, each (d,)."""
+        if self.is_sparse:
+            sums, squares, stored, counts = self._sum_entries(origin)
+            n_rows = self.m if self.weights is None else np.count_nonzero(self.weights)
+            self.is_full: Array = counts == n_rows
+            absent = np.where(self.is_full, 0.0, self.m - stored)
+            return sums - absent * origin, squares + absent * origin * origin
+        sums, squares = np.zeros(self.d), np.zeros(self.d)
+        for rows in row_blocks(self.X):
+            deviations = (self.X[rows] - origin).T
+            weighted = self.weigh(deviations, rows)
+            sums += weighted.sum(axis=1)
+            squares += np.einsum("ij,ij->i", weighted, deviations)
+        return sums, squares
+
+    def _sum_entries(self, origin: Array) -> Array:
+        """Return the sums of `SparseMoments`, (4, d)."""
+        X = self.distinct
+        weights = np.repeat(self.weigh(np.ones(self.m)), np.diff(X.indptr))
+        deviations = X.data - origin[X.indices]
+        terms = weights * deviations, weights * deviations**2, weights, weights > 0
+        return np.array([np.bincount(X.indices, term, self.d) for term in terms])
 
     def column_squares(self) -> Array:
         """Return each column's mean square."""
@@ -93,16 +149,19 @@ class Table:
         return means * means + variances
 
     def largest_row_squares(self) -> float:
-        return max(float(np.einsum("ij,ij->i", b, b).max()) for _, b in self.blocks())
+        blocks = self.blocks()
+        return max(float(self.weigh((b * b).sum(axis=1), rows).max()) for rows, b in blocks)
 
     def constant_column(self) -> int | None:
         """Return the place in theta of the intercept, or of a constant column other than 0."""
         if self.ones:
             return 0
-        first, sample = self.X[0], self.X[:: 1 + self.m // 16]
-        candidates = (first != 0) & (sample == first).all(axis=0)
-        if candidates.any():
-            candidates &= self.column_moments()[1] == 0
+        if self._moments is None and self.weights is None and not self.is_sparse:
+            first, sample = self.X[0], self.X[:: 1 + self.m // 16]
+            if not ((first != 0) & (sample == first).all(axis=0)).any():
+                return None
+        means, variances = self.column_moments()
+        candidates = (means != 0) & (variances == 0)
         return int(candidates.argmax()) if candidates.any() else None
 
     def require_sound(self) -> None:
@@ -111,11 +170,36 @@ class Table:
             return
         require_finite(self.X, "X", self.names)
         require_finite(self.y, "y")
-        for name, array in ("X", self.X), ("y", self.y):
-            largest = max(float(array.max()), -float(array.min()))
+        for name, array in ("X", self.X.data if self.is_sparse else self.X), ("y", self.y):
+            largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
             if largest > LARGEST_VALUE:
                 raise ValueError(
                     f"{name} has values as large as {largest:.3g}, and the descent's sums "
                     f"overflowed. Rescale it to under {LARGEST_VALUE:g}."
                 )
         self._is_sound = True
+
+    def require_zeros(self, tiny: Array, y_is_tiny: bool) -> None:
+        """Raise unless y and the `tiny` columns, whose squares are about 0, are all zeros."""
+        if y_is_tiny and self.weigh(self.y).any():
+            raise ValueError(f"y is too small to square. Rescale it to over {SMALLEST_VALUE:g}.")
+        columns = np.flatnonzero(tiny[self.ones :])
+        for rows in row_blocks(self.X) if columns.size else ():
+            values = abs(self.X[rows][:, columns])
+            sums = values.T @ self.weigh(np.ones(values.shape[0]), rows)
+            if sums.any():
+                j = int(columns[sums.argmax()])
+                raise ValueError(
+                    f"X's column {self.names[j] if self.names else j!r} is too small to square. "
+                    f"Rescale it to over {SMALLEST_VALUE:g}."
+                )
+
+
+def with_ones(X: Any) -> Any:
+    """Return a copy of dense or CSR X, after a column of ones."""
+    ones = np.ones((X.shape[0], 1), X.dtype)
+    if isinstance(X, np.ndarray):
+        return np.hstack([ones, X])
+    from scipy.sparse import hstack
+
+    return hstack([type(X)(ones), X], format="csr")

@@ -3,10 +3,11 @@
 from typing import Any
 
 from .._kernels.batch import Segment, Test, descend
+from .._kernels.csr import SparseMoments, SparseSquare
 from .._kernels.gram import Quadratic
 from .._kernels.moments import ColumnMoments, RowMoments
 from .._kernels.passes import BLOCK_ROWS, MAX_COLUMN_BLOCK, run_pass
-from .._kernels.rows import ColumnMajor
+from .._kernels.rows import ColumnMajor, SparseRows
 from .._kernels.scattered import Batches, Selection
 from .._kernels.simd import LANES, Floats, aligned_zeros
 from .._kernels.team import run_team
@@ -14,6 +15,7 @@ from . import effort
 
 # Hardware prefetches the lines after one in use, so threads' scratch stays a page apart.
 PAGE_ITEMS = 512
+_SPARSE = frozenset({SparseRows, SparseMoments, SparseSquare})
 
 
 def _measure(model: Any, width: int) -> tuple[float, int, int]:
@@ -26,6 +28,12 @@ def _measure(model: Any, width: int) -> tuple[float, int, int]:
         return *effort.shared_batch(model.order.batch_size, model.data.X), width + 2 * BLOCK_ROWS
     if kind is RowMoments or kind is ColumnMoments:
         return *_measure(model.data, width)[:2], 2 * width
+    if kind in _SPARSE:
+        data = model if kind is SparseRows else model.data
+        nanoseconds = effort.sparse_pass(data.starts.size, data.values.size, width)
+        # Each part has sums for every column, which must stay few beside its entries.
+        most = max(data.values.size / (16 * width), min(2, data.values.size / (2 * width)))
+        return nanoseconds, effort.count_parts(nanoseconds, most), scratch
     m = len(model.rows if kind is Selection else model.y)
     nanoseconds, least_rows = effort.row_pass(m, width), 128
     if kind is ColumnMajor:
@@ -52,11 +60,11 @@ class Workspace:
         return effort.count_workers(n_passes * self.effort, self.n_parts, self.n_threads)
 
     def descend(
-        self, theta: Floats, step: float, segment: Segment, test: Test, records: Floats
+        self, theta: Floats, rule: Any, m: int, segment: Segment, test: Test, records: Floats
     ) -> int:
-        """Run the `descend` kernel on this model, and return the update reached."""
+        """Run the `descend` kernel on this model of m rows, and return the update reached."""
         n_workers = self.workers(segment.stop - segment.start)
-        run = self.model, theta, step, segment, test, records
+        run = self.model, theta, rule, float(m), segment, test, records
         return run_team(n_workers, descend, *run, self.sums, self.scratch)
 
     def run(self, theta: Floats) -> Floats:

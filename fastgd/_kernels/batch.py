@@ -1,4 +1,4 @@
-"""The loop of updates that each take a whole pass: theta <- theta - step * summed gradient.
+"""The loop of updates that each take a whole pass: sum the gradient, then `move`.
 
 That is batch descent on any model, and mini-batches large enough to share among threads.
 """
@@ -9,7 +9,8 @@ from .gram import Quadratic
 from .jit import implements, inline, kernel
 from .order import stream_position
 from .passes import SQUARED_RESIDUALS, sum_parts
-from .rows import ColumnMajor, RowMajor, add_scaled
+from .rows import ColumnMajor, RowMajor, SparseRows
+from .rule import Rule, find_slope, move, plain_rate
 from .scattered import Batches
 from .simd import (
     LANES,
@@ -55,7 +56,7 @@ def count_records(segment: Segment, reached: int) -> int:
 
 
 @inline
-def has_converged(test: Test, gradient: Floats) -> bool:
+def _holds(test: Test, gradient: Floats) -> bool:
     bound, scales, centres, constant = test
     if bound < 0:
         return False
@@ -66,27 +67,43 @@ def has_converged(test: Test, gradient: Floats) -> bool:
     return total(squares) <= bound
 
 
+def has_converged(rule: Any, test: Test, theta: Floats, sums: Floats, n_rows: float) -> bool:
+    """Return whether the test holds at theta, given the summed gradient of the rows."""
+    raise NotImplementedError
+
+
+@implements(has_converged, float)
+def _test_plain(rate: float, test: Test, theta: Floats, sums: Floats, n_rows: float) -> bool:
+    return _holds(test, sums)
+
+
+@implements(has_converged, Rule)
+def _test_penalised(rule: Rule, test: Test, theta: Floats, sums: Floats, n_rows: float) -> bool:
+    find_slope(rule, theta, sums, n_rows)
+    return _holds(test, rule.slope)
+
+
 @inline
 def record(theta: Floats, out: Floats) -> None:
     for j in range(0, theta.size, LANES):
         store(out, j, load(theta, j))
 
 
-def begin_update(model: Any, update: int) -> float:
-    """Point a model at an update's rows, and return what to divide its step by."""
+def begin_update(model: Any, update: int, m: float) -> float:
+    """Point a model of m rows at an update's, and return how many those are."""
     raise NotImplementedError
 
 
 @implements(begin_update, Batches)
-def _open_batch(batches: Batches, update: int) -> float:
+def _open_batch(batches: Batches, update: int, m: float) -> float:
     _, order, window = batches
     window[0], window[1] = stream_position(order, update), stream_position(order, update + 1)
     return window[1] - window[0] + 0.0
 
 
-@implements(begin_update, RowMajor, ColumnMajor, Quadratic)
-def _take_every_row(model: Any, update: int) -> float:
-    return 1.0
+@implements(begin_update, RowMajor, ColumnMajor, SparseRows, Quadratic)
+def _take_every_row(model: Any, update: int, m: float) -> float:
+    return m
 
 
 def coast(model: Any, theta: Floats, step: float, count: int) -> int:
@@ -94,7 +111,7 @@ def coast(model: Any, theta: Floats, step: float, count: int) -> int:
     raise NotImplementedError
 
 
-@implements(coast, RowMajor, ColumnMajor, Batches)
+@implements(coast, RowMajor, ColumnMajor, SparseRows, Batches)
 def _make_none(model: Any, theta: Floats, step: float, count: int) -> int:
     return 0
 
@@ -114,7 +131,8 @@ def _coast_in_registers(model: Quadratic, theta: Floats, step: float, count: int
 def descend(
     model: Any,
     theta: Floats,
-    step: float,
+    rule: Any,
+    m: float,
     segment: Segment,
     test: Test,
     records: Floats,
@@ -131,16 +149,17 @@ def descend(
     gradient, width = sums[0], theta.size
     update, next_record, n_records = segment.start, segment.first_record, 0
     while update < segment.stop:
-        if test.bound < 0:
-            update += coast(model, theta, step, min(next_record, segment.stop - 1) - update)
-        divisor = 1.0 if worker else begin_update(model, update)
+        if test.bound < 0 and plain_rate(rule):
+            unwatched = min(next_record, segment.stop - 1) - update
+            update += coast(model, theta, plain_rate(rule) / m, unwatched)
+        n_rows = m if worker else begin_update(model, update, m)
         sum_parts(model, theta, sums, scratch, board, worker)
-        if worker or has_converged(test, gradient):
+        if worker or has_converged(rule, test, theta, gradient, n_rows):
             return update
         if update == next_record:
             record(theta, records[n_records])
             records[n_records, width] = gradient[width + SQUARED_RESIDUALS]
             next_record, n_records = next_record + segment.every, n_records + 1
-        add_scaled(theta, width, -step / divisor, gradient)
+        move(rule, update, theta, gradient, n_rows)
         update += 1
     return update

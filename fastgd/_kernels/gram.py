@@ -62,7 +62,7 @@ def _first_block_row(n_blocks: int, share: int, n_shares: int) -> int:
 @outline
 def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats) -> None:
     """Copy `count` rows into panels of LANES columns, padded with zeros."""
-    A, y, ones = source
+    A, y, ones = source.X, source.y, source.ones
     d = A.shape[1]
     if A.strides[1] == A.itemsize:
         distance = 1 + 4096 // (d * A.itemsize)
@@ -89,6 +89,24 @@ def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats
     if y.size and at < n_panels * PANEL:
         for k in range(count):
             panels[np.uint64(at + k * LANES)] = y[np.uint64(start + k)]
+
+
+@inline
+def _shift(origin: Floats | None, count: int, n_panels: int, panels: Floats) -> None:
+    if origin is not None:
+        for panel in range(n_panels):
+            shift = load(origin, panel * LANES)
+            for at in range(panel * PANEL, panel * PANEL + count * LANES, LANES):
+                store(panels, at, load(panels, at) - shift)
+
+
+@inline
+def _weigh(weights: Floats | None, start: int, count: int, n_panels: int, panels: Floats) -> None:
+    if weights is not None:
+        for k in range(count):
+            root = math.sqrt(weights[start + k])
+            for at in range(k * LANES, n_panels * PANEL, PANEL):
+                store(panels, at, load(panels, at) * root)
 
 
 @inline
@@ -146,6 +164,8 @@ def add_gram(
         while start < end:
             count = min(DEPTH, end - start)
             _pack(source, start, count, high, panels)
+            _shift(source.origin, count, high, panels)
+            _weigh(source.weights, start, count, high, panels)
             for column in range(0, high, 3):
                 for row in range(max(low, column), high):
                     _add_squares(panels, count, row, column, matrices[part])
@@ -153,23 +173,28 @@ def add_gram(
 
 
 @kernel
-def split_gram(matrices: Floats, size: int, offset: Floats, diagonal: Floats) -> None:
-    """Add the parts into matrices[0], and move y's row, if it follows `size` others, out.
+def split_gram(matrices: Floats, size: int, offset: Floats, diagonal: Floats) -> float:
+    """Add the parts into matrices[0], and move out the row, if any, that follows `size` others.
 
-    That leaves a `Quadratic`, and a copy of its matrix's diagonal.
+    For y's row that leaves a `Quadratic`, and a copy of its matrix's diagonal. Return the
+    row's own diagonal entry.
     """
-    matrix = matrices[0]
+    matrix, own = matrices[0], 0.0
     for part in range(1, len(matrices)):
         add_scaled(matrix, matrix.size, 1.0, matrices[part])
-    for j in range(size):
+    for j in range(size + 1):
         block, place = j // LANES, j % LANES
-        diagonal[j] = matrix[square_at(block, block) + place * LANES + place]
         at = square_at(size // LANES, block)
+        if j < size:
+            diagonal[j] = matrix[square_at(block, block) + place * LANES + place]
         if at < matrix.size:
-            offset[j] = -matrix[at + size % LANES * LANES + place]
+            own = matrix[at + size % LANES * LANES + place]
             matrix[at + size % LANES * LANES + place] = 0.0
+            if j < size:
+                offset[j] = -own
             if block == size // LANES:  # a diagonal square holds the mirror image too
                 matrix[at + place * LANES + size % LANES] = 0.0
+    return own
 
 
 @implements(sum_part, Quadratic)

@@ -92,11 +92,14 @@ def outline(function: Function) -> Function:
 
 
 def implements(generic: Callable[..., Any], *records: type) -> Callable[[Function], Function]:
-    """Inline a function as `generic` wherever its first argument is of the `records`."""
+    """Inline a function as `generic` wherever its first argument is of the `records`.
+
+    `float` stands for a number.
+    """
 
     def register(function: Function) -> Function:
         def choose(first: Any, *others: Any) -> Function | None:
-            return function if first.instance_class in records else None
+            return function if getattr(first, "instance_class", float) in records else None
 
         overload(generic, jit_options=_INLINE_FLAGS, strict=False)(choose)
         return function

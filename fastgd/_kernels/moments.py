@@ -1,16 +1,17 @@
-"""A pass that sums (X - theta)² down each column, and after those X - theta."""
+"""A pass that sums (X - theta)² down each column, and after those X - theta, both weighted."""
 
 from typing import NamedTuple
 
 from .jit import implements
 from .passes import sum_part
-from .rows import TILE, ColumnMajor, RowMajor, add_scaled, fill, spaced, span_of
+from .rows import TILE, ColumnMajor, RowMajor, add_scaled, fill, spaced, span_of, weigh
 from .simd import (
     LANES,
     Floats,
     add_weighted,
     fma,
     keep_first,
+    lane_indices,
     load,
     load_rows,
     load_tails,
@@ -40,7 +41,8 @@ def _sum_by_rows(
     fill(scratch, out.size, 0.0)
     for first in range(start, end, TILE):
         count = min(TILE, end - first)
-        rows, weights = spaced(first, 1, count), keep_first(count, zeros_like(0) + 1.0)
+        rows = spaced(first, 1, count)
+        weights = keep_first(count, weigh(zeros_like(0) + 1.0, model.data.weights, rows))
         for j in range(0, d, LANES):
             prefetch(X, spaced(first + distance, 1, TILE), j)
             x = load_rows(X, rows, j) if j + LANES <= d else load_tails(X, rows, j, d, 0)
@@ -55,14 +57,18 @@ def _sum_by_rows(
 def _sum_by_columns(
     model: ColumnMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    columns = model.data.columns
+    columns, weights = model.data.columns, model.data.weights
     d, m = columns.shape
     start, whole, end = span_of(m * part // n_parts, m * (part + 1) // n_parts)
     for j in range(d):
-        tail = load_tails(columns, (j,), start + whole, end, 0)[0]
-        sums = keep_first(end - start - whole, tail - theta[j])
-        squares = sums * sums
+        sums = squares = zeros_like(0)
+        if start + whole < end:
+            spare = end - start - whole
+            x = keep_first(spare, load_tails(columns, (j,), start + whole, end, 0)[0] - theta[j])
+            sums = weigh(x, weights, lane_indices(start + whole, spare))
+            squares = sums * x
         for i in range(start, start + whole, LANES):
             x = load_rows(columns, (j,), i)[0] - theta[j]
-            sums, squares = sums + x, fma(x, x, squares)
+            weighted = weigh(x, weights, lane_indices(i, LANES))
+            sums, squares = sums + weighted, fma(weighted, x, squares)
         out[j], out[theta.size + j] = total(squares), total(sums)

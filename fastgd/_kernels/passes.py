@@ -21,6 +21,7 @@ from .rows import (
     residual,
     spaced,
     span_of,
+    weigh,
 )
 from .simd import (
     LANES,
@@ -42,7 +43,7 @@ from .simd import (
 from .team import DONE, next_part
 
 # After the gradient comes one vector of sums. y is measured from y[0], so that its
-# variance survives a large mean.
+# variance survives a large mean. y's sums are for dense rows, and ignore weights.
 SQUARED_RESIDUALS, Y_SUM, Y_SQUARES = range(3)
 
 BLOCK_ROWS = 2048  # summed apart before they join a total, which keeps long sums accurate
@@ -85,11 +86,11 @@ def run_pass(
 
 
 @inline
-def _add_moments(moments: Any, count: int, residuals: Any, deviations: Any) -> Any:
+def _add_moments(moments: Any, count: int, residuals: Any, weighted: Any, deviations: Any) -> Any:
     deviations = keep_first(count, deviations)
     squares, y_sum, y_squares = moments
     return (
-        fma(residuals, residuals, squares),
+        fma(residuals, weighted, squares),
         y_sum + deviations,
         fma(deviations, deviations, y_squares),
     )
@@ -111,8 +112,9 @@ def _sum_tiles(
     while row < end:
         rows, ahead = spaced(row, step, count), spaced(row + distance, step, count)
         prefetch(data.X, ahead, 0)
-        residuals, targets = add_gradient(data, span, rows, count, (ahead, lead), theta, out)
-        moments = _add_moments(moments, count, residuals, targets - origin)
+        hint = ahead, lead
+        residuals, weighted, targets = add_gradient(data, span, rows, count, hint, theta, out)
+        moments = _add_moments(moments, count, residuals, weighted, targets - origin)
         row += 1
     store(out, theta.size, totals(moments))
 
@@ -127,7 +129,7 @@ def _column(data: RowMajor, rows: Any, j: int) -> Any:
 @inline
 def _sum_across(data: RowMajor, row: int, end: int, theta: Floats, out: Floats) -> None:
     """Like `_sum_tiles`, for up to four columns and whole vectors of rows, one a lane."""
-    origin, weights = np.float64(data.y[0]), load(theta, 0)
+    origin, point = np.float64(data.y[0]), load(theta, 0)
     sums, moments = zeros_like((0, 0, 0, 0)), zeros_like((0, 0, 0))
     distance = 2 * _PREFETCH_BYTES // (data.X.shape[1] * data.X.itemsize)
     while row < end:
@@ -140,9 +142,10 @@ def _sum_across(data: RowMajor, row: int, end: int, theta: Floats, out: Floats) 
             _column(data, rows, 3),
         )
         targets = take(data.y, rows, 0)
-        residuals = residual(add_weighted(zeros_like(0), weights, x), targets)
-        sums = fma(x, residuals, sums)
-        moments = _add_moments(moments, LANES, residuals, targets - origin)
+        residuals = residual(add_weighted(zeros_like(0), point, x), targets)
+        weighted = weigh(residuals, data.weights, rows)
+        sums = fma(x, weighted, sums)
+        moments = _add_moments(moments, LANES, residuals, weighted, targets - origin)
         row += LANES
     store(out, 0, totals(sums))
     store(out, LANES, totals(moments))
@@ -188,7 +191,7 @@ def _sum_columns(
     data: ColumnMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     """Take a block of rows that stays in the cache between the two sweeps."""
-    columns, y, ones = data
+    columns, y, ones, weights = data
     d, m = columns.shape
     start, end = m * part // n_parts, m * (part + 1) // n_parts
     origin = np.float64(y[0])
@@ -201,18 +204,20 @@ def _sum_columns(
         for j in range(0, d, TILE):
             count = min(TILE, d - j)
             tile = spaced(j, 1, count)
-            weights = keep_first(count, take(theta, tile, 0))
-            add_rows(columns, tile, span, 0, weights, scratch, (tile, start + size))
+            factors = keep_first(count, take(theta, tile, 0))
+            add_rows(columns, tile, span, 0, factors, scratch, (tile, start + size))
 
         r_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
         for i in range(0, size, LANES):
             count = min(LANES, size - i)
             prefetch(y, (start + size + i,), 0)
-            targets = take(y, lane_indices(start + i, count), 0)
+            rows = lane_indices(start + i, count)
+            targets = take(y, rows, 0)
             residuals = keep_first(count, residual(load(scratch, i), targets))
-            store(scratch, i, residuals)
-            r_sum = r_sum + residuals
-            moments = _add_moments(moments, count, residuals, targets - origin)
+            weighted = weigh(residuals, weights, rows)
+            store(scratch, i, weighted)
+            r_sum = r_sum + weighted
+            moments = _add_moments(moments, count, residuals, weighted, targets - origin)
         store(out, theta.size, load(out, theta.size) + totals(moments))
         if ones:
             out[d] += total(r_sum)

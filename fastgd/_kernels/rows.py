@@ -38,11 +38,15 @@ Hint = tuple[Tile, int]
 
 
 class RowMajor(NamedTuple):
-    """X (m, d) with contiguous rows, y (m,), and 1 if a column of ones follows X."""
+    """X (m, d) with contiguous rows, y (m,), and 1 if a column of ones follows X.
+
+    Weights have a mean of 1. Without any, their code is not compiled.
+    """
 
     X: NDArray[Any]
     y: NDArray[Any]
     ones: int
+    weights: Floats | None = None
 
 
 class ColumnMajor(NamedTuple):
@@ -51,19 +55,38 @@ class ColumnMajor(NamedTuple):
     columns: NDArray[Any]
     y: NDArray[Any]
     ones: int
+    weights: Floats | None = None
 
 
 class Strided(NamedTuple):
-    """Like `RowMajor`, with any strides. y may be empty."""
+    """Like `RowMajor`, with any strides. y may be empty.
+
+    An `origin`, padded, is subtracted from each row of [X, ones, y].
+    """
 
     X: NDArray[Any]
     y: NDArray[Any]
     ones: int
+    weights: Floats | None = None
+    origin: Floats | None = None
+
+
+class SparseRows(NamedTuple):
+    """Like `RowMajor`, for a CSR matrix of d columns."""
+
+    values: NDArray[Any]
+    columns: NDArray[Any]
+    starts: NDArray[Any]
+    d: int
+    y: NDArray[Any]
+    ones: int
+    weights: Floats | None = None
 
 
 @typeof_impl.register(RowMajor)
 @typeof_impl.register(ColumnMajor)
 @typeof_impl.register(Strided)
+@typeof_impl.register(SparseRows)
 def _type_by_dtype(record: Any, _: Any) -> Any:
     """Give users' arrays one type a dtype, or each stride and flag would compile anew."""
     members = [
@@ -103,6 +126,7 @@ def request(data: RowMajor, span: Span, rows: Tile) -> None:
     prefetch(data.X, rows, tail)
     prefetch(data.X, rows, tail + LANES - 1)
     prefetch(data.y, rows, 0)
+    _request_weights(data.weights, rows)
 
 
 @inline
@@ -114,6 +138,27 @@ def span_of(start: int, end: int) -> Span:
 def residual(prediction: Any, target: Any) -> Any:
     """Return the loss's derivative in the prediction."""
     return prediction - target
+
+
+@inline
+def weigh(values: Any, weights: Floats | None, rows: Any) -> Any:
+    """Return a vector with each lane times its row's weight."""
+    if weights is None:
+        return values
+    return values * take(weights, rows, 0)
+
+
+@inline
+def weight_at(weights: Floats | None, row: int) -> float:
+    if weights is None:
+        return 1.0
+    return weights[np.uint64(row)]
+
+
+@inline
+def _request_weights(weights: Floats | None, rows: Tile) -> None:
+    if weights is not None:
+        prefetch(weights, rows, 0)
 
 
 @inline
@@ -150,14 +195,18 @@ def add_rows(
 @inline
 def add_gradient(
     data: RowMajor, span: Span, rows: Tile, count: int, hint: Hint, theta: Floats, out: Floats
-) -> tuple[Any, Any]:
-    """Add the first `count` rows' gradients to `out`; return their residuals and targets."""
-    X, y, ones = data
+) -> tuple[Any, Any, Any]:
+    """Add the first `count` rows' gradients to `out`.
+
+    Return their residuals, those times their weights, and their targets.
+    """
+    X, y, ones, weights = data
     targets = take(y, rows, 0)
     predictions = dot_rows(X, rows, span, ones, theta, hint)
     residuals = keep_first(count, residual(predictions, targets))
-    add_rows(X, rows, span, ones, residuals, out, (hint[0], hint[1] + (span[2] >> 1)))
-    return residuals, targets
+    weighted = weigh(residuals, weights, rows)
+    add_rows(X, rows, span, ones, weighted, out, (hint[0], hint[1] + (span[2] >> 1)))
+    return residuals, weighted, targets
 
 
 @inline

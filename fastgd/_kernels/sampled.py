@@ -14,12 +14,15 @@ from .rows import (
     Tile,
     add_gradient,
     add_rows,
+    fill,
     listed,
     lookahead,
     request,
     residual,
     span_of,
+    weigh,
 )
+from .rule import move, plain_rate
 from .simd import (
     LANES,
     Floats,
@@ -31,7 +34,6 @@ from .simd import (
     load_tails,
     prefetch,
     spread,
-    store,
     take,
     totals,
     zeros_like,
@@ -53,8 +55,11 @@ def _add_products(x: Any, theta: Any, sums: Any) -> Any:
 def _products(
     data: RowMajor, span: Span, rows: Tile, ahead: Tile, theta: Floats, rate: float
 ) -> Any:
-    """Return -rate times: four rows' residuals, and their dot products with one another."""
-    X, y, ones = data
+    """Return -rate times: four rows' residuals, and their dot products with one another.
+
+    Each is weighted as the later row is.
+    """
+    X, y, ones, weights = data
     _, whole, d = span
     sums = zeros_like(rows), zeros_like((0, 0, 0)), zeros_like((0, 0, 0))
     if whole < d + ones:
@@ -65,7 +70,11 @@ def _products(
         sums = _add_products(load_rows(X, rows, j), load(theta, j), sums)
         j += LANES
     residuals = residual(totals(sums[0]), take(y, rows, 0))
-    return residuals * -rate, totals(sums[1]) * -rate, totals(sums[2]) * -rate
+    return (
+        weigh(residuals * -rate, weights, rows),
+        weigh(totals(sums[1]) * -rate, weights, (rows[1], rows[2], rows[3])),
+        weigh(totals(sums[2]) * -rate, weights, (rows[2], rows[3], rows[3])),
+    )
 
 
 @inline
@@ -89,7 +98,7 @@ def run_updates(
     data: RowMajor,
     order: Order,
     theta: Floats,
-    rate: float,
+    rule: Any,
     segment: Segment,
     records: Floats,
     gradient: Floats,
@@ -99,7 +108,8 @@ def run_updates(
 
     `queues` is (2, QUEUE_SIZE): the coming rows, and scratch for making them.
     """
-    d, single = data.X.shape[1], order.batch_size == 1
+    d, rate = data.X.shape[1], plain_rate(rule)
+    single = order.batch_size == 1 and rate > 0
     span, distance, queue = span_of(0, d), lookahead(data), queues[0]
     update, next_record, n_records = segment.start, segment.first_record, 0
     position, last = stream_position(order, update), stream_position(order, segment.stop)
@@ -132,11 +142,8 @@ def run_updates(
             if update == next_record:
                 record(theta, records[n_records])
                 next_record, n_records = next_record + segment.every, n_records + 1
-            j, step = 0, -rate / size
-            while j < theta.size:
-                store(theta, j, fma(step, load(gradient, j), load(theta, j)))
-                store(gradient, j, 0.0)
-                j += LANES
+            move(rule, update, theta, gradient, size + 0.0)
+            fill(gradient, theta.size, 0.0)
         update += size if single else 1
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
 
@@ -146,7 +153,7 @@ def run_tested_epochs(
     data: RowMajor,
     order: Order,
     theta: Floats,
-    rate: float,
+    rule: Any,
     segment: Segment,
     records: Floats,
     gradient: Floats,
@@ -160,10 +167,10 @@ def run_tested_epochs(
     while update < segment.stop:
         epoch_end = (update // per_epoch + 1) * per_epoch
         piece = segment_of(update, min(epoch_end, segment.stop), segment.every)
-        run_updates(data, order, theta, rate, piece, records, gradient, queues)
+        run_updates(data, order, theta, rule, piece, records, gradient, queues)
         update, records = piece.stop, records[count_records(piece, piece.stop) :]
         if update == epoch_end:
             run_pass(data, theta, sums, scratch, queues[0][:0], 0)
-            if has_converged(test, sums[0]):
+            if has_converged(rule, test, theta, sums[0], order.m + 0.0):
                 return update
     return 0

@@ -241,6 +241,19 @@ def keep_first(_: Any, count: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def clamp(_: Any, vector: Any, limits: Any) -> Any:
+    """Return the vector, with each lane kept between -limit and limit."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value, high = args
+        low = builder.fsub(_VECTOR(None), high)
+        value = builder.select(builder.fcmp_ordered("<", value, high), value, high)
+        return builder.select(builder.fcmp_ordered(">", value, low), value, low)
+
+    return _vector(_vector, _vector), generate
+
+
+@intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c, in the shape of c."""
 

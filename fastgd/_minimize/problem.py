@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.checks import check_count, require_finite
+from .._data.checks import check_count, check_number, require_finite
 from .._data.convert import FLOAT64, real_array
 from .._kernels.differences import slope_at
 from .._kernels.objective import X_LIMIT, Objective, Rule, State, copied, length, value_at
 from .._kernels.simd import Floats
-from .._solve.options import BUDGET_UPDATES, check_history, check_number, require_room
-from .._solve.schedule import Schedule
+from .._solve.options import BUDGET_UPDATES, check_history, require_room
+from .._solve.schedule import Schedule, check_rate
 from .scales import update_scales
 
 
@@ -43,12 +43,7 @@ def check_problem(given: dict[str, Any]) -> Problem:
     if not isinstance(args, tuple):
         raise TypeError(f"args must be a tuple, such as (a,), but it is a {type(args).__name__}.")
     x0 = _check_start(given["x0"])
-    rate = _check_rate(given["learning_rate"])
-    momentum = check_number(given["momentum"], "momentum", zero_is_fine=True)
-    if momentum >= 1:
-        raise ValueError(f"momentum must be under 1, but it is {momentum!r}.")
-    if momentum and rate is None:
-        raise ValueError('momentum needs a number or a schedule for learning_rate, not "auto".')
+    rate, momentum = check_rate(given["learning_rate"], given["momentum"])
     tol = -1.0 if given["tol"] is None else check_number(given["tol"], "tol", zero_is_fine=True)
     is_open = given["n_iterations"] is None
     length = BUDGET_UPDATES if is_open else check_count(given["n_iterations"], "n_iterations", 0)
@@ -70,14 +65,6 @@ def _check_start(x0: Any) -> Floats:
     if not length(start.reshape(-1)) <= X_LIMIT:
         raise ValueError(f"x0 must stay under {X_LIMIT:g}, but it reaches {abs(start).max():.3g}.")
     return start
-
-
-def _check_rate(rate: Any) -> float | Schedule | None:
-    if isinstance(rate, str):
-        if rate != "auto":
-            raise ValueError(f'learning_rate must be "auto", a number or a function, not {rate!r}.')
-        return None
-    return Schedule(rate) if callable(rate) else check_number(rate, "learning_rate", False)
 
 
 def _entries(returned: Any, name: str, size: int) -> Floats:

@@ -1,10 +1,12 @@
 """Three ways to make batch updates: on the rows, on XᵀX and on XXᵀ."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from .._data import effort
+from .._data.memory import MemoryTable
 from .._data.workspace import Workspace
 from .._kernels.batch import count_records, segment_of
 from .._kernels.gram import Quadratic
@@ -24,34 +26,40 @@ class RowsLeg(Leg):
         self.nanoseconds = self.workspace.effort
 
     def _descend(
-        self, variable: Floats, start: int, stop: int, test: StoppingTest | None
+        self, variable: Floats, rule: Any, start: int, stop: int, test: StoppingTest | None
     ) -> tuple[int, Floats]:
-        step = self.options.rate / self.table.m
         segment = segment_of(start, stop, self.options.every)
         records = self._blank_records(segment, variable.size)
-        reached = self.workspace.descend(variable, step, segment, self._kernel_test(test), records)
+        run = variable, rule, self.table.m, segment, self._kernel_test(test), records
+        reached = self.workspace.descend(*run)
         if reached < stop:
             records = records[: count_records(segment, reached)]
         return reached, records
 
     def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
         table, theta = self.table, self.table.pad(point.theta)
-        reached, records = self._descend(theta, point.iteration, stop, test)
-        previous_norm = norm(self.workspace.sums[0, : table.size]) / table.m
-        point = Point(reached, table.unpad(theta), previous_norm if reached == stop else math.inf)
+        rule, stop = self._rule(point, stop)
+        reached, records = self._descend(theta, rule, point.iteration, stop, test)
+        slope = self.workspace.sums[0] if type(rule) is float else rule.slope
+        previous_norm = norm(slope[: table.size]) / table.m if reached == stop else math.inf
+        point = Point(reached, table.unpad(theta), previous_norm, None, self._velocity(rule))
         if not self.options.every:
             return Slice(point, reached < stop)
-        costs = records[:, -1] / (2 * table.m) if self.knows_costs else None
-        return Slice(point, reached < stop, table.unpad(records), costs)
+        thetas, costs = table.unpad(records), None
+        if self.knows_costs:
+            costs = records[:, -1] / (2 * table.m) + self.options.penalty.costs(thetas)
+        return Slice(point, reached < stop, thetas, costs)
 
 
 class GramLeg(RowsLeg):
     """Batch updates on XᵀX and Xᵀy, at d² each.
 
     Their gradient is a difference of terms as large as Xᵀy. A test finer than that allows
-    is met by going on from an anchor whose true gradient is known.
+    is met by going on from an anchor whose true gradient is known or, since penalties
+    need theta itself and not a move from there, by going back to the rows.
     """
 
+    table: MemoryTable
     knows_costs = False
 
     def prepare(self) -> None:
@@ -61,7 +69,7 @@ class GramLeg(RowsLeg):
 
     def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
         if self.anchor is None:
-            if test and test.bound >= 0:
+            if test and test.bound >= 0 and self.workspace is not self.table.workspace:
                 offset = self.table.unpad(self.workspace.model.offset) / self.table.m
                 test = test._replace(bound=max(test.bound, 1e-14 * norm(test.scales * offset)))
             return super().advance(point, stop, test)
@@ -73,7 +81,10 @@ class GramLeg(RowsLeg):
         return Slice(point, may_have_converged, None if moves is None else self.anchor + moves)
 
     def correct(self, point: Point, gradient: Floats) -> Point:
-        if self.table.X.dtype != np.float64:  # the gradient is at a rounded theta, and coarser
+        if self.table.dtype != np.float64:  # the gradient is at a rounded theta, and coarser
+            return point
+        if self.options.penalty.is_used:
+            RowsLeg.prepare(self)
             return point
         offset = self.table.pad(gradient * self.table.m)
         self.anchor, self.workspace.model = (
@@ -90,6 +101,7 @@ class DualLeg(RowsLeg):
     the weights descend along the residuals: X @ theta0 - y + XXᵀ @ weights.
     """
 
+    table: MemoryTable
     knows_costs = False
 
     def prepare(self) -> None:
@@ -110,11 +122,11 @@ class DualLeg(RowsLeg):
         weights = aligned_zeros(padded(table.m))
         if point.carry is not None:
             weights[:] = point.carry
-        _, records = self._descend(weights, point.iteration, stop, None)
+        _, records = self._descend(weights, self.options.rate, point.iteration, stop, None)
         theta = theta0 + table.unpad(table.combine_rows(weights[: table.m]))
         thetas = None
         if len(records):
-            thetas = np.tile(theta0.astype(np.float64), (len(records), 1))
+            thetas = np.tile(theta0, (len(records), 1))
             for rows, block in table.blocks(len(records)):
                 thetas += records[:, : table.m][:, rows] @ block
         return Slice(Point(stop, theta, carry=weights), False, thetas)

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from .._data import effort
-from .._data.convert import FLOAT64
-from .._data.memory import MemoryTable
+from .._data.compiled import CompiledTable
+from .._data.sources import open_table
 from .._data.table import Evaluation
+from .._kernels.simd import Floats
 from ..result import DescentResult
-from .legs import Leg, Point, Slice
-from .options import THETA_LIMIT, Options, check_options, most_records
-from .plan import plan_legs, plan_record_costs
+from .legs import Leg, Point
+from .options import THETA_LIMIT, Options, check_options
+from .plan import plan_legs
 from .progress import Report, progress_bar
 from .stopping import norm, stopping_test
-from .verdict import Ending, judge, summarise
+from .verdict import Ending, judge, summarise, warn_if_short
 
 # A kernel's test can pass where the true one, on the rows at theta as it is returned,
 # just fails. Each time, the leg may correct itself, and the kernel's bound takes the next
@@ -25,8 +26,16 @@ _SLICE_RECORD_ITEMS = 2**19
 
 def solve(method: str, given: dict[str, Any]) -> DescentResult:
     """Run the descent that a public function was `given` the arguments for."""
-    table = MemoryTable(given["X"], given["y"], given["fit_intercept"], given["n_threads"])
+    table = open_table(
+        given["X"], given["y"], given["fit_intercept"], given["n_threads"], given["sample_weight"]
+    )
     options = check_options(table, method, given)
+    result = run_descent(table, options)
+    warn_if_short(options, result)
+    return result
+
+
+def run_descent(table: CompiledTable, options: Options) -> DescentResult:
     run = _Run(table, options)
     with np.errstate(all="ignore"):
         try:
@@ -42,15 +51,17 @@ def solve(method: str, given: dict[str, Any]) -> DescentResult:
 class _Run:
     """`point` moves only when a slice is whole and recorded, so it is always safe to report."""
 
-    def __init__(self, table: MemoryTable, options: Options) -> None:
+    def __init__(self, table: CompiledTable, options: Options) -> None:
         self.table, self.options = table, options
-        self.point = Point(0, options.theta0.astype(FLOAT64, copy=False))
+        velocity = options.kept("velocity") if options.momentum else None
+        self.point = Point(options.start, options.theta0, velocity=velocity)
         self.overflowed = False
-        self.evaluated: tuple[Point, Evaluation] | None = None
+        self.evaluated: dict[int, Evaluation] = {}
         self.records = None
         if options.every:
-            count = most_records(options.length, options.every)
-            self.records = np.empty((count, table.size), table.X.dtype), np.empty(count)
+            count, size = options.records_before(options.length) + 1, table.size
+            thetas = np.empty((count, size if options.keeps_thetas else 0), table.dtype)
+            self.records = thetas, np.empty(count)
 
     def complete(self, report: Report | None) -> None:
         for leg in plan_legs(self.table, self.options):
@@ -58,35 +69,44 @@ class _Run:
                 return
 
     def ending(self) -> Ending:
-        point = self.point
-        theta, evaluation = point.theta.astype(self.table.X.dtype), self._evaluate()
+        evaluation, point = self._evaluate(), self.point
         return Ending(
-            theta, point.iteration, evaluation, point.previous_norm, self.overflowed, self.records
+            point.theta,
+            point.iteration,
+            evaluation,
+            point.previous_norm,
+            self.overflowed,
+            self.records,
+            {"search": point.carry} if self.options.rate is None else {"velocity": point.velocity},
+            point.settled,
         )
 
     def _follow(self, leg: Leg, report: Report | None) -> bool:
         """Make a leg's updates, and return whether the run goes on."""
         table, options = self.table, self.options
         leg.prepare()
-        test = kernel_test = stopping_test(table, options) if options.wants_convergence else None
+        is_tested = options.wants_convergence and options.rate is not None  # "auto" tests itself
+        test = kernel_test = stopping_test(table, options) if is_tested else None
         if test and not test.bound < np.inf:
             table.require_sound()
         length, retry_factors = self._slice_length(leg), iter(_RETRY_FACTORS)
         while (start := self.point.iteration) < leg.end:
-            stop = leg.slice_end(start, length)
+            stop = leg.slice_end(start, min(length, leg.longest_slice(start)))
             done = leg.advance(self.point, stop, kernel_test)
-            if not norm(done.point.theta) <= THETA_LIMIT[table.X.dtype]:
+            if not norm(done.point.theta) <= THETA_LIMIT[table.dtype]:
                 table.require_sound()
-                if stop == start + 1:
+                if stop == start + 1 or options.rate is None:
                     self.overflowed = True
                     return False
                 length = (stop - start) // 2  # close in on the update that overflows
                 continue
             if done.thetas is not None:
-                self._record(start, done)
+                self._record(start, done.thetas, done.costs)
             self.point = done.point
             if report:
                 report(done.point.iteration)
+            if done.point.settled is not None and options.wants_convergence:
+                return False
             if test and done.may_have_converged:
                 cost, gradient = self._evaluate()
                 if test.holds(gradient):
@@ -101,25 +121,29 @@ class _Run:
     def _slice_length(self, leg: Leg) -> int:
         every, nanoseconds = self.options.every, leg.nanoseconds
         if every and not leg.knows_costs:
-            nanoseconds += plan_record_costs(self.table, self.options.length // every) / every
+            nanoseconds += self.table.plan_costs(leg.expected_updates() // every) / every
         length = int(effort.SLICE / nanoseconds)
         if every:
             length = min(length, every * (_SLICE_RECORD_ITEMS // self.table.width))
         return max(length, leg.shortest_slice)
 
-    def _record(self, start: int, done: Slice) -> None:
+    def _record(self, start: int, new_thetas: Floats, new_costs: Floats | None) -> None:
         assert self.records is not None
-        assert done.thetas is not None
         thetas, costs = self.records
-        first = -(-start // self.options.every)
-        span = slice(first, first + len(done.thetas))
-        thetas[span] = done.thetas
-        costs[span] = self.table.costs(thetas[span]) if done.costs is None else done.costs
+        first = self.options.records_before(start)
+        span = slice(first, first + len(new_thetas))
+        new_thetas = new_thetas.astype(thetas.dtype, copy=False)
+        if self.options.keeps_thetas:
+            thetas[span] = new_thetas
+        if new_costs is None:
+            new_costs = self.table.costs(new_thetas) + self.options.penalty.costs(new_thetas)
+        costs[span] = new_costs
 
     def _evaluate(self) -> Evaluation:
         """Return the evaluation at theta as it would be returned, so after any rounding."""
-        point = self.point
-        if self.evaluated is None or self.evaluated[0] is not point:
-            theta = point.theta.astype(self.table.X.dtype, copy=False)
-            self.evaluated = point, self.table.evaluate(theta)
-        return self.evaluated[1]
+        evaluation = self.point.evaluation or self.evaluated.get(self.point.iteration)
+        if evaluation is None:
+            theta = self.point.theta.astype(self.table.dtype, copy=False)
+            evaluation = self.options.penalty.add_to(self.table.evaluate(theta), theta)
+            self.evaluated = {self.point.iteration: evaluation}
+        return evaluation

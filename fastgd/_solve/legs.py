@@ -1,20 +1,24 @@
-"""The ways to make updates. Each gives the textbook iterates; they differ in speed.
+"""The ways to make updates. At a given rate, each gives the textbook iterates.
 
 A run is a list of legs, and a leg makes a slice of updates at a time without changing
 the point that it starts from. So the driver can keep, or repeat, any slice.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.memory import MemoryTable
+from .._data.compiled import CompiledTable
+from .._data.table import Evaluation
 from .._kernels.batch import Segment, Test, count_records
-from .._kernels.simd import Floats
+from .._kernels.rule import Rule
+from .._kernels.simd import Floats, aligned_zeros
 from .options import Options
+from .schedule import Schedule
 from .stopping import StoppingTest
 
+_MOST_RATES = 2**17
 _NO_RECORDS = np.zeros((0, 0))
 NO_TEST = Test(-1.0, np.zeros(0), np.zeros(0), 0)
 
@@ -26,6 +30,9 @@ class Point(NamedTuple):
     theta: Floats  # in the user's order, and float64 whatever X is
     previous_norm: float = math.inf
     carry: Floats | None = None  # what a leg needs, beyond theta, to go on
+    velocity: Floats | None = None  # in the user's order, under momentum
+    evaluation: Evaluation | None = None  # at theta as it would be returned, if the leg has it
+    settled: bool | None = None  # once "auto" can gain no more: whether that is the optimum
 
 
 class Slice(NamedTuple):
@@ -44,7 +51,7 @@ class Leg:
     knows_costs = False  # of its records, as a by-product
     shortest_slice = 1
 
-    def __init__(self, table: MemoryTable, options: Options, end: int) -> None:
+    def __init__(self, table: CompiledTable, options: Options, end: int) -> None:
         self.table, self.options, self.end = table, options, end
 
     def prepare(self) -> None:
@@ -59,6 +66,39 @@ class Leg:
     def correct(self, point: Point, gradient: Floats) -> Point:
         """Learn the true gradient at a point where the leg's own test passed and it did not."""
         return point
+
+    def _rule(self, point: Point, stop: int) -> tuple[Any, int]:
+        """Return the kernels' rule for a slice, and where its rates end."""
+        options = self.options
+        if options.is_plain:
+            return options.rate, stop
+        return self._full_rule(point, stop)
+
+    def _full_rule(self, point: Point, stop: int) -> tuple[Rule, int]:
+        table, options, start = self.table, self.options, point.iteration
+        if isinstance(options.rate, Schedule):
+            rates = options.rate.rates(start, stop)
+            stop = start + len(rates)
+        else:
+            rates = np.array([options.rate])
+        l1, l2, velocity, slope = aligned_zeros(4 * table.width).reshape(4, -1)
+        l1[: table.d], l2[: table.d] = options.penalty[:2]
+        if point.velocity is not None:
+            velocity = table.pad(point.velocity)
+        return Rule(rates, start, options.momentum, l1, l2, velocity, slope), stop
+
+    def _velocity(self, rule: Any) -> Floats | None:
+        return self.table.unpad(rule.velocity) if self.options.momentum else None
+
+    def expected_updates(self) -> int:
+        return self.options.length - self.options.start
+
+    def longest_slice(self, start: int) -> int:
+        """Return a limit that keeps a schedule from being asked far past where a run stops."""
+        if not isinstance(self.options.rate, Schedule):
+            return self.end
+        made = start - self.options.start if self.options.wants_convergence else _MOST_RATES
+        return max(min(_MOST_RATES, 1024 + 2 * made), self.shortest_slice)
 
     def _blank_records(self, segment: Segment, width: int) -> Floats:
         if not segment.every:

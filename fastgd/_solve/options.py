@@ -2,19 +2,24 @@
 
 import math
 import secrets
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.checks import check_count, check_flag, check_theta, require_finite
+from .._data.checks import check_count, check_flag, check_number, check_theta, require_finite
 from .._data.convert import FLOAT32, FLOAT64, Array
+from .._data.penalty import Penalty, check_penalty
 from .._data.table import Table
 from .._kernels.order import SEQUENTIAL, Order
+from ..result import DescentResult
+from .resume import check_resume
+from .schedule import Schedule, check_rate
 
 # The lengths of runs that are given none.
 BUDGET_UPDATES = 100_000
 BUDGET_EPOCHS = 1_000
+AUTO_BUDGET_UPDATES = 20_000
+AUTO_BUDGET_EPOCHS = 30
 
 # Past these, theta has overflowed. float64's leaves room to square the residuals.
 THETA_LIMIT = {FLOAT32: float(np.finfo(np.float32).max), FLOAT64: 1e100}
@@ -27,74 +32,102 @@ _SMALL_HISTORY_BYTES = 2**26
 
 class Options(NamedTuple):
     method: str
-    rate: float
-    length: int  # in updates
+    rate: float | Schedule | None  # None for "auto"
+    momentum: float
+    penalty: Penalty
+    start: int  # the updates already made
+    length: int  # in updates, those included
     per_epoch: int
+    is_open: bool  # whether the length is only a budget
     wants_convergence: bool
     tol: float | None
-    theta0: Array  # in X's dtype
+    theta0: Array  # to go on from, in float64
     order: Order | None  # None when each update takes every row
     seed: int | None
     every: int  # updates between records, or 0 for no history
     progress: bool
+    checkpoint: dict[str, Any]  # the part that is known at the start
+    earlier: DescentResult | None
+    keeps_thetas: bool = True  # in the history, or only their costs
+    least_start_cost: float = 0.0  # for a run that began on other rows
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each update is just theta -= rate * gradient, at one rate."""
+        return type(self.rate) is float and not (self.momentum or self.penalty.is_used)
+
+    def kept(self, key: str) -> Any:
+        """Return something from the earlier run's checkpoint, or None."""
+        return (self.earlier.checkpoint or {}).get(key) if self.earlier else None
+
+    def records_before(self, update: int) -> int:
+        """Return how many records this call makes before it reaches an update."""
+        return -self.start // self.every - -update // self.every
 
 
-def most_records(length: int, every: int) -> int:
-    return -(-length // every) + 1
-
-
-def check_options(table: Table, method: str, given: dict[str, Any]) -> Options:
+def check_options(
+    table: Table, method: str, given: dict[str, Any], keeps_thetas: bool = True
+) -> Options:
     """Check the arguments that a public descent was `given`, by name."""
     m = batch_size = table.m
+    sampling = None
     if method != "batch":
         batch_size = min(check_count(given.get("batch_size", 1), "batch_size", 1), m)
+        sampling = given["sampling"]
+        if not isinstance(sampling, str) or sampling not in _SAMPLINGS:
+            raise ValueError(f"sampling must be one of {_SAMPLINGS}, but it is {sampling!r}.")
     per_epoch = -(-m // batch_size)
-    rate = check_number(given["learning_rate"], "learning_rate", zero_is_fine=False)
+    rate, momentum = check_rate(given["learning_rate"], given["momentum"])
+    penalty = check_penalty(given["l1"], given["l2"], table.ones)
     tol = None if given["tol"] is None else check_number(given["tol"], "tol", zero_is_fine=True)
-    length = _check_length(given["n_iterations"], given["n_epochs"], per_epoch, batch_size)
-    wants_convergence = length is None or tol is not None
-    if length is None:
-        length = BUDGET_UPDATES if per_epoch == 1 else BUDGET_EPOCHS * per_epoch
-    theta0 = _check_start(given["theta0"], table)
     progress = check_flag(given["progress"], "progress")
+
+    theta0 = _check_start(given["theta0"], table)
+    checkpoint = {"rows": m, "batch_size": batch_size, "sampling": sampling, "theta0": theta0}
+    start, earlier = 0, given["resume"]
+    if earlier is not None:
+        theta0, start = check_resume(earlier, table, method, checkpoint), earlier.n_iterations
+    theta0 = np.zeros(table.size) if theta0 is None else theta0
+
+    further = _check_length(given["n_iterations"], given["n_epochs"], per_epoch)
+    is_open = further is None
+    if further is None:
+        further = BUDGET_UPDATES if per_epoch == 1 else BUDGET_EPOCHS * per_epoch
+        if rate is None:
+            further = AUTO_BUDGET_UPDATES if per_epoch == 1 else AUTO_BUDGET_EPOCHS * per_epoch
+    # A length that no machine could reach is a way to say "until tol holds".
+    length = max(start, min(start + further, _MOST_ROWS // batch_size))
     every = check_history(given["history"], per_epoch)
     if every:
         every = min(every, length or 1)
-        require_room(length, every, theta0.nbytes)
+        require_room(length - start, every, table.size * table.dtype.itemsize * keeps_thetas)
 
     order = seed = None
-    if method != "batch":  # last, so that a refused call draws nothing from a Generator
-        order, seed = _check_order(m, batch_size, given["sampling"], given["rng"])
-    order = order if per_epoch > 1 else None
+    if sampling:  # last, so that a refused call draws nothing from a Generator
+        order, seed = _check_order(m, batch_size, sampling, _choose_rng(given["rng"], earlier))
     return Options(
         method,
         rate,
+        momentum,
+        penalty,
+        start,
         length,
         per_epoch,
-        wants_convergence,
+        is_open,
+        is_open or tol is not None,
         tol,
         theta0,
-        order,
+        order if per_epoch > 1 else None,
         seed,
         every,
         progress,
+        checkpoint,
+        earlier,
+        keeps_thetas,
     )
 
 
-def check_number(value: Any, name: str, zero_is_fine: bool) -> float:
-    wanted = "a finite number, 0 or more" if zero_is_fine else "a finite number above 0"
-    if type(value) is not float:
-        if isinstance(value, np.ndarray) and value.ndim == 0:
-            value = value.item()
-        if not isinstance(value, Real) or isinstance(value, bool):
-            raise TypeError(f"{name} must be {wanted}, but it is {value!r}.")
-    number = float(value)
-    if not (0 < number < math.inf or (zero_is_fine and number == 0)):
-        raise ValueError(f"{name} must be {wanted}, but it is {value!r}.")
-    return number
-
-
-def _check_length(n_iterations: Any, n_epochs: Any, per_epoch: int, batch_size: int) -> int | None:
+def _check_length(n_iterations: Any, n_epochs: Any, per_epoch: int) -> int | None:
     if n_epochs is None:
         if n_iterations is None:
             return None
@@ -105,43 +138,52 @@ def _check_length(n_iterations: Any, n_epochs: Any, per_epoch: int, batch_size: 
         raise ValueError(
             f"Give n_iterations or n_epochs, not both ({n_iterations!r} and {n_epochs!r})."
         )
-    # A length that no machine could reach is a way to say "until tol holds".
-    return min(check_count(value, name, 0) * unit, _MOST_ROWS // batch_size)
+    return check_count(value, name, 0) * unit
 
 
-def _check_start(theta0: Any, table: Table) -> Array:
+def _check_start(theta0: Any, table: Table) -> Array | None:
+    """Return the start in float64, rounded as it would be returned."""
     if theta0 is None:
-        return np.zeros(table.size, table.X.dtype)
+        return None
     start = check_theta(theta0, "theta0", table.d, bool(table.ones)).reshape(-1).astype(FLOAT64)
-    largest, limit = np.abs(start).max(), THETA_LIMIT[table.X.dtype]
+    largest, limit = np.abs(start).max(), THETA_LIMIT[table.dtype]
     if not largest <= limit:
         require_finite(start, "theta0")
         raise ValueError(f"theta0 must stay under {limit:.3g}, but it reaches {largest:.3g}.")
-    return start.astype(table.X.dtype, copy=False)
+    return start.astype(table.dtype, copy=False).astype(FLOAT64, copy=False)
 
 
-def _check_order(m: int, batch_size: int, sampling: Any, rng: Any) -> tuple[Order, int | None]:
-    if not isinstance(sampling, str) or sampling not in _SAMPLINGS:
-        raise ValueError(f"sampling must be one of {_SAMPLINGS}, but it is {sampling!r}.")
+def _choose_rng(rng: Any, earlier: DescentResult | None) -> Any:
+    """Return what gives an earlier run's rows. A Generator has moved on, and is left alone."""
+    if earlier is None or earlier.seed is None:
+        return rng
+    if isinstance(rng, int | np.integer) and _key(rng) != _key(earlier.seed):
+        raise ValueError(f"rng is {rng}, but the run in resume has seed {earlier.seed}. Omit rng.")
+    return earlier.seed
+
+
+def _key(rng: Any) -> int:
+    # A drawn key is its own seed. That lets an int repeat a run that a Generator began,
+    # while rng=7 still means what default_rng(7) does.
+    if rng is None:
+        return _KEYS.start + secrets.randbits(62)
+    if isinstance(rng, int | np.integer) and int(rng) in _KEYS:
+        return int(rng)
+    return int(_generator(rng).integers(_KEYS.start, _KEYS.stop))
+
+
+def _check_order(m: int, batch_size: int, sampling: str, rng: Any) -> tuple[Order, int | None]:
     if sampling == "sequential":
         if rng is not None:
             _generator(rng)
         return Order(SEQUENTIAL, m, batch_size, m, m), None
 
-    # A drawn key is its own seed. That lets an int repeat a run that a Generator began,
-    # while rng=7 still means what default_rng(7) does.
-    seed = int(rng) if isinstance(rng, int | np.integer) else None
-    if rng is None:
-        key = _KEYS.start + secrets.randbits(62)
-    elif seed is not None and seed in _KEYS:
-        key = seed
-    else:
-        key = int(_generator(rng).integers(_KEYS.start, _KEYS.stop))
+    key = _key(rng)
     if sampling == "shuffle":
         order = Order(key, m, batch_size, m, m)
     else:
         order = Order(key, m, batch_size, batch_size, -(-m // batch_size) * batch_size)
-    return order, key if seed is None else seed
+    return order, int(rng) if isinstance(rng, int | np.integer) else key
 
 
 def _generator(rng: Any) -> np.random.Generator:
@@ -167,7 +209,7 @@ def check_history(history: Any, per_epoch: int) -> int:
 
 def require_room(length: int, every: int, vector_bytes: int) -> None:
     point_bytes = vector_bytes + 3 * 8
-    count = most_records(length, every)
+    count = -(-length // every) + 1
     needed = count * point_bytes
     if needed <= _SMALL_HISTORY_BYTES:
         return

@@ -17,5 +17,11 @@ def progress_bar(options: Options) -> AbstractContextManager[Report | None]:
 def _bar(options: Options) -> Iterator[Report]:
     from tqdm.auto import tqdm
 
-    with tqdm(total=options.length, desc=options.method, unit=" updates", unit_scale=True) as bar:
+    with tqdm(
+        total=options.length,
+        initial=options.start,
+        desc=options.method,
+        unit=" updates",
+        unit_scale=True,
+    ) as bar:
         yield lambda made: bar.update(made - bar.n)

@@ -1,13 +1,19 @@
-"""Three ways to make single-row and mini-batch updates."""
+"""Four ways to make single-row and mini-batch updates."""
+
+from typing import Any
 
 import numpy as np
 
 from .._data import effort
+from .._data.compiled import CompiledTable
 from .._data.memory import MemoryTable
 from .._data.workspace import Workspace
 from .._kernels.batch import Segment, count_records, segment_of
+from .._kernels.csr import REQUEST_ROWS
+from .._kernels.lazy import Arrears, run_sparse_updates
 from .._kernels.order import DECK, SEQUENTIAL, Order, fill_rows, stream_position
-from .._kernels.rows import TILE, RowMajor
+from .._kernels.rows import TILE, ColumnMajor, RowMajor
+from .._kernels.rule import Rule
 from .._kernels.sampled import QUEUE_SIZE, run_tested_epochs, run_updates
 from .._kernels.scattered import Batches
 from .._kernels.simd import Floats, aligned_zeros
@@ -18,10 +24,31 @@ GATHER_BYTES = 8 * 2**20
 _SMALL_PASS = 200e3  # nanoseconds. A longer test of convergence is left to threads.
 
 
-def _row_major(table: MemoryTable) -> RowMajor:
-    if isinstance(table.data, RowMajor):
+def is_gathered(table: CompiledTable) -> bool:
+    """Return whether sampled rows are copied out, a block at a time and within one epoch."""
+    return type(table.data) is ColumnMajor and table.X.nbytes > GATHER_BYTES
+
+
+def row_major(table: CompiledTable) -> Any:
+    if type(table.data) is not ColumnMajor:
         return table.data
-    return RowMajor(np.ascontiguousarray(table.X), table.y, table.ones)
+    return RowMajor(np.ascontiguousarray(table.X), table.y, table.ones, table.weights)
+
+
+def longest_gather(table: CompiledTable, order: Order) -> int:
+    return max(1, GATHER_BYTES // (order.batch_size * (table.X[0].nbytes + 24)))
+
+
+def gather(table: CompiledTable, order: Order, segment: Segment) -> tuple[RowMajor, Order, Segment]:
+    """Return a copy of a segment's rows, and the order and segment that go through them."""
+    assert isinstance(table, MemoryTable)
+    start, stop, first_record, every = segment
+    first = stream_position(order, start)
+    count = stream_position(order, stop) - first
+    rows = np.empty(count, np.int64)
+    fill_rows(order, first, rows, np.empty(max(count, DECK), np.int64))
+    in_turn = Order(SEQUENTIAL, count, order.batch_size, count, count)
+    return table.take(rows), in_turn, Segment(0, stop - start, first_record - start, every)
 
 
 class SampledLeg(Leg):
@@ -47,16 +74,17 @@ class SampledLeg(Leg):
 
     def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
         table, theta = self.table, self.table.pad(point.theta)
+        rule, stop = self._rule(point, stop)
         segment = segment_of(point.iteration, stop, self.options.every)
         records = self._blank_records(segment, table.width)
-        converged_at = self._run(theta, segment, records, test)
+        converged_at = self._run(theta, rule, segment, records, test)
         reached = converged_at or stop
         ask = bool(converged_at) or (self.pauses and stop % self.options.per_epoch == 0)
         thetas = table.unpad(records[: count_records(segment, reached)]) if segment.every else None
-        return Slice(Point(reached, table.unpad(theta)), ask, thetas)
+        return Slice(Point(reached, table.unpad(theta), velocity=self._velocity(rule)), ask, thetas)
 
     def _run(
-        self, theta: Floats, segment: Segment, records: Floats, test: StoppingTest | None
+        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
     ) -> int:
         """Update theta, and return where a kernel's test stopped it, or else 0."""
         raise NotImplementedError
@@ -67,13 +95,13 @@ class InPlaceLeg(SampledLeg):
 
     def prepare(self) -> None:
         super().prepare()
-        self.data = _row_major(self.table)
+        self.data = row_major(self.table)
         self.pauses &= self.table.workspace.effort > _SMALL_PASS
 
     def _run(
-        self, theta: Floats, segment: Segment, records: Floats, test: StoppingTest | None
+        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
     ) -> int:
-        run = self.data, self.order, theta, self.options.rate, segment, records
+        run = self.data, self.order, theta, rule, segment, records
         if test is None or self.pauses:
             run_updates(*run, self.gradient, self.queues)
             return 0
@@ -88,36 +116,68 @@ class SharedLeg(SampledLeg):
 
     def prepare(self) -> None:
         super().prepare()
-        batches = Batches(_row_major(self.table), self.order, np.zeros(2, np.int64))
+        batches = Batches(row_major(self.table), self.order, np.zeros(2, np.int64))
         self.workspace = Workspace(batches, self.table.width, self.table.n_threads)
 
     def _run(
-        self, theta: Floats, segment: Segment, records: Floats, test: StoppingTest | None
+        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
     ) -> int:
-        self.workspace.descend(theta, self.options.rate, segment, NO_TEST, records)
+        self.workspace.descend(theta, rule, self.table.m, segment, NO_TEST, records)
         return 0
 
 
 class GatheredLeg(SampledLeg):
-    """The table copies out the coming rows, a block at a time and within one epoch."""
+    """The table copies out the coming rows."""
 
     def slice_end(self, start: int, length: int) -> int:
         per_epoch = self.options.per_epoch
-        batch_bytes = self.order.batch_size * (self.table.X[0].nbytes + 24)
-        longest = max(self.shortest_slice, GATHER_BYTES // batch_bytes)
+        longest = max(self.shortest_slice, longest_gather(self.table, self.order))
         stop = super().slice_end(start, min(length, longest))
         return min(stop, (start // per_epoch + 1) * per_epoch)
 
     def _run(
-        self, theta: Floats, segment: Segment, records: Floats, test: StoppingTest | None
+        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
     ) -> int:
-        first = stream_position(self.order, segment.start)
-        count = stream_position(self.order, segment.stop) - first
-        rows = np.empty(count, np.int64)
-        fill_rows(self.order, first, rows, np.empty(max(count, DECK), np.int64))
-        in_turn = Order(SEQUENTIAL, count, self.order.batch_size, count, count)
-        start, stop, first_record, every = segment
-        local = Segment(0, stop - start, first_record - start, every)
-        block, rate = self.table.take(rows), self.options.rate
-        run_updates(block, in_turn, theta, rate, local, records, self.gradient, self.queues)
+        block, in_turn, local = gather(self.table, self.order, segment)
+        if isinstance(rule, Rule):
+            rule = rule._replace(first=0)
+        run_updates(block, in_turn, theta, rule, local, records, self.gradient, self.queues)
+        return 0
+
+
+class SparseLeg(SampledLeg):
+    """One thread reads sparse rows.
+
+    A slice ends by bringing every column up to date, which rounds. So slices end at fixed
+    updates, and far enough apart to make that cheap.
+    """
+
+    def prepare(self) -> None:
+        super().prepare()
+        table, options, batch_size = self.table, self.options, self.order.batch_size
+        per_update = batch_size * (1 + table.X.nnz / table.m)
+        self.nanoseconds = effort.sparse_update(per_update)
+        if options.momentum and options.penalty.l1:
+            self.nanoseconds += effort.sampled_row(table.d)
+        longest = min(2**16, max(1, int(effort.SPARSE_WINDOW / self.nanoseconds)))
+        self.shortest_slice = 1 << max(longest, int(table.d / per_update / 4)).bit_length() - 1
+        leaves = min(self.shortest_slice, 1 << (self.end - options.start).bit_length())
+        tree = np.empty((2 * leaves if options.momentum else 0, 4))
+        marks, errors = np.zeros(table.width), np.empty(batch_size)
+        self.arrears = Arrears(*options.penalty[:2], marks, self.gradient, tree, errors)
+        self.queues = np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
+
+    def slice_end(self, start: int, length: int) -> int:
+        window, per_epoch = self.shortest_slice, self.options.per_epoch
+        epoch_end = (start // per_epoch + 1) * per_epoch if self.pauses else self.end
+        return min(start + length, (start // window + 1) * window, epoch_end, self.end)
+
+    def _rule(self, point: Point, stop: int) -> tuple[Any, int]:
+        return self._full_rule(point, stop)
+
+    def _run(
+        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
+    ) -> int:
+        run = self.table.data, self.order, theta, rule, segment, records
+        run_sparse_updates(*run, self.arrears, self.queues)
         return 0

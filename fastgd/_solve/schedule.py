@@ -1,4 +1,4 @@
-"""Learning rates from a user's schedule, a block at a time."""
+"""The three kinds of learning rate, and a schedule's rates a block at a time."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._data.checks import check_number
 from .._kernels.simd import Floats
-from .options import check_number
 
 # Where to check a block, as shares of it: its ends, and a spread with no period.
 _SPOTS = np.append(np.arange(63) * (5**0.5 - 1) / 2 % 1, 1)
@@ -42,3 +42,19 @@ class Schedule:
             for update in range(start + 1, stop):
                 rates.append(self.rate(update))
         return np.array(rates)
+
+
+def check_rate(rate: Any, momentum: Any) -> tuple[float | Schedule | None, float]:
+    """Return the learning rate, which is None for "auto", and the momentum."""
+    if isinstance(rate, str):
+        if rate != "auto":
+            raise ValueError(f'learning_rate must be "auto", a number or a function, not {rate!r}.')
+        rate = None
+    else:
+        rate = Schedule(rate) if callable(rate) else check_number(rate, "learning_rate", False)
+    momentum = check_number(momentum, "momentum", zero_is_fine=True)
+    if momentum >= 1:
+        raise ValueError(f"momentum must be under 1, but it is {momentum!r}.")
+    if momentum and rate is None:
+        raise ValueError('momentum needs a number or a schedule for learning_rate, not "auto".')
+    return rate, momentum

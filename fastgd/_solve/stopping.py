@@ -1,7 +1,7 @@
 """The test of convergence."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,17 @@ from .options import Options
 # The scale-free bound, as shares of y's standard deviation and root mean square. The
 # second is a floor that rounding lets a gradient reach when y has a large mean.
 _SHARES = {FLOAT64: (1e-9, 1e-13), FLOAT32: (1e-5, 1e-6)}
+_LEAST_VARIANCE = {dtype: (4 * float(np.finfo(dtype).eps)) ** 2 for dtype in _SHARES}
 
 
 def norm(vector: Array) -> float:
     """Return the Euclidean norm, with no overflow or underflow on the way."""
-    return math.hypot(*vector.tolist())
+    if len(vector) < 200:
+        return math.hypot(*vector.tolist())
+    largest = float(np.abs(vector).max())
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt(np.square(np.divide(vector, largest, dtype=FLOAT64)).sum())
 
 
 class StoppingTest(NamedTuple):
@@ -36,31 +42,43 @@ def stopping_test(table: Table, options: Options) -> StoppingTest:
     """Return the user's `tol`, or a test that no column's units, nor y's, can sway."""
     if options.tol is not None:
         return StoppingTest(options.tol)
-    bound, constant = _bound(table, options), table.constant_column()
+    return scale_free_test(table, options)
+
+
+def scale_free_test(table: Table, options: Options) -> StoppingTest:
+    bound, constant = scale_free_bound(table, options), table.constant_column()
+    l2 = options.penalty.strengths(table.size)[1] if options.penalty.l2 else 0.0
     if constant is None:
-        return StoppingTest(bound, (table.column_squares() + 1e-320) ** -0.5)
+        return StoppingTest(bound, (table.column_squares() + l2 + 1e-320) ** -0.5)
     # The gradient as it would be on standardised columns, or a large mean would hide a slope.
     means, variances = table.column_moments()
-    spreads = np.sqrt(variances)
-    varies = spreads > 4 * np.finfo(table.X.dtype).eps * np.abs(means)
-    scales, centres = np.where(varies, 1 / spreads, 0.0), means / means[constant]
+    spreads = np.sqrt(real_variances(means, variances, table.dtype))
+    if options.penalty.is_used:  # it pulls on a constant column, which the data cannot
+        spreads = np.hypot(np.where(spreads > 0, spreads, np.abs(means) + 1e-160), l2**0.5)
+    scales, centres = np.where(spreads > 0, 1 / spreads, 0.0), means / means[constant]
     scales[constant], centres[constant] = 1 / abs(means[constant]), 0
     return StoppingTest(bound, scales, centres, constant)
 
 
+def real_variances(means: Array, variances: Array, dtype: np.dtype[Any]) -> Array:
+    """Return columns' variances, with 0 for those that may be rounding alone."""
+    return variances * (variances > _LEAST_VARIANCE[dtype] * means * means)
+
+
 def has_converged(table: Table, options: Options, gradient: Array, gradient_norm: float) -> bool:
-    # No curvature exceeds 2 / rate in a stable run, which bounds the scales. So most runs of
+    # No curvature exceeds 4 / rate in a stable run, which bounds the scales. So most runs of
     # a given length can be judged without the pass that measures the columns.
-    lowest = gradient_norm * math.sqrt(options.rate / 4)
-    if not options.wants_convergence and lowest > _bound(table, options):
-        return False
+    if not options.wants_convergence and isinstance(options.rate, float):
+        lowest = gradient_norm * math.sqrt(options.rate / 4 / (1 + options.momentum))
+        if lowest > scale_free_bound(table, options):
+            return False
     return stopping_test(table, options).holds(gradient)
 
 
-def _bound(table: Table, options: Options) -> float:
+def scale_free_bound(table: Table, options: Options) -> float:
     mean, variance = table.y_moments()
     if not (mean or variance):  # y is all zeros, so the start alone sets a scale
         variance = 2 * table.evaluate(options.theta0).cost
-    of_spread, of_size = _SHARES[table.X.dtype]
+    of_spread, of_size = _SHARES[table.dtype]
     spread = math.sqrt(variance)
     return max(of_spread * spread, of_size * math.hypot(mean, spread))

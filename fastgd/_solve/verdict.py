@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from .._data.table import Evaluation, Table
 from ..errors import ConvergenceWarning, DivergenceError
 from ..result import DescentResult, History
 from .options import THETA_LIMIT, Options
+from .resume import join_history
+from .schedule import Schedule
 from .stopping import has_converged, norm
 
 # A rise in the cost may be rounding, up to these shares of y's variance and mean square.
@@ -22,101 +24,141 @@ _POWER_STEPS = 20
 class Ending(NamedTuple):
     """Where a run stopped."""
 
-    theta: Array  # in X's dtype
+    theta: Array  # in float64
     n_iterations: int
     evaluation: Evaluation
     previous_norm: float  # of the gradient in the last update, if that took every row
     overflowed: bool
     records: tuple[Array, Array] | None  # theta and cost: those before the end, then a spare
+    memory: dict[str, Any]  # for the checkpoint
+    settled: bool | None = None  # whether "auto" ended at the optimum, if it could gain no more
 
 
 def summarise(table: Table, options: Options, ending: Ending) -> DescentResult:
-    cost, gradient = ending.evaluation
+    theta, (cost, gradient) = ending.theta.astype(table.dtype), ending.evaluation
     gradient_norm = norm(gradient)
     if not math.isfinite(cost + gradient_norm):
         table.require_sound()
-        cost, gradient = table.evaluate(ending.theta)  # float32 sums overflow before theta does
+        # float32 sums overflow before theta does
+        cost, gradient = options.penalty.add_to(table.evaluate(theta), theta)
         gradient_norm = norm(gradient)
+    if options.rate is None and options.tol is None and (options.is_open or ending.settled):
+        converged = bool(ending.settled)
+    else:
+        converged = not ending.overflowed and has_converged(table, options, gradient, gradient_norm)
+    checkpoint = options.checkpoint | ending.memory
+    if table.dtype is FLOAT32:
+        checkpoint["theta"] = ending.theta.copy()
     return DescentResult(
-        ending.theta,
+        theta,
         cost,
         gradient_norm,
         ending.n_iterations,
-        not ending.overflowed and has_converged(table, options, gradient, gradient_norm),
+        converged,
         options.method,
         options.seed,
         _close_history(options, ending, cost) if options.every else None,
         bool(table.ones),
         table.names,
+        False,
+        checkpoint,
     )
 
 
 def judge(table: Table, options: Options, ending: Ending) -> DescentResult:
-    """Return the result, raising if the run diverged and warning if it fell short.
-
-    Call it with NumPy's floating-point warnings off, two calls below the user's.
-    """
+    """Return the result, or raise if the run diverged. NumPy's warnings must be off."""
     if ending.overflowed:
         table.require_sound()
+        if options.rate is None:
+            raise ValueError(
+                f"The optimum's coefficients pass {THETA_LIMIT[table.dtype]:.2g}, the limit for "
+                f"{table.dtype} X. Scale y down, or the smallest columns of X up."
+            )
     result = summarise(table, options, ending)
-    if symptom := _find_divergence(table, options, ending, result):
-        stable = _stable_rate(table, options)
-        advice = "Standardising the columns usually allows a larger one."
+    if options.rate is None or not (symptom := _find_divergence(table, options, ending, result)):
+        return result
+    stable = _stable_rate(table, options)
+    advice = "Standardising the columns usually allows a larger one."
+    if isinstance(options.rate, Schedule):
+        rate = "under its schedule"
+    else:
+        rate = f"at learning_rate={options.rate:g}"
         if stable >= options.rate:
             advice = "So noise or an outlier threw this run off, and a smaller rate would damp it."
-        raise DivergenceError(
-            f"{options.method.capitalize()} descent diverged at learning_rate={options.rate:g}: "
-            f"{symptom}. A rate of {stable:.2g} is stable on this data. {advice} "
-            "The run so far is in this error's .result.",
-            replace(result, converged=False, diverged=True),
+    raise DivergenceError(
+        f"{options.method.capitalize()} descent diverged {rate}: {symptom}. "
+        f'A rate of {stable:.2g} is stable on this data. {advice} learning_rate="auto" needs no '
+        "tuning. The run so far is in this error's .result.",
+        replace(result, converged=False, diverged=True),
+    )
+
+
+def warn_if_short(
+    options: Options, result: DescentResult, category: type[Warning] = ConvergenceWarning
+) -> None:
+    """Warn the user's line, two calls above this one's caller, of a goal that was not met."""
+    if result.converged or not options.wants_convergence:
+        return
+    goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"
+    if options.rate is not None and options.order:
+        advice = (
+            'Sampled updates only hover near the optimum: give a length and no tol, or use "auto".'
         )
-    if options.wants_convergence and not result.converged:
-        goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"
-        advice = "Allow more updates, raise the learning rate, or standardise the columns."
-        if options.order:
-            advice = (
-                "At a constant rate, sampled updates only hover near the optimum: "
-                "give a length and no tol, or use batch_descent."
-            )
-        warnings.warn(
-            f"{options.method.capitalize()} descent did not {goal} in {result.n_iterations:,} "
-            f"updates; the gradient's norm is {result.gradient_norm:.3g}. {advice}",
-            ConvergenceWarning,
-            stacklevel=4,
+    elif options.rate is not None:
+        advice = 'Allow more updates, raise the learning rate, or use learning_rate="auto".'
+    elif result.n_iterations == options.length:
+        advice = "Allow more updates, or add a small l2."
+    else:
+        advice = (
+            f"Rounding in {result.theta.dtype} stopped it. Loosen any tol, subtract large means "
+            "from the columns, drop nearly collinear ones, or add a small l2."
         )
-    return result
+    warnings.warn(
+        f"{options.method.capitalize()} descent did not {goal} in {result.n_iterations:,} "
+        f"updates; the gradient's norm is {result.gradient_norm:.3g}. {advice}",
+        category,
+        stacklevel=4,
+    )
 
 
 def _close_history(options: Options, ending: Ending, cost: float) -> History:
     assert ending.records is not None
     thetas, costs = ending.records
-    iteration = np.arange(-(-ending.n_iterations // options.every) + 1) * options.every
-    count = len(iteration)
-    iteration[-1], thetas[count - 1], costs[count - 1] = ending.n_iterations, ending.theta, cost
+    count, every = options.records_before(ending.n_iterations) + 1, options.every
+    iteration = (np.arange(count) - -options.start // every) * every
+    iteration[-1], costs[count - 1] = ending.n_iterations, cost
+    if options.keeps_thetas:
+        thetas[count - 1] = ending.theta
     finite = np.isfinite(costs[:count])
     if count < len(costs) or not finite.all():
         iteration, thetas, costs = iteration[finite], thetas[:count][finite], costs[:count][finite]
-    return History(iteration, iteration / options.per_epoch, thetas, costs)
+    history = History(iteration, iteration / options.per_epoch, thetas, costs)
+    if options.earlier is None or not options.keeps_thetas:
+        return history
+    return join_history(options.earlier, every, history, options.per_epoch)
 
 
 def _find_divergence(table: Table, options: Options, ending: Ending, result: DescentResult) -> str:
     if ending.overflowed:
-        limit = THETA_LIMIT[table.X.dtype]
+        limit = THETA_LIMIT[table.dtype]
         return f"theta overflowed (past {limit:.2g}) in update {ending.n_iterations + 1:,}"
     mean, variance = table.y_moments()
     cost_at_zero = (mean * mean + variance) / 2
-    of_variance, of_square = _ROUNDING[table.X.dtype]
+    of_variance, of_square = _ROUNDING[table.dtype]
     slack = of_variance * variance / 2 + of_square * cost_at_zero
 
-    # A stable batch update never lengthens the gradient. Rounding can, so confirm it.
-    size = result.gradient_norm
-    if size > ending.previous_norm and size * size * options.rate / 4 > slack:
-        curvature = _curvature(table, ending.evaluation.gradient)
-        if options.rate * curvature > 2 * (1 + 1e-12):
-            return f"the cost is rising, as it does at any rate above {2 / curvature:.6g}"
+    # Without momentum, a stable batch update never lengthens the gradient. Rounding and
+    # momentum can, so confirm it.
+    size, rate, limit = result.gradient_norm, options.rate, 2 * (1 + options.momentum)
+    if isinstance(rate, float) and size > ending.previous_norm and size * size * rate / 4 > slack:
+        curvature = _curvature(table, options, ending.evaluation.gradient, limit / rate)
+        if rate * curvature > limit * (1 + 1e-12):
+            return f"the cost is rising, as it does at any rate above {limit / curvature:.6g}"
 
-    if result.cost > 10 * variance / 2 + slack:
-        start = table.evaluate(options.theta0).cost
+    if result.cost > 10 * max(variance / 2, options.least_start_cost) + slack:
+        theta0 = options.checkpoint["theta0"]
+        theta0 = np.zeros(table.size) if theta0 is None else theta0
+        start = table.evaluate(theta0).cost + options.penalty.costs(theta0)
         if result.cost > 10 * start + slack and (
             result.cost > 10 * cost_at_zero + slack or table.constant_column() is not None
         ):
@@ -124,14 +166,21 @@ def _find_divergence(table: Table, options: Options, ending: Ending, result: Des
     return ""
 
 
-def _curvature(table: Table, direction: Array) -> float:
-    """Return a lower bound on the Hessian's largest eigenvalue, by power iteration."""
-    curvature = 0.0
-    direction = direction.astype(FLOAT64)
-    for _ in range(_POWER_STEPS):
-        direction = table.curve(direction / norm(direction))
+def _curvature(table: Table, options: Options, direction: Array, goal: float = 0.0) -> float:
+    """Return a lower bound on the Hessian's largest eigenvalue, by power iteration.
+
+    It gives up once it grows too slowly to reach the `goal`. Under L1 it leaves out the
+    coefficients that are held at 0, which have no part in the direction.
+    """
+    curvature, l2 = 0.0, options.penalty.strengths(table.size)[1]
+    moving = direction != 0 if options.penalty.l1 else True
+    for steps_left in range(_POWER_STEPS, 0, -1):
+        unit = direction.astype(FLOAT64) / norm(direction)
+        direction = (table.curve(unit) + l2 * unit) * moving
         previous, curvature = curvature, norm(direction)
         if not curvature > previous * (1 + 1e-9):
+            break
+        if previous and curvature * np.power(curvature / previous, steps_left) < goal:
             break
     return curvature
 
@@ -139,5 +188,5 @@ def _curvature(table: Table, direction: Array) -> float:
 def _stable_rate(table: Table, options: Options) -> float:
     """Return about half the largest rate that is sure to be stable."""
     if options.order:
-        return 1 / table.largest_row_squares()
-    return 1 / _curvature(table, np.random.default_rng(0).standard_normal(table.size))
+        return (1 - options.momentum) / (table.largest_row_squares() + options.penalty.l2)
+    return 1 / _curvature(table, options, np.random.default_rng(0).standard_normal(table.size))

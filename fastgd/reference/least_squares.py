@@ -7,57 +7,74 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.checks import check_data, check_row, check_rows, check_theta, check_threads
+from .._data.checks import check_row, check_selection, check_theta, check_threads
 from .._data.convert import Array
-from .._data.table import Evaluation, Table
+from .._data.penalty import check_penalty
+from .._data.table import Evaluation, Table, with_ones
 from .._kernels.order import list_rows
 from .._solve.options import THETA_LIMIT, Options, check_options
 from .._solve.progress import progress_bar
+from .._solve.schedule import Schedule
 from .._solve.stopping import norm, stopping_test
-from .._solve.verdict import Ending, judge, summarise
-from ..descents import Recording, Sampling, Seed
+from .._solve.verdict import Ending, judge, summarise, warn_if_short
+from ..descents import Rate, Recording, Sampling, Seed
 from ..gradients import Gradient
 from ..result import DescentResult
-
-
-def _gradient(X: Array, theta: Array, y: Array) -> Array:
-    return (X.dot(theta.astype(X.dtype, copy=False)) - y).dot(X) / len(y)
-
-
-def _cost(X: Array, theta: Array, y: Array) -> float:
-    residuals = (X.dot(theta.astype(X.dtype, copy=False)) - y).astype(np.float64, copy=False)
-    return float(residuals.dot(residuals)) / (2 * len(y))
+from .auto import AutoSteps
+from .problem import Rows, shrink, smallest_subgradient
 
 
 def _descend(method: str, given: dict[str, Any]) -> DescentResult:
-    table = _check(given["X"], given["y"], given["fit_intercept"], given["n_threads"])
+    table = _check(*(given[k] for k in ("X", "y", "fit_intercept", "n_threads", "sample_weight")))
     options = check_options(table, method, given)
-    X, y = _arrays(table)
-    if options.order:
-        X = np.ascontiguousarray(X)  # or each `take` would copy all of it
-    theta, made = options.theta0.astype(np.float64), 0  # float32 would lose small steps
+    data = _rows(table)
+    rate, momentum, penalty = options.rate, options.momentum, options.penalty
+    l1, l2 = penalty.strengths(table.size)
+    theta, made = options.theta0, options.start  # in float64, as float32 would lose small steps
+    velocity = options.kept("velocity") if momentum else None
+    velocity = np.zeros(table.size) if velocity is None else velocity
     thetas: list[Array] = []
     costs: list[float] = []
-    rate = np.float64(options.rate)
-    last_gradient, overflowed, limit = None, False, THETA_LIMIT[X.dtype]
+    previous, auto, overflowed, limit = None, None, False, THETA_LIMIT[table.dtype]
+
+    def evaluate(theta: Array) -> Evaluation:
+        smooth = data.gradient(theta) + l2 * theta
+        cost = data.cost(theta) + float(penalty.costs(theta))
+        return Evaluation(cost, smallest_subgradient(theta, smooth, l1))
 
     def ending() -> Ending:
-        records = np.array([*thetas, theta], X.dtype), np.array([*costs, 0.0])
-        evaluation = Evaluation(_cost(X, theta, y), _gradient(X, theta, y))
-        previous_norm = np.inf if options.order or last_gradient is None else norm(last_gradient)
-        return Ending(theta.astype(X.dtype), made, evaluation, previous_norm, overflowed, records)
+        records = np.array([*thetas, theta], table.dtype), np.array([*costs, 0.0])
+        before = np.inf if options.order or previous is None else norm(evaluate(previous).gradient)
+        memory = {"velocity": velocity if momentum else None}
+        settled = auto.settled if auto else None
+        return Ending(theta, made, evaluate(theta), before, overflowed, records, memory, settled)
 
     with np.errstate(all="ignore"), progress_bar(options) as report:
+        auto = AutoSteps(table, options, data) if rate is None else None
         test = stopping_test(table, options) if options.wants_convergence else None
         try:
-            for X_batch, y_batch in islice(_batches(X, y, options), options.length):
-                gradient = _gradient(X_batch, theta, y_batch)
-                if test and made % options.per_epoch == 0 and (made or not options.order):
-                    over_all_rows = _gradient(X, theta, y) if options.order else gradient
-                    if test.holds(over_all_rows):
+            for batch in islice(_batches(data, options), options.length - made):
+                gradient = batch.gradient(theta)
+                if penalty.l2:
+                    gradient = gradient + l2 * theta
+                may_stop = made > options.start or not options.order
+                if test and may_stop and made % options.per_epoch == 0:
+                    if auto and (auto.settled is not None or options.tol is None):
+                        if auto.settled is not None:
+                            break
+                    elif test.holds(
+                        evaluate(theta).gradient if options.order or penalty.l1 else gradient
+                    ):
                         break
 
-                updated = theta - rate * gradient
+                if auto:
+                    updated, direction = auto.step(theta, batch, made), velocity
+                else:
+                    step = np.float64(rate.rate(made) if isinstance(rate, Schedule) else rate)
+                    direction = momentum * velocity + gradient if momentum else gradient
+                    updated = theta - step * direction
+                    if penalty.l1:
+                        updated = shrink(updated, step * l1 / (1 - momentum))
 
                 squares = float(updated.dot(updated))
                 if not squares <= limit * limit and not norm(updated) <= limit:
@@ -65,50 +82,61 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
                     break
                 if options.every and made % options.every == 0:
                     thetas.append(theta)
-                    costs.append(_cost(X, theta, y))
-                theta, made, last_gradient = updated, made + 1, gradient
+                    costs.append(data.cost(theta) + penalty.costs(theta))
+                previous, theta, velocity, made = theta, updated, direction, made + 1
                 if report:
                     report(made)
         except KeyboardInterrupt as interrupt:
             interrupt.result = summarise(table, options, ending())  # type: ignore[attr-defined]
             raise
-        return judge(table, options, ending())
+        result = judge(table, options, ending())
+    warn_if_short(options, result)
+    return result
 
 
-def _batches(X: Array, y: Array, options: Options) -> Iterator[tuple[Array, Array]]:
-    """Yield the rows of each update, for ever."""
+def _batches(data: Rows, options: Options) -> Iterator[Rows]:
+    """Yield the rows of each update from the run's start, for ever."""
     order = options.order
     if order is None:
-        yield from repeat((X, y))
+        yield from repeat(data)
         return
+    X, y, weights = data
+    is_dense = isinstance(X, np.ndarray)
+    X = np.ascontiguousarray(X) if is_dense else X  # or each `take` would copy all of it
     size = order.batch_size
     chunk = size * min(options.length, max(1, 8192 // size))  # rows to list at a time
-    for epoch_start in count(0, order.epoch_size):
-        for done in range(0, order.epoch_size, chunk):
+    epoch, skipped = divmod(options.start, options.per_epoch)
+    for epoch_start in count(epoch * order.epoch_size, order.epoch_size):
+        for done in range(skipped * size, order.epoch_size, chunk):
             rows = list_rows(order, epoch_start + done, min(chunk, order.epoch_size - done))
             targets = y[rows]
             for i in range(0, len(rows), size):
-                yield X.take(rows[i : i + size], axis=0), targets[i : i + size]
+                some = rows[i : i + size]
+                yield Rows(
+                    X.take(some, axis=0) if is_dense else X[some],
+                    targets[i : i + size],
+                    None if weights is None else weights[some],
+                )
+        skipped = 0
 
 
-def _check(X: ArrayLike, y: ArrayLike, fit_intercept: bool, n_threads: int | None) -> Table:
+def _check(X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None) -> Table:
     check_threads(n_threads)
-    return Table(X, y, fit_intercept)
+    return Table(X, y, fit_intercept, sample_weight)
 
 
-def _arrays(table: Table) -> tuple[Array, Array]:
-    """Return X, after a column of ones if there is an intercept, and y in X's dtype."""
-    X = np.insert(table.X, 0, 1, axis=1) if table.ones else table.X
-    return X, table.y.astype(X.dtype, copy=False)
+def _rows(table: Table) -> Rows:
+    X = with_ones(table.X) if table.ones else table.X
+    return Rows(X, table.y.astype(X.dtype, copy=False), table.weights)
 
 
 def batch_gradient(
     X: ArrayLike, theta: ArrayLike, y: ArrayLike, *, n_threads: int | None = None
 ) -> Gradient:
     """Return ``X.T @ (X @ theta - y) / m``, as `fastgd.batch_gradient` does."""
-    X, y = _arrays(_check(X, y, False, n_threads))
-    theta = check_theta(theta, "theta", X.shape[1])
-    return _gradient(X, theta.reshape(-1), y).reshape(theta.shape)
+    table = _check(X, y, False, n_threads)
+    theta = check_theta(theta, "theta", table.d)
+    return _rows(table).gradient(theta.reshape(-1)).reshape(theta.shape)
 
 
 def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
@@ -127,9 +155,9 @@ def minibatch_gradient(
 ) -> Gradient:
     """Return the mean gradient of some rows, as `fastgd.minibatch_gradient` does."""
     if rows is not None:
-        X, y = check_data(X, y)
-        chosen = rows if isinstance(rows, slice) else check_rows(rows, len(X))
-        X, y = X[chosen], y[chosen]
+        X, y, chosen = check_selection(X, y, rows)
+        if chosen is not None:
+            X, y = np.asarray(X)[chosen], y[chosen]
     return batch_gradient(X, theta, y, n_threads=n_threads)
 
 
@@ -139,20 +167,22 @@ def cost(
     y: ArrayLike,
     *,
     fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
     n_threads: int | None = None,
 ) -> float:
-    """Return ``‖X @ theta - y‖² / 2m``, as `fastgd.cost` does."""
-    table = _check(X, y, fit_intercept, n_threads)
-    theta = check_theta(theta, "theta", table.d, bool(table.ones))
-    X, y = _arrays(table)
-    return _cost(X, theta.reshape(-1), y)
+    """Return ``‖X @ theta - y‖² / 2m`` and any penalties, as `fastgd.cost` does."""
+    table = _check(X, y, fit_intercept, n_threads, sample_weight)
+    theta = check_theta(theta, "theta", table.d, bool(table.ones)).reshape(-1)
+    return _rows(table).cost(theta) + float(check_penalty(l1, l2, table.ones).costs(theta))
 
 
 def batch_descent(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    learning_rate: float,
+    learning_rate: Rate = "auto",
     n_iterations: int | None = None,
     n_epochs: int | None = None,
     tol: float | None = None,
@@ -161,6 +191,11 @@ def batch_descent(
     history: Recording = False,
     n_threads: int | None = None,
     progress: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    momentum: float = 0.0,
+    resume: DescentResult | None = None,
 ) -> DescentResult:
     """Descend over all rows, as `fastgd.batch_descent` does."""
     return _descend("batch", locals())
@@ -170,7 +205,7 @@ def stochastic_descent(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    learning_rate: float,
+    learning_rate: Rate = "auto",
     n_iterations: int | None = None,
     n_epochs: int | None = None,
     tol: float | None = None,
@@ -181,6 +216,11 @@ def stochastic_descent(
     history: Recording = False,
     n_threads: int | None = None,
     progress: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    momentum: float = 0.0,
+    resume: DescentResult | None = None,
 ) -> DescentResult:
     """Descend one row at a time, as `fastgd.stochastic_descent` does."""
     return _descend("stochastic", locals())
@@ -191,7 +231,7 @@ def minibatch_descent(
     y: ArrayLike,
     batch_size: int = 32,
     *,
-    learning_rate: float,
+    learning_rate: Rate = "auto",
     n_iterations: int | None = None,
     n_epochs: int | None = None,
     tol: float | None = None,
@@ -202,6 +242,11 @@ def minibatch_descent(
     history: Recording = False,
     n_threads: int | None = None,
     progress: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    momentum: float = 0.0,
+    resume: DescentResult | None = None,
 ) -> DescentResult:
     """Descend a few rows at a time, as `fastgd.minibatch_descent` does."""
     return _descend("minibatch", locals())

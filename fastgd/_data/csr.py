@@ -1,0 +1,87 @@
+"""Sparse rows in this process's memory, answered by the kernels."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._kernels.csr import N_COLUMN_SUMS, SparseMoments, SparseSquare
+from .._kernels.rows import SparseRows
+from .._kernels.simd import aligned_zeros, padded
+from . import effort
+from .checks import check_threads
+from .compiled import CompiledTable, Covariance
+from .convert import Array
+from .gram import BUDGET_BYTES
+from .sparse import Sparse
+from .workspace import Workspace
+
+_BLOCK_PRODUCTS = 2**22
+
+
+def square_model(matrix: Sparse) -> SparseSquare:
+    no_targets = np.zeros(0)
+    parts = matrix.data, matrix.indices, matrix.indptr, matrix.shape[1]
+    return SparseSquare(SparseRows(*parts, no_targets, 0))
+
+
+class SparseTable(CompiledTable):
+    _is_too_dense = False
+
+    def __init__(
+        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
+    ) -> None:
+        super().__init__(X, y, fit_intercept, sample_weight)
+        self.n_threads = check_threads(n_threads)
+        self.width = padded(self.size)
+        self.data = self._view(self.X)
+        self.workspace = Workspace(self.data, self.width, self.n_threads)
+
+    def distinct_rows(self) -> SparseRows:
+        return self._view(self.distinct)
+
+    def _view(self, X: Sparse) -> SparseRows:
+        return SparseRows(X.data, X.indices, X.indptr, self.d, self.y, self.ones, self.weights)
+
+    def _sum_entries(self, origin: Array) -> Array:
+        point, model = aligned_zeros(self.width), SparseMoments(self.distinct_rows())
+        point[: self.d] = origin
+        space = Workspace(model, self.width, self.n_threads, (N_COLUMN_SUMS - 1) * self.width)
+        return space.run(point).reshape(-1, N_COLUMN_SUMS)[: self.d].T
+
+    @cached_property
+    def _products(self) -> Array:
+        """The running count, row by row, of the products in XᵀX."""
+        return np.square(np.diff(self.X.indptr), dtype=np.float64).cumsum()
+
+    def covariance_effort(self) -> tuple[float, float]:
+        n_entries = self.X.nnz
+        building = effort.sparse_square(n_entries, self._products[-1], self.d)
+        multiplying = effort.sparse_pass(self.d, min(self.d**2, n_entries // 8), self.d) / 2
+        return np.inf if self._is_too_dense else building, multiplying
+
+    def build_covariance(self, most_entries: float | None = None) -> None:
+        """Only a column with an entry in every row is shifted, so the sums stay sparse."""
+        if most_entries is None:  # it must be quicker to multiply by than the rows
+            most_entries = min(BUDGET_BYTES / 12, max(self.X.nnz, 2**16))
+        means, (y_mean, _) = self.column_moments()[0][self.ones :], self.y_moments()
+        origin = np.where(self.is_full, means, 0.0)
+        matrix, vectors = None, np.zeros((2, self.width))
+        offsets, cross = vectors
+        cuts = np.arange(_BLOCK_PRODUCTS, self._products[-1], _BLOCK_PRODUCTS)
+        bounds = np.unique([0, *np.searchsorted(self._products, cuts), self.m])
+        for start, end in pairwise(bounds):
+            block = self.distinct[start:end].astype(np.float64, copy=False)
+            block.data = block.data - origin[block.indices]
+            columns = block.T.tocsr()
+            if self.weights is not None:
+                columns.data *= self.weights[start:end][columns.indices]
+            matrix = columns @ block if matrix is None else matrix + columns @ block
+            cross[: self.d] += columns @ (self.y[start:end] - np.float64(y_mean)) / self.m
+            if matrix.nnz > most_entries:
+                self._is_too_dense = True
+                return
+        offsets[: self.d] = means - origin
+        workspace = Workspace(square_model(matrix), self.width, self.n_threads)
+        self.covariance = Covariance(workspace, matrix, offsets, cross)

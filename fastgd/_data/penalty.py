@@ -1,0 +1,46 @@
+"""The penalties on the coefficients."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .checks import check_number
+from .convert import FLOAT64, Array
+from .table import Evaluation
+
+
+class Penalty(NamedTuple):
+    """l1 * ‖coef‖₁ + l2 / 2 * ‖coef‖², where `ones` parameters come before the coefficients."""
+
+    l1: float
+    l2: float
+    ones: int
+
+    @property
+    def is_used(self) -> bool:
+        return self.l1 > 0 or self.l2 > 0
+
+    def strengths(self, size: int) -> tuple[Array, Array]:
+        """Return each parameter's l1 and l2."""
+        is_coefficient = np.arange(size) >= self.ones
+        return self.l1 * is_coefficient, self.l2 * is_coefficient
+
+    def costs(self, thetas: Array) -> Any:
+        """Return the penalty at theta, or at each row of them."""
+        if not self.is_used:
+            return 0.0
+        sizes = np.abs(thetas[..., self.ones :], dtype=FLOAT64)
+        return (sizes * (self.l1 + self.l2 / 2 * sizes)).sum(axis=-1)
+
+    def add_to(self, evaluation: Evaluation, theta: Array) -> Evaluation:
+        """Return the whole cost, and its smallest subgradient."""
+        if not self.is_used:
+            return evaluation
+        l1, l2 = self.strengths(len(theta))
+        smooth = evaluation.gradient + l2 * theta
+        pull = np.where(theta == 0, np.clip(-smooth, -l1, l1), l1 * np.sign(theta))
+        return Evaluation(evaluation.cost + float(self.costs(theta)), smooth + pull)
+
+
+def check_penalty(l1: Any, l2: Any, ones: int) -> Penalty:
+    return Penalty(check_number(l1, "l1", True), check_number(l2, "l2", True), ones)

@@ -1,0 +1,105 @@
+"""SciPy's sparse matrices, of any format, as checked CSR.
+
+SciPy's own conversions trust a matrix's indices as the kernels do, so they are checked first.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .convert import Array, bad_values, float_array, locate
+
+Sparse = Any  # SciPy is imported only once a user has passed one of its matrices
+
+
+def is_sparse(value: Any) -> bool:
+    return hasattr(type(value), "tocsr")
+
+
+def as_csr(X: Sparse, name: str) -> Sparse:
+    """Return a float CSR array, which shares X's memory if it can. A 1-D X is one column."""
+    from scipy.sparse import csr_array
+
+    if X.dtype.kind not in "fiub":
+        raise TypeError(f"{name} is sparse with dtype {X.dtype}. It must hold real numbers.")
+    if X.ndim > 2:
+        raise ValueError(f"{name} must have shape (m, d) or (m,), but it has {X.shape}.")
+    if fault := _find_fault(X):
+        raise _malformed(name, X, fault)
+    if X.ndim == 1:
+        X = X.tocoo(copy=True).reshape(-1, 1)
+    if X.format != "csr":
+        return as_csr(X.tocsr(), name)
+    if X.dtype.kind == "b":  # True twice is True, as in X.toarray()
+        X = canonical(X)
+    count = X.indptr[-1]
+    return csr_array((float_array(X.data[:count]), X.indices[:count], X.indptr), shape=X.shape)
+
+
+def take_rows(X: Sparse, rows: Array) -> Sparse:
+    """Return X[rows], for rows in range. Of a CSR matrix, no other row is read."""
+    is_csr = X.format == "csr" and X.ndim == 2 and X.indptr.shape == (X.shape[0] + 1,)
+    if not (is_csr and X.indices.dtype.kind == X.indptr.dtype.kind == "i" and X.data.ndim == 1):
+        return as_csr(X, "X")[rows]
+    starts, ends = X.indptr[rows], X.indptr[rows + 1]
+    if starts.min() < 0 or ends.max() > min(X.data.size, X.indices.size) or (ends < starts).any():
+        raise _malformed("X", X, "its indptr does not rise from 0 to its number of entries")
+    return X[rows]
+
+
+def canonical(X: Sparse) -> Sparse:
+    """Return checked CSR with no duplicate entries, copying only if it may have some."""
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def require_finite_entries(X: Sparse, name: str) -> None:
+    if np.isfinite(X.data).all():
+        return
+    X = canonical(X)
+    bad = np.flatnonzero(~np.isfinite(X.data))
+    row = int(np.searchsorted(X.indptr, bad[0], "right")) - 1
+    first = f"{X.data[bad[0]]}".replace("nan", "NaN") + locate((row, X.indices[bad[0]]), None)
+    raise bad_values(name, bad.size, "missing (NaN) or infinite", first)
+
+
+def _malformed(name: str, X: Sparse, fault: str) -> ValueError:
+    return ValueError(f"{name} is a malformed {X.format.upper()} matrix: {fault}.")
+
+
+def _find_fault(X: Sparse) -> str:
+    if X.format == "coo":
+        faults = (_stray(axis, X.data, size) for axis, size in zip(X.coords, X.shape, strict=True))
+        return next(filter(None, faults), "")
+    if X.format == "lil":
+        lengths = [list(map(len, lists)) for lists in (X.rows, X.data)]
+        matches = lengths[0] == lengths[1] and len(X.rows) == X.shape[0]
+        return "" if matches else "its rows and data differ in length"
+    if X.format == "dia":
+        matches = X.data.ndim == 2 and X.offsets.shape == X.data.shape[:1]
+        return "" if matches else "its offsets and data differ in length"
+    if X.format == "dok":  # its conversion is in Python, and checked
+        return ""
+
+    major, minor = (1, *X.shape)[-2:][:: -1 if X.format == "csc" else 1]
+    if X.format == "bsr":
+        major, minor = major // X.blocksize[0], minor // X.blocksize[1]
+    starts = X.indptr
+    if starts.shape != (major + 1,) or starts.dtype.kind != "i":
+        return f"its indptr is not {major + 1} signed integers"
+    count = starts[-1]
+    if starts[0] or count > min(len(X.data), len(X.indices)) or (starts[1:] < starts[:-1]).any():
+        return "its indptr does not rise from 0 to its number of entries"
+    return _stray(X.indices[:count], X.data[:count], minor)
+
+
+def _stray(indices: Array, values: Array, size: int) -> str:
+    if indices.shape != values.shape[:1] or indices.dtype.kind != "i":
+        return "it does not have one signed integer index for each value"
+    unsigned = indices.view(indices.dtype.str.replace("i", "u"))  # so one scan finds negatives too
+    limit = min(size, 2 ** (8 * indices.itemsize - 1))
+    if indices.size and unsigned.max() >= limit:
+        return f"it has an index of {indices[unsigned.argmax()]}, outside 0 to {size - 1}"
+    return ""

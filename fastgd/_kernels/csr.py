@@ -1,0 +1,123 @@
+"""Access to sparse rows, and the passes over them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import implements, inline
+from .passes import BLOCK_ROWS, SQUARED_RESIDUALS, sum_part
+from .rows import SparseRows, add_scaled, fill, residual, weight_at
+from .simd import Floats, prefetch
+
+N_COLUMN_SUMS = 4
+_AHEAD = 8  # rows between asking for a scattered row's place, its entries, and its use
+REQUEST_ROWS = 2 * _AHEAD
+
+
+class SparseMoments(NamedTuple):
+    """A pass that gives each column four sums in turn, over its stored entries x.
+
+    They are of w * (x - theta), of w * (x - theta)², of w, and of 1 where w > 0.
+    """
+
+    data: SparseRows
+
+
+class SparseSquare(NamedTuple):
+    """The model whose summed gradient is a square matrix, held as `data`, times theta."""
+
+    data: SparseRows
+
+
+@inline
+def entries(data: SparseRows, row: int) -> Any:
+    """Return the places of a row's entries. Unsigned indices need no test of their sign."""
+    return range(np.uint64(data.starts[np.uint64(row)]), np.uint64(data.starts[np.uint64(row + 1)]))
+
+
+@inline
+def entry(data: SparseRows, place: Any) -> tuple[Any, Any]:
+    """Return an entry's column and value."""
+    return np.uint64(data.columns[place]), np.float64(data.values[place])
+
+
+@inline
+def dot_row(data: SparseRows, row: int, vector: Floats) -> float:
+    total = 0.0
+    for place in entries(data, row):
+        j, value = entry(data, place)
+        total += value * vector[j]
+    return total
+
+
+@inline
+def add_row(data: SparseRows, row: int, factor: float, out: Floats) -> None:
+    for place in entries(data, row):
+        j, value = entry(data, place)
+        out[j] += factor * value
+
+
+@inline
+def request_row(data: SparseRows, rows: Any, at: int) -> None:
+    """Prefetch for the rows that follow rows[at]: REQUEST_ROWS more must be listed."""
+    prefetch(data.starts, (rows[at + 2 * _AHEAD],), 0)
+    row = rows[at + _AHEAD]
+    start, end = np.int64(data.starts[row]), np.int64(data.starts[row + 1])
+    prefetch(data.values, (start, min(start + 8, end), end), 0)
+    prefetch(data.columns, (start, end), 0)
+    prefetch(data.y, (row,), 0)
+
+
+@inline
+def _share(data: SparseRows, part: int, n_parts: int) -> tuple[int, int]:
+    m = data.starts.size - 1
+    return m * part // n_parts, m * (part + 1) // n_parts
+
+
+@implements(sum_part, SparseRows)
+def _sum_sparse_rows(
+    data: SparseRows, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    start, end = _share(data, part, n_parts)
+    intercept, block = theta[data.d] if data.ones else 0.0, max(BLOCK_ROWS, data.d)
+    fill(out, out.size, 0.0)
+    for first in range(start, end, block):
+        fill(scratch, theta.size, 0.0)
+        total = squares = 0.0
+        for row in range(first, min(first + block, end)):
+            error = residual(dot_row(data, row, theta) + intercept, data.y[np.uint64(row)])
+            weighted = error * weight_at(data.weights, row)
+            add_row(data, row, weighted, scratch)
+            total, squares = total + weighted, squares + weighted * error
+        add_scaled(out, theta.size, 1.0, scratch)
+        out[theta.size + SQUARED_RESIDUALS] += squares
+        if data.ones:
+            out[data.d] += total
+
+
+@implements(sum_part, SparseMoments)
+def _sum_sparse_columns(
+    model: SparseMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    data = model.data
+    start, end = _share(data, part, n_parts)
+    fill(out, out.size, 0.0)
+    for row in range(start, end):
+        weight = weight_at(data.weights, row)
+        for place in entries(data, row):
+            j, value = entry(data, place)
+            deviation, at = value - theta[j], np.int64(j) * N_COLUMN_SUMS
+            out[np.uint64(at)] += weight * deviation
+            out[np.uint64(at + 1)] += weight * deviation * deviation
+            out[np.uint64(at + 2)] += weight
+            out[np.uint64(at + 3)] += weight > 0
+
+
+@implements(sum_part, SparseSquare)
+def _multiply_sparse(
+    model: SparseSquare, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    start, end = _share(model.data, part, n_parts)
+    fill(out, theta.size, 0.0)
+    for row in range(start, end):
+        out[np.uint64(row)] = dot_row(model.data, row, theta)

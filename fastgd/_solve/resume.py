@@ -1,0 +1,67 @@
+"""Going on from an earlier result.
+
+A result's `checkpoint` has what its other fields lack. Users store it, so a key keeps
+its meaning, and any may be absent:
+
+rows, batch_size, sampling    what fixes the order of the rows, with the result's seed
+theta0                        where the whole run began, or None if that was not given
+theta                         the parameters before they were rounded to float32
+velocity                      momentum's
+search                        the next direction of batch descent under "auto"
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.convert import FLOAT64, Array
+from .._data.table import Table
+from ..result import DescentResult, History
+
+_ORDER_KEYS = "batch_size", "sampling"
+_ADVICE = "Pass theta0=result.theta, and no resume, to start a new run from there."
+
+
+def check_resume(earlier: Any, table: Table, method: str, checkpoint: dict[str, Any]) -> Array:
+    """Refuse to join two runs that could not be one, and return the theta to go on from."""
+    if not isinstance(earlier, DescentResult):
+        raise TypeError(f"resume must be a DescentResult, but it is a {type(earlier).__name__}.")
+    kept = earlier.checkpoint or {}
+    comparisons = [
+        ("method", earlier.method, method),
+        ("fit_intercept", earlier.fit_intercept, bool(table.ones)),
+        ("number of columns", len(earlier.coef), table.d),
+        ("number of rows", kept.get("rows", table.m), table.m),
+        *((key, kept.get(key, checkpoint[key]), checkpoint[key]) for key in _ORDER_KEYS),
+    ]
+    if earlier.feature_names and table.names:
+        pairs = zip(earlier.feature_names, table.names, strict=False)
+        comparisons += [(f"column {j}", *pair) for j, pair in enumerate(pairs)]
+    for what, before, now in comparisons:
+        if before != now:
+            raise ValueError(
+                f"resume is a run whose {what} was {before!r}, but here it is {now!r}. {_ADVICE}"
+            )
+    # Repeating the first call's options is fine, and that includes its theta0.
+    if checkpoint["theta0"] is not None and not np.array_equal(
+        checkpoint["theta0"], kept.get("theta0", ())
+    ):
+        raise ValueError("theta0 is not where the run in resume began. Give one of the two.")
+    checkpoint["theta0"] = kept.get("theta0")
+    return kept.get("theta", earlier.theta).astype(FLOAT64)
+
+
+def join_history(earlier: DescentResult, every: int, later: History, per_epoch: int) -> History:
+    """Return a history as one run would have recorded it, which skips the joint."""
+    head = earlier.history
+    if head is None or len(head.iteration) == 1:
+        if earlier.n_iterations % every == 0 or later.iteration[0] == earlier.n_iterations:
+            return later
+        points = [earlier.n_iterations], [earlier.theta], [earlier.cost]
+    else:
+        points = head.iteration[:-1], head.theta[:-1], head.cost[:-1]  # type: ignore[assignment]
+    iteration, theta, cost = (
+        np.concatenate([before, after], dtype=after.dtype)
+        for before, after in zip(points, (later.iteration, later.theta, later.cost), strict=True)
+    )
+    return History(iteration, iteration / per_epoch, theta, cost)

@@ -1,0 +1,270 @@
+"""The scikit-learn estimator. Users pickle it, so this module keeps its name."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import ArrayLike, NDArray
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import errors
+from ._data.checks import check_count, check_flag, check_number, check_vector
+from ._data.compiled import CompiledTable
+from ._data.convert import FLOAT64, column_names, real_array
+from ._data.sources import open_table
+from ._data.sparse import is_sparse
+from ._solve.stream import Outcome, extend_stream, start_stream
+from ._solve.verdict import warn_if_short
+from .descents import Rate
+from .result import predict_linear
+
+_METHODS = "auto", "batch", "stochastic", "minibatch"
+_SGD_RATES = {
+    "constant": "the rate itself, such as learning_rate=0.01",
+    "invscaling": "a schedule, such as learning_rate=lambda t: 0.01 / (t + 1) ** 0.25",
+    "optimal": 'learning_rate="auto"',
+    "adaptive": 'learning_rate="auto"',
+}
+
+
+class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
+    """Caught by a filter for fastgd's warning, or for scikit-learn's."""
+
+
+class GDRegressor(RegressorMixin, BaseEstimator):
+    """Linear regression by gradient descent, which needs no scaling and no tuning.
+
+    It minimises what `sklearn.linear_model.ElasticNet` does::
+
+        ‖X @ coef + intercept - y‖² / 2m + alpha * l1_ratio * ‖coef‖₁
+                                         + alpha * (1 - l1_ratio) / 2 * ‖coef‖²
+
+    Parameters
+    ----------
+    method : {"auto", "batch", "stochastic", "minibatch"}, default "auto"
+        Which rows an update takes. "auto" is the quickest to the optimum, which is "batch".
+    learning_rate : "auto", float or callable, default "auto"
+        As in `fastgd.batch_descent`.
+    alpha : float, default 0
+        The penalty's strength. `Ridge`'s alpha is m times this one.
+    l1_ratio : float, default 0
+        L1's share of the penalty, from 0 to 1.
+    batch_size : int, default 32
+        The rows in an update of "minibatch".
+    fit_intercept : bool, default True
+    max_iter : int, optional
+        The epochs that `fit` runs. By default, it runs until converged.
+    tol : float, optional
+        Stop `fit` once the gradient's norm is at most this.
+    warm_start : bool, default False
+        Start `fit` from the last coefficients.
+    random_state : int, RandomState or Generator, optional
+        For the order of the rows.
+    n_jobs : int, optional
+        Threads: by default 1, unless a joblib context says otherwise, and -1 for all cores.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (d,)
+    intercept_ : float
+    n_iter_ : int
+        The epochs so far. A `partial_fit` is one.
+    loss_curve_ : list of float
+        The cost after each of them.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (d,)
+        Only if X was a frame with text for its column names.
+
+    Examples
+    --------
+    >>> model = GDRegressor().fit([[1000], [2000], [4000]], [250_000, 400_000, 700_000])
+    >>> model.coef_.round(6), round(model.intercept_)
+    (array([150.]), 100000)
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        learning_rate: Rate = "auto",
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        batch_size: int = 32,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.method = method
+        self.learning_rate = learning_rate
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.batch_size = batch_size
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit these rows, forgetting any others. A call that fails changes nothing.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+        y : array-like of shape (m,)
+        sample_weight : array-like of shape (m,), optional
+
+        Returns
+        -------
+        self
+        """
+        method, given = self._arguments()
+        is_warm = check_flag(self.warm_start, "warm_start") and hasattr(self, "coef_")
+        draft = copy.copy(self)
+        table = draft._open(X, y, sample_weight, reset=not is_warm)
+        given["theta0"] = self._theta() if is_warm else None
+        weight = _total_weight(sample_weight, table.m)
+        return self._adopt(draft, start_stream(table, weight, method, given), [])
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Take in more rows. A call that fails, or whose weights are all 0, changes nothing.
+
+        Under "auto" this aims at the optimum over all rows seen so far. At a given rate it
+        is one more epoch of one unbroken run.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+        y : array-like of shape (m,)
+        sample_weight : array-like of shape (m,), optional
+
+        Returns
+        -------
+        self
+        """
+        method, given = self._arguments()
+        state, draft = getattr(self, "_stream", None), copy.copy(self)
+        is_void = sample_weight is not None and not real_array(sample_weight, "sample_weight").any()
+        table = draft._open(X, y, None if is_void else sample_weight, reset=state is None)
+        weight = _total_weight(sample_weight, table.m)
+        if is_void:
+            return self
+        given["theta0"] = self._theta() if state else None
+        if state and state["seed"] is not None:
+            given["rng"] = state["seed"]
+        outcome = extend_stream(state, table, weight, method, given)
+        return self._adopt(draft, outcome, self.loss_curve_ if state else [])
+
+    def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
+        """Return ``X @ coef_ + intercept_``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        check_is_fitted(self, "coef_")
+        X = self._as_matrix(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return predict_linear(X, np.asarray(self.coef_), self.intercept_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _arguments(self) -> tuple[str, dict[str, Any]]:
+        """Return the descent, and its arguments by name."""
+        if not isinstance(self.method, str) or self.method not in _METHODS:
+            raise ValueError(f"method must be one of {_METHODS}, but it is {self.method!r}.")
+        if isinstance(self.learning_rate, str) and self.learning_rate in _SGD_RATES:
+            raise ValueError(
+                f"learning_rate={self.learning_rate!r} is SGDRegressor's. Write "
+                f'{_SGD_RATES[self.learning_rate]}, with method="stochastic" for single rows.'
+            )
+        alpha = check_number(self.alpha, "alpha", zero_is_fine=True)
+        l1_ratio = check_number(self.l1_ratio, "l1_ratio", zero_is_fine=True)
+        if l1_ratio > 1:
+            raise ValueError(f"l1_ratio must be from 0 to 1, but it is {self.l1_ratio!r}.")
+        method, rng = "batch" if self.method == "auto" else self.method, self.random_state
+        if isinstance(rng, np.random.RandomState):
+            rng = None if method == "batch" else rng.randint(2**31)
+        elif not (rng is None or isinstance(rng, np.random.Generator)):
+            check_count(rng, "random_state", 0)
+        batch_size = check_count(self.batch_size, "batch_size", 1)
+        return method, {
+            "learning_rate": self.learning_rate,
+            "l1": alpha * l1_ratio,
+            "l2": alpha * (1 - l1_ratio),
+            "batch_size": batch_size if method == "minibatch" else 1,
+            "n_epochs": None
+            if self.max_iter is None
+            else check_count(self.max_iter, "max_iter", 1),
+            "tol": self.tol,
+            "rng": rng,
+            "sampling": "shuffle",
+            "momentum": 0.0,
+            **dict.fromkeys(["n_iterations", "resume"]),
+            **dict.fromkeys(["history", "progress"], False),
+        }
+
+    def _as_matrix(self, X: Any) -> Any:
+        """Leave to fastgd what it reads in place, or has better errors for."""
+        if isinstance(X, np.ndarray):
+            is_ours = X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
+        else:
+            is_ours = X.ndim == 2 if is_sparse(X) else column_names(X) is not None
+        return (
+            X
+            if is_ours
+            else check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
+        )
+
+    def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> CompiledTable:
+        X = self._as_matrix(X)
+        validate_data(self, X, y, reset=reset, skip_check_array=True)
+        if getattr(y, "ndim", 0) != 1 or (isinstance(y, np.ndarray) and y.dtype.kind == "c"):
+            y = column_or_1d(y, warn=True)
+        if self.n_jobs is not None and not check_count(self.n_jobs, "n_jobs", -(2**31)):
+            raise ValueError("n_jobs must be None, a number of threads or negative, but it is 0.")
+        return open_table(X, y, self.fit_intercept, effective_n_jobs(self.n_jobs), sample_weight)
+
+    def _theta(self) -> NDArray[np.float64]:
+        """Return the parameters, unrounded unless the user has set them since."""
+        theta = np.append(self.intercept_, self.coef_)[0 if self.fit_intercept else 1 :]
+        exact = getattr(self, "_stream", {}).get("theta", theta)
+        is_ours = np.array_equal(exact.astype(np.asarray(self.coef_).dtype), theta)
+        return (exact if is_ours else theta).astype(FLOAT64)
+
+    def _adopt(self, draft: Self, outcome: Outcome, losses: list[float]) -> Self:
+        options, result, state, costs = outcome
+        warn_if_short(options, result, ConvergenceWarning)
+        self.__dict__ = vars(draft)
+        self.coef_, self.intercept_, self._stream = result.coef, result.intercept, state
+        losses += costs  # in place, or a long stream would take quadratic time
+        self.loss_curve_: list[float] = losses
+        self.n_iter_ = len(losses)
+        return self
+
+
+def _total_weight(sample_weight: Any, m: int) -> float:
+    if sample_weight is None:
+        return float(m)
+    weights = real_array(sample_weight, "sample_weight")
+    if weights.ndim:
+        return float(
+            check_vector(weights, "sample_weight", m, "one for each row").sum(dtype=FLOAT64)
+        )
+    return float(weights) * m
