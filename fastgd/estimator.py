@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import errors
-from ._data.checks import check_count, check_flag, check_number, check_vector
+from ._data.checks import check_count, check_flag, check_number, check_threads, check_vector
 from ._data.compiled import CompiledTable
 from ._data.convert import FLOAT64, column_names, real_array
 from ._data.sources import open_table
@@ -237,9 +237,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         validate_data(self, X, y, reset=reset, skip_check_array=True)
         if getattr(y, "ndim", 0) != 1 or (isinstance(y, np.ndarray) and y.dtype.kind == "c"):
             y = column_or_1d(y, warn=True)
-        if self.n_jobs is not None and not check_count(self.n_jobs, "n_jobs", -(2**31)):
-            raise ValueError("n_jobs must be None, a number of threads or negative, but it is 0.")
-        return open_table(X, y, self.fit_intercept, effective_n_jobs(self.n_jobs), sample_weight)
+        return open_table(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)
 
     def _theta(self) -> NDArray[np.float64]:
         """Return the parameters, unrounded unless the user has set them since."""
@@ -268,3 +266,11 @@ def _total_weight(sample_weight: Any, m: int) -> float:
             check_vector(weights, "sample_weight", m, "one for each row").sum(dtype=FLOAT64)
         )
     return float(weights) * m
+
+
+def _count_threads(n_jobs: Any) -> int:
+    if n_jobs is None:
+        return effective_n_jobs(None)
+    if not check_count(n_jobs, "n_jobs", -(2**31)):
+        raise ValueError("n_jobs must be None, a number of threads or negative, but it is 0.")
+    return n_jobs if n_jobs > 0 else max(1, check_threads(None) + 1 + n_jobs)

@@ -20,10 +20,13 @@ from .workspace import Workspace
 _BLOCK_PRODUCTS = 2**22
 
 
+def _parts(X: Sparse) -> tuple[Array, Array, Array, int]:
+    values, columns, starts = map(np.ascontiguousarray, (X.data, X.indices, X.indptr))
+    return values, columns, starts, X.shape[1]
+
+
 def square_model(matrix: Sparse) -> SparseSquare:
-    no_targets = np.zeros(0)
-    parts = matrix.data, matrix.indices, matrix.indptr, matrix.shape[1]
-    return SparseSquare(SparseRows(*parts, no_targets, 0))
+    return SparseSquare(SparseRows(*_parts(matrix), np.zeros(0), 0))
 
 
 class SparseTable(CompiledTable):
@@ -42,7 +45,7 @@ class SparseTable(CompiledTable):
         return self._view(self.distinct)
 
     def _view(self, X: Sparse) -> SparseRows:
-        return SparseRows(X.data, X.indices, X.indptr, self.d, self.y, self.ones, self.weights)
+        return SparseRows(*_parts(X), self.y, self.ones, self.weights)
 
     def _sum_entries(self, origin: Array) -> Array:
         point, model = aligned_zeros(self.width), SparseMoments(self.distinct_rows())

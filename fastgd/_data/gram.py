@@ -29,7 +29,7 @@ def _triangle(size: int) -> int:
 
 
 def fits_budget(n_items: int, X: Any) -> bool:
-    return 8 * n_items <= max(BUDGET_BYTES, X.size * X.dtype.itemsize * _SHARE_OF_X)
+    return 8 * n_items <= BUDGET_BYTES or 8 * n_items <= X.size * X.dtype.itemsize * _SHARE_OF_X
 
 
 def is_affordable(size: int, X: Array) -> bool:
@@ -63,6 +63,7 @@ def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
                 piece = block._replace(X=block.X[rows], y=block.y[rows], weights=weights)
             run_team(n_workers, add_gram, piece, matrices, n_stripes, scratch)
 
-    offset, diagonal = np.zeros(padded(size)), np.zeros(padded(size))
+    offset = np.zeros(padded(size))
+    diagonal = offset.copy()
     y_squares = split_gram(matrices, size, offset, diagonal)
     return Gram(Quadratic(matrices[0], offset), diagonal, y_squares)

@@ -15,10 +15,7 @@ class Penalty(NamedTuple):
     l1: float
     l2: float
     ones: int
-
-    @property
-    def is_used(self) -> bool:
-        return self.l1 > 0 or self.l2 > 0
+    is_used: bool
 
     def strengths(self, size: int) -> tuple[Array, Array]:
         """Return each parameter's l1 and l2."""
@@ -42,5 +39,11 @@ class Penalty(NamedTuple):
         return Evaluation(evaluation.cost + float(self.costs(theta)), smooth + pull)
 
 
+_NONE = Penalty(0.0, 0.0, 0, False), Penalty(0.0, 0.0, 1, False)
+
+
 def check_penalty(l1: Any, l2: Any, ones: int) -> Penalty:
-    return Penalty(check_number(l1, "l1", True), check_number(l2, "l2", True), ones)
+    if type(l1) is type(l2) is float and l1 == l2 == 0:
+        return _NONE[ones]
+    l1, l2 = check_number(l1, "l1", zero_is_fine=True), check_number(l2, "l2", zero_is_fine=True)
+    return Penalty(l1, l2, ones, l1 > 0 or l2 > 0)

@@ -57,6 +57,8 @@ class Workspace:
         self.scratch = memory[n_parts * size :].reshape(n_workers, scratch)
 
     def workers(self, n_passes: int) -> int:
+        if self.n_parts == 1:
+            return 1
         return effort.count_workers(n_passes * self.effort, self.n_parts, self.n_threads)
 
     def descend(

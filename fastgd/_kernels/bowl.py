@@ -76,6 +76,12 @@ STATE = np.dtype(
 )
 
 
+def blank_state() -> State:
+    state = np.zeros(1, STATE)[0]
+    state["tol"], state["weakest"] = -1.0, 1.0
+    return state
+
+
 @inline
 def dot(first: Floats, second: Floats) -> float:
     sums, j = zeros_like(0), 0

@@ -72,7 +72,7 @@ class Strided(NamedTuple):
 
 
 class SparseRows(NamedTuple):
-    """Like `RowMajor`, for a CSR matrix of d columns."""
+    """Like `RowMajor`, for a CSR matrix of d columns, whose own arrays are contiguous."""
 
     values: NDArray[Any]
     columns: NDArray[Any]
@@ -86,7 +86,6 @@ class SparseRows(NamedTuple):
 @typeof_impl.register(RowMajor)
 @typeof_impl.register(ColumnMajor)
 @typeof_impl.register(Strided)
-@typeof_impl.register(SparseRows)
 def _type_by_dtype(record: Any, _: Any) -> Any:
     """Give users' arrays one type a dtype, or each stride and flag would compile anew."""
     members = [
@@ -94,6 +93,14 @@ def _type_by_dtype(record: Any, _: Any) -> Any:
         for kind in map(typeof, record)
     ]
     return types.NamedTuple(members, type(record))
+
+
+@typeof_impl.register(SparseRows)
+def _type_sparse_by_dtype(record: SparseRows, context: Any) -> Any:
+    members = list(_type_by_dtype(record, context))
+    return types.NamedTuple(
+        [kind.copy(layout="C") for kind in members[:3]] + members[3:], SparseRows
+    )
 
 
 @inline

@@ -23,6 +23,7 @@ LANES = 8 if "+avx512f" in _FEATURES else 4
 CACHE_LINE = 64
 
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+_view_as_byte = ctypes.c_char.from_buffer
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
 
 
@@ -33,8 +34,8 @@ def padded(size: int) -> int:
 
 def aligned_zeros(size: int) -> Floats:
     """Return zeros that start on a cache line, so that no vector straddles two."""
-    buffer = np.zeros(size + CACHE_LINE // 8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE // 8
+    buffer: Any = np.zeros(size + CACHE_LINE // 8)
+    start = -ctypes.addressof(_view_as_byte(buffer)) % CACHE_LINE >> 3
     return buffer[start : start + size]
 
 

@@ -14,6 +14,7 @@ from .legs import Leg, Point
 from .options import THETA_LIMIT, Options, check_options
 from .plan import plan_legs
 from .progress import Report, progress_bar
+from .schedule import Schedule
 from .stopping import norm, stopping_test
 from .verdict import Ending, judge, summarise, warn_if_short
 
@@ -89,9 +90,12 @@ class _Run:
         test = kernel_test = stopping_test(table, options) if is_tested else None
         if test and not test.bound < np.inf:
             table.require_sound()
+        is_scheduled = type(options.rate) is Schedule
         length, retry_factors = self._slice_length(leg), iter(_RETRY_FACTORS)
         while (start := self.point.iteration) < leg.end:
-            stop = leg.slice_end(start, min(length, leg.longest_slice(start)))
+            stop = leg.slice_end(
+                start, min(length, leg.longest_slice(start)) if is_scheduled else length
+            )
             done = leg.advance(self.point, stop, kernel_test)
             if not norm(done.point.theta) <= THETA_LIMIT[table.dtype]:
                 table.require_sound()

@@ -95,8 +95,6 @@ class Leg:
 
     def longest_slice(self, start: int) -> int:
         """Return a limit that keeps a schedule from being asked far past where a run stops."""
-        if not isinstance(self.options.rate, Schedule):
-            return self.end
         made = start - self.options.start if self.options.wants_convergence else _MOST_RATES
         return max(min(_MOST_RATES, 1024 + 2 * made), self.shortest_slice)
 

@@ -12,6 +12,7 @@ from .._data import effort
 from .._data.compiled import CompiledTable
 from .._data.convert import FLOAT32, FLOAT64
 from .._data.gram import fits_budget
+from .._data.memory import MemoryTable
 from .._data.table import LARGEST_VALUE, SMALLEST_VALUE, Evaluation
 from .._kernels import bowl
 from .._kernels.batch import Segment
@@ -19,7 +20,8 @@ from .._kernels.bowl import CENTRES, GRADIENT, MEANS, PROBE, RESIDUAL, SCALES, S
 from .._kernels.conjugate import restart, run_conjugate
 from .._kernels.simd import Floats, aligned_zeros
 from .._kernels.team import run_team
-from .options import THETA_LIMIT, Options
+from .options import AUTO_BUDGET_UPDATES, THETA_LIMIT, Options
+from .shortcuts import dual_effort, solve_dual, solve_working_set
 from .stopping import norm, real_variances, scale_free_bound
 
 _EPSILON = {dtype: float(np.finfo(dtype).eps) for dtype in (FLOAT32, FLOAT64)}
@@ -27,6 +29,7 @@ _EPSILON = {dtype: float(np.finfo(dtype).eps) for dtype in (FLOAT32, FLOAT64)}
 # Shares of y's standard deviation. A small gradient can hide a large gain along a weak
 # curvature, so the first cycle aims far below the scale-free test.
 _TARGET = {FLOAT64: 1e-12, FLOAT32: 1e-9}
+_TARGET_ON_LARGE_ROWS = 5e-10
 _FEW_COLUMNS = 32  # with no more than these, polishing is cheap enough to do for its digits
 _COEFFICIENT_ERROR = 1e-10
 _FIT_ERROR = 3e-7
@@ -37,8 +40,9 @@ _WORST_SLOPE = {FLOAT64: 3e-5, FLOAT32: 1e-3}  # that rounding may leave without
 _FLAT_SUMS, _FLAT_ROWS, _FLAT_FLOAT32 = 1e-14, 1e-24, 1e-11
 _TRUSTED_SUMS = 1e-11
 
-_CHEAP_COVARIANCE = 20  # passes
+_CHEAP_COVARIANCE = 32  # passes
 _MOST_CYCLES = 20
+_WIDE, _LONG = 400, 1000  # the columns and epochs from which a run may take a shortcut
 NO_RECORDS = np.zeros((0, 0))
 
 
@@ -47,11 +51,12 @@ class Search:
 
     settled: bool | None = None
     evaluation: Evaluation  # at the last anchor
+    is_dual_due, is_reviewed = False, True
 
     def __init__(self, table: CompiledTable, options: Options) -> None:
         self.table, self.options = table, options
         self.v = v = aligned_zeros(bowl.N_VECTORS * table.width).reshape(-1, table.width)
-        self.state = state = np.zeros(1, bowl.STATE)[0]
+        self.state = state = bowl.blank_state()
         self.l1 = None
         if options.penalty.l1:
             self.l1 = np.zeros(table.width)
@@ -63,14 +68,19 @@ class Search:
         self.bound = scale_free_bound(table, options)
         self.spread = math.sqrt(table.y_moments()[1]) or self.bound
         self.is_small = table.size <= _FEW_COLUMNS
-        self.n_cycles, self.checkpoint = 0, (4, math.inf)
-        state["target"] = _TARGET[table.dtype] * self.spread * (0.1 if self.is_small else 1)
-        state["tol"] = -1.0 if options.tol is None else options.tol
+        self.n_cycles = 0
+        if options.tol is not None:
+            state["tol"] = options.tol
         state["grain"] = (2 * _EPSILON[table.dtype]) ** 2
-        state["weakest"], state["l2"] = 1.0, options.penalty.l2
+        state["l2"] = options.penalty.l2
         self._use_hessian(on_rows=False)
         self.basis = np.empty((0, table.width))
         self._plan_basis()
+        self._set_target()
+        self.may_jump = type(table) is MemoryTable and table.d >= max(_WIDE, table.m)
+        self.may_jump &= options.length - options.start >= _LONG * options.per_epoch
+        self.spreads = v[bowl.SPREADS].copy()
+        self._level_spreads()
 
         v[THETA] = table.pad(options.theta0) * (self.sizes > 0)
         if options.tol is None and not options.theta0.any():
@@ -80,6 +90,7 @@ class Search:
             self._remember(options.kept("search"))
             if options.tol is not None and norm(self.evaluation.gradient) <= options.tol:
                 self.settled = True
+        self.checkpoint = 3, 0, self.slope  # when to look again, and the last look
 
     @property
     def theta(self) -> Floats:
@@ -120,6 +131,12 @@ class Search:
     def run(self, segment: Segment, records: Floats) -> int:
         """Make some of a segment's updates, as many as fit in a slice. Return the one reached."""
         state, n_products = self.state, int(self.state["n_products"])
+        if self.is_dual_due:
+            self.is_dual_due = self.may_jump = False
+            scales, l2 = self.v[SCALES, : self.table.d], self.options.penalty.l2
+            return self._jump(solve_dual(self.table, l2, scales, state["target"]), segment, records)
+        if self.may_jump and self.l1 is not None and state["status"] == bowl.RUNNING:
+            return self._jump(solve_working_set(self, Search), segment, records)
         most = n_products + 1 + int(effort.SLICE / self.workspace.effort)
         state["most_products"] = min(most, self.checkpoint[0]) if self.may_switch else most
         if 0 < len(self.basis) <= state["n_steps"]:
@@ -127,11 +144,23 @@ class Search:
         reached = segment.start
         if state["status"] == bowl.RUNNING:
             reached = self._call(segment, records, self.basis)
-        if state["status"] != bowl.RUNNING:
+        if state["status"] != bowl.RUNNING and not self.is_reviewed:
+            self.settled = False
+        elif state["status"] != bowl.RUNNING:
             self._review()
         elif self.may_switch and state["n_products"] >= self.checkpoint[0]:
-            self._reconsider_covariance()
+            passes = self._guess_passes()
+            self._try_covariance(passes)
+            if self.table.covariance is not None:
+                self._use_hessian(on_rows=False)
+            elif self._wants_dual(passes):
+                self.may_switch, self.is_dual_due = False, True
         return reached
+
+    def follow_to(self, target: float) -> None:
+        """Run the first cycle alone, to a slope of `target`."""
+        self.state["target"], self.is_reviewed = target, False
+        self.finish(AUTO_BUDGET_UPDATES)
 
     def step_along(self, z: Floats) -> bool:
         """Move to the lowest cost along a standardised direction. Return whether one search did."""
@@ -224,23 +253,61 @@ class Search:
             if building <= passes * saving or (building < trifle and table.size <= table.m):
                 table.build_covariance()
 
-    def _reconsider_covariance(self) -> None:
+    def _guess_passes(self) -> float:
         """Guess the passes to come from the last ones' pace, at every doubling of their count."""
-        count, earlier = self.checkpoint
+        count, before, earlier = self.checkpoint
+        self.checkpoint = 2 * count, count, self.slope
         if self.state["weakest"] < _TRUSTED_SUMS:
-            self.may_switch = False
-            return
-        if earlier == math.inf:
-            earlier, span = max(self.spread, self.slope), count
-        else:
-            span = count // 2
-        pace = math.log(earlier / self.slope) / span
+            return 0.0
+        pace = math.log(earlier / self.slope) / (count - before)
         to_go = math.log(self.slope / self.state["target"]) / max(pace, 1e-3)
         left = (self.options.length - self.options.start) / self.options.per_epoch
-        self._try_covariance(max(min(to_go, left - count if self.l1 is None else to_go), count / 2))
-        self.checkpoint = 2 * count, self.slope
-        if self.table.covariance is not None:
-            self._use_hessian(on_rows=False)
+        return max(min(to_go, left - count if self.l1 is None else to_go), count / 2)
+
+    def _wants_dual(self, passes: float) -> bool:
+        table, options = self.table, self.options
+        is_unique = options.penalty.l2 > 0 or (table.ones and not options.theta0.any())
+        return (
+            self.may_jump
+            and self.l1 is None
+            and is_unique
+            and dual_effort(table) < min(passes, table.m) * table.workspace.effort
+        )
+
+    def _jump(self, theta: Floats | None, segment: Segment, records: Floats) -> int:
+        """Make a shortcut's answer the next update, if it lowers the cost."""
+        v, state = self.v, self.state
+        before, cost, slope = v[THETA].copy(), state["cost"], self.slope
+        if theta is not None:
+            v[THETA], v[bowl.SPREADS] = theta, self.spreads
+            self.anchor()
+        if theta is None or not (state["cost"] < cost or self.slope < slope / 2):
+            v[THETA], self.may_jump = before, False
+            self.anchor()
+            return segment.start
+        if segment.first_record == segment.start:
+            records[0, :-1], records[0, -1] = before, cost
+        if self.slope <= 2 * state["target"]:
+            state["status"] = bowl.REACHED_TARGET
+        return segment.start + 1
+
+    def _set_target(self) -> None:
+        """Each digit costs passes over large data, so there the aim is the scale-free test's."""
+        share = _TARGET[self.table.dtype] * (0.1 if self.is_small else 1)
+        if self.table.covariance is None and self.table.workspace.effort > effort.HAND_OFF:
+            share = max(share, _TARGET_ON_LARGE_ROWS)
+        self.state["target"] = self.first_target = share * self.spread
+
+    def _level_spreads(self) -> None:
+        """Under l2, scale wide data's columns alike for the first cycle.
+
+        The directions that no row spans then share one curvature, l2, and have no gradient.
+        """
+        spreads, (l1, l2, *_) = self.v[bowl.SPREADS, : self.table.d], self.options.penalty
+        if l2 and not l1 and self.table.d > self.table.m:
+            large = spreads[spreads > 10 * l2]
+            if len(large) > self.table.m:
+                spreads[spreads > 0] = np.median(large)
 
     def _use_hessian(self, on_rows: bool) -> None:
         table, v, state = self.table, self.v, self.state
@@ -267,6 +334,7 @@ class Search:
         status, gain, weakest = state["status"], state["gain"], state["weakest"]
         is_blurred = weakest < _TRUSTED_SUMS or status == bowl.FLAT
         was_sharpest = self.is_sharpest or table.dtype is FLOAT32
+        self.v[bowl.SPREADS] = self.spreads
         if self.anchored is None or (self.theta != self.anchored).any():
             if not norm(self.v[THETA]) <= THETA_LIMIT[table.dtype]:
                 self.settled = False
@@ -280,7 +348,7 @@ class Search:
             return
 
         slope, rounding, spread = self.slope, self.rounding, self.spread
-        wanted = spread * min(_TARGET[table.dtype] * 4, _FIT_ERROR * math.sqrt(weakest))
+        wanted = min(2 * self.first_target, spread * _FIT_ERROR * math.sqrt(weakest))
         if self.is_small:
             wanted = min(wanted, spread * _COEFFICIENT_ERROR * weakest)
         if table.dtype is FLOAT32 or weakest > 1e-4:  # theta's own rounding would undo a polish

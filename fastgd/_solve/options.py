@@ -35,6 +35,7 @@ class Options(NamedTuple):
     rate: float | Schedule | None  # None for "auto"
     momentum: float
     penalty: Penalty
+    is_plain: bool  # whether each update is just theta -= rate * gradient, at one rate
     start: int  # the updates already made
     length: int  # in updates, those included
     per_epoch: int
@@ -50,11 +51,6 @@ class Options(NamedTuple):
     earlier: DescentResult | None
     keeps_thetas: bool = True  # in the history, or only their costs
     least_start_cost: float = 0.0  # for a run that began on other rows
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether each update is just theta -= rate * gradient, at one rate."""
-        return type(self.rate) is float and not (self.momentum or self.penalty.is_used)
 
     def kept(self, key: str) -> Any:
         """Return something from the earlier run's checkpoint, or None."""
@@ -110,6 +106,7 @@ def check_options(
         rate,
         momentum,
         penalty,
+        type(rate) is float and not (momentum or penalty.is_used),
         start,
         length,
         per_epoch,

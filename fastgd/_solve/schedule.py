@@ -46,6 +46,8 @@ class Schedule:
 
 def check_rate(rate: Any, momentum: Any) -> tuple[float | Schedule | None, float]:
     """Return the learning rate, which is None for "auto", and the momentum."""
+    if type(rate) is type(momentum) is float and 0 <= momentum < 1 and 0 < rate < np.inf:
+        return rate, momentum
     if isinstance(rate, str):
         if rate != "auto":
             raise ValueError(f'learning_rate must be "auto", a number or a function, not {rate!r}.')

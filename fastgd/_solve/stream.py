@@ -112,12 +112,12 @@ def _next_epoch(
         rate = Schedule(lambda update: schedule(update + shift))
     # Weights count against the mean of all rows seen, or a chunk of one would lose its own.
     heaviness = weight / table.m / ((weight + state["weight"]) / (table.m + state["n_rows"]))
-    l1, l2, ones = options.penalty
+    l1, l2 = options.penalty[:2]
     if abs(heaviness - 1) > 1e-14:
         l1, l2, rate = l1 / heaviness, l2 / heaviness, _scaled(rate, heaviness)
     return options._replace(
         rate=rate,
-        penalty=type(options.penalty)(l1, l2, ones),
+        penalty=options.penalty._replace(l1=l1, l2=l2),
         start=start,
         length=start + options.per_epoch,
         theta0=options.theta0 if given["theta0"] is None else given["theta0"],
