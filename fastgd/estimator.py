@@ -249,7 +249,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     def _adopt(self, draft: Self, outcome: Outcome, losses: list[float]) -> Self:
         options, result, state, costs = outcome
         warn_if_short(options, result, ConvergenceWarning)
-        self.__dict__ = vars(draft)
+        self.__dict__ = dict(vars(draft))
         self.coef_, self.intercept_, self._stream = result.coef, result.intercept, state
         losses += costs  # in place, or a long stream would take quadratic time
         self.loss_curve_: list[float] = losses

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import fastgd
 from fastgd import plot
@@ -203,3 +204,13 @@ def test_a_steep_wall_does_not_flatten_the_run():
 
     low, high = plot.function(potential, run(fastgd.minimize, potential, 2)).get_ylim()
     assert -2 < low < -1 < -0.03 < high < 1
+
+
+def test_sparse_data_and_penalised_runs():
+    X = sparse.csr_array(np.linspace(0, 2, 30)[:, np.newaxis])
+    y = 1 + 2 * X.toarray()
+    result = fastgd.batch_descent(X, y, fit_intercept=True, l2=1, history=True)
+    line = plot.fit(X, y, result).lines[-1]
+    np.testing.assert_allclose(line.get_ydata(), result.predict([0, 2]))
+    labels = [text.get_text() for text in plot.path(result, X, y).get_legend().get_texts()]
+    assert {"least squares", "equal MSE"} <= set(labels)

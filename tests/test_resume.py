@@ -109,3 +109,12 @@ def test_runs_that_could_not_be_one_are_refused(gd):
         gd.batch_descent(**options)
     with pytest.raises(TypeError, match="resume must be a DescentResult"):
         gd.batch_descent(**options | {"resume": [0, 0]})
+
+
+def test_a_result_of_version_0_2_resumes_with_its_velocity(gd):
+    X, y = gaussian(30, 2, dtype=np.float32)
+    stored = pickle.loads((Path(__file__).parent / "stored" / "result-0.2.pickle").read_bytes())
+    options = {"learning_rate": 0.1, "momentum": 0.5, "theta0": [1, 2]}
+    joined = gd.minibatch_descent(X, y, 10, n_iterations=4, resume=stored, **options)
+    whole = gd.minibatch_descent(X, y, 10, n_iterations=11, rng=1, **options)
+    assert_close(joined.theta, whole.theta, 1e-6)

@@ -5,8 +5,9 @@ and brought up to date when a row next needs it:
 
 - L2 scales every coefficient alike, so theta holds them divided by one running scale.
 - L1's thresholds add up, so each column marks the running total that it has paid.
-- Momentum maps (theta, v) by a 2 x 2 matrix an update. A tree holds the products of 1, 2,
-  4, ... of those in a row, and each column marks the update that it has reached.
+- Momentum maps (theta, v) by a 2 x 2 matrix an update, and each column marks the update that
+  it has reached. At one rate, a table holds the matrix's powers. Under a schedule, a tree
+  holds the products of 1, 2, 4, ... matrices in a row.
 
 L1 with momentum has no such shortcut, and sweeps all columns in every update.
 """
@@ -33,34 +34,50 @@ class Arrears(NamedTuple):
     l2: float
     marks: Floats  # padded zeros, and left so
     gradient: Floats  # likewise, for the sweeps
-    tree: Floats  # (2 * a power of two at least the segment's length, 4); node n has 2n, 2n + 1
+    maps: Floats  # (2n, 4) for a segment of up to n updates, a power of two
     errors: Floats  # one for each row of a batch
 
 
+@inline
+def _apply(maps: Floats, at: int, value: float, speed: float) -> tuple[float, float]:
+    matrix = maps[np.uint64(at)]
+    return matrix[0] * value + matrix[1] * speed, matrix[2] * value + matrix[3] * speed
+
+
+@inline
+def _compose(maps: Floats, later: int, earlier: int, out: int) -> None:
+    for k in range(2):
+        value, speed = _apply(maps, later, maps[earlier, k], maps[earlier, k + 2])
+        # Flushed before they are denormal, which is slow.
+        maps[out, k], maps[out, k + 2] = (
+            value * (abs(value) > 1e-200),
+            speed * (abs(speed) > 1e-200),
+        )
+
+
 @outline
-def _grow_tree(tree: Floats, now: int, rate: float, momentum: float, l2: float) -> None:
-    node = len(tree) // 2 + now
-    a, b, c, d = 1 - rate * l2, -rate * momentum, l2, momentum
-    while True:
-        tree[node, 0], tree[node, 1], tree[node, 2], tree[node, 3] = a, b, c, d
-        if node % 2 == 0 or node == 1:
-            return
-        e, f, g, h = tree[node - 1, 0], tree[node - 1, 1], tree[node - 1, 2], tree[node - 1, 3]
-        a, b, c, d = a * e + b * g, a * f + b * h, c * e + d * g, c * f + d * h
+def _add_map(maps: Floats, rule: Rule, now: int, rate: float, l2: float) -> None:
+    """In the table, row k is the k-th power. In the tree, node n is over 2n and 2n + 1."""
+    node = 1 if rule.rates.size == 1 else len(maps) // 2 + now
+    maps[node, 0], maps[node, 1] = 1 - rate * l2, -rate * rule.momentum
+    maps[node, 2], maps[node, 3] = l2, rule.momentum
+    if rule.rates.size == 1 and now:
+        _compose(maps, 1, now, now + 1)
+    while node % 2 and node > 1:
+        _compose(maps, node, node - 1, node // 2)
         node //= 2
 
 
 @outline
-def _coast(tree: Floats, then: int, now: int, value: float, speed: float) -> tuple[float, float]:
-    """Carry one column's theta and velocity from update `then` to update `now`."""
-    node, size = (len(tree) >> 1) + then, 1
+def _climb(maps: Floats, then: int, now: int, value: float, speed: float) -> tuple[float, float]:
+    """Carry one column's theta and velocity through the tree, from update `then` to `now`."""
+    node, size = (len(maps) >> 1) + then, 1
     while then < now and (value or speed):
         while node & 1 == 0 and then + 2 * size <= now:
             node, size = node >> 1, size << 1
         while then + size > now:
             node, size = node << 1, size >> 1
-        step = tree[np.uint64(node)]
-        value, speed = step[0] * value + step[1] * speed, step[2] * value + step[3] * speed
+        value, speed = _apply(maps, node, value, speed)
         node, then = node + 1, then + size
     return value, speed
 
@@ -72,9 +89,12 @@ def _caught_up(
     """Return a column's theta and velocity. The clock counts updates, or else thresholds."""
     if not rule.momentum:
         return shrink(theta[j], clock - arrears.marks[j]), 0.0
-    if arrears.l1:
+    then, now = int(arrears.marks[j]), int(clock)
+    if then == now:
         return theta[j], rule.velocity[j]
-    return _coast(arrears.tree, int(arrears.marks[j]), int(clock), theta[j], rule.velocity[j])
+    if rule.rates.size == 1:
+        return _apply(arrears.maps, now - then, theta[j], rule.velocity[j])
+    return _climb(arrears.maps, then, now, theta[j], rule.velocity[j])
 
 
 @inline
@@ -93,9 +113,13 @@ def _catch_up(
 def _settle(
     arrears: Arrears, rule: Rule, theta: Floats, d: int, clock: float, scale: float
 ) -> None:
-    for j in range(d):
-        value, rule.velocity[j] = _caught_up(arrears, rule, theta, j, clock)
-        theta[j], arrears.marks[j] = scale * value, 0.0
+    if clock:
+        for j in range(d):
+            theta[j], rule.velocity[j] = _caught_up(arrears, rule, theta, j, clock)
+            arrears.marks[j] = 0.0
+    if scale != 1:
+        for j in range(d):
+            theta[j] *= scale
 
 
 @kernel
@@ -153,7 +177,7 @@ def run_sparse_updates(
                 rule.velocity[d] = momentum * rule.velocity[d] + total
                 theta[d] -= rate * rule.velocity[d]
             if momentum:
-                _grow_tree(arrears.tree, int(clock), rate, momentum, arrears.l2)
+                _add_map(arrears.maps, rule, int(clock), rate, arrears.l2)
                 clock += 1
             scale *= 1.0 if momentum else 1 - rate * arrears.l2
             if not 1 / _SCALE_LIMIT < abs(scale) < _SCALE_LIMIT:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._data import effort
+from .._data.csr import SparseTable
 from .._kernels import bowl, reduced
 from .._kernels.batch import Segment, count_records, segment_of
 from .._kernels.csr import REQUEST_ROWS
@@ -10,7 +11,6 @@ from .._kernels.sampled import QUEUE_SIZE
 from .._kernels.simd import Floats, aligned_zeros
 from .legs import Leg, Point, Slice
 from .optimum import Search
-from .options import AUTO_BUDGET_UPDATES
 from .sampled_legs import gather, is_gathered, longest_gather, row_major
 from .stopping import StoppingTest, norm
 
@@ -86,7 +86,7 @@ class ReducedLeg(AutoLeg):
         batch_size = self.order.batch_size
         self.row_entries = 1 + (table.X.nnz / table.m if table.is_sparse else table.d)
         self.nanoseconds = batch_size * 2 * effort.sampled_row(int(self.row_entries))
-        if table.is_sparse:
+        if isinstance(table, SparseTable):
             self.nanoseconds = 2 * effort.sparse_update(batch_size * self.row_entries)
             self.data = table.distinct_rows()
         elif not is_gathered(table):
@@ -133,7 +133,7 @@ class ReducedLeg(AutoLeg):
         search = self.search
         z = np.random.default_rng(0).standard_normal(self.table.width) + 1
         for _ in range(_POWER_STEPS):
-            z = search.curve_all(z / (norm(z) or 1))
+            z = search.curve(z / (norm(z) or 1))
         return 1.25 * norm(z)
 
     def _begin_epoch(self) -> None:
@@ -159,7 +159,7 @@ class ReducedLeg(AutoLeg):
         self.clock = np.array([(*settings, 0, 0.0, 0.0, 0.0)], reduced.CLOCK)[0]
 
     def _end_epoch(self, is_last: bool) -> None:
-        search, tol = self.search, self.options.tol
+        search = self.search
         slope = self.v[reduced.SLOPE]
         z = self.v[reduced.AVERAGE] + self.clock["n_updates"] * self._move()
         for earlier, product in self.memory:
@@ -169,14 +169,12 @@ class ReducedLeg(AutoLeg):
         if not -np.inf < (z * slope).sum() < 0:
             z = -slope
         if z.any() and search.step_along(z := z / norm(z)):
-            self.memory = [
-                *self.memory[1 - _MEMORY :],
-                (z, search.to_standard(search.v[bowl.PRODUCT])),
-            ]
+            product = search.v[bowl.SCALES] * search.centred(search.v[bowl.PRODUCT])
+            self.memory = [*self.memory[1 - _MEMORY :], (z, product)]
         else:
             self.memory = []
         search.anchor()
-        if tol is not None and norm(search.evaluation.gradient) <= tol:
+        if search.meets_tol():
             search.settled = True
         elif is_last or search.slope <= max(search.bound, 4 * search.rounding):
-            search.finish(AUTO_BUDGET_UPDATES)
+            search.finish()

@@ -5,6 +5,7 @@ the point that it starts from. So the driver can keep, or repeat, any slice.
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from .schedule import Schedule
 from .stopping import StoppingTest
 
 _MOST_RATES = 2**17
-_NO_RECORDS = np.zeros((0, 0))
+NO_RECORDS = np.zeros((0, 0))
 NO_TEST = Test(-1.0, np.zeros(0), np.zeros(0), 0)
 
 
@@ -81,14 +82,23 @@ class Leg:
             stop = start + len(rates)
         else:
             rates = np.array([options.rate])
-        l1, l2, velocity, slope = aligned_zeros(4 * table.width).reshape(4, -1)
-        l1[: table.d], l2[: table.d] = options.penalty[:2]
+        l1, l2, velocity, slope = self._rule_vectors
         if point.velocity is not None:
             velocity = table.pad(point.velocity)
+        else:
+            velocity[:] = 0
         return Rule(rates, start, options.momentum, l1, l2, velocity, slope), stop
 
+    @cached_property
+    def _rule_vectors(self) -> Floats:
+        vectors = aligned_zeros(4 * self.table.width).reshape(4, -1)
+        for vector, strength in zip(vectors, self.options.penalty[:2], strict=False):
+            if strength:
+                vector[: self.table.d] = strength
+        return vectors
+
     def _velocity(self, rule: Any) -> Floats | None:
-        return self.table.unpad(rule.velocity) if self.options.momentum else None
+        return self.table.unpad(rule.velocity).copy() if self.options.momentum else None
 
     def expected_updates(self) -> int:
         return self.options.length - self.options.start
@@ -100,7 +110,7 @@ class Leg:
 
     def _blank_records(self, segment: Segment, width: int) -> Floats:
         if not segment.every:
-            return _NO_RECORDS
+            return NO_RECORDS
         return np.empty((count_records(segment, segment.stop), width + 1))
 
     def _kernel_test(self, test: StoppingTest | None) -> Test:

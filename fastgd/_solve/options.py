@@ -80,6 +80,7 @@ def check_options(
 
     theta0 = _check_start(given["theta0"], table)
     checkpoint = {"rows": m, "batch_size": batch_size, "sampling": sampling, "theta0": theta0}
+    checkpoint["is_mse"] = table.weights is None and not penalty.is_used
     start, earlier = 0, given["resume"]
     if earlier is not None:
         theta0, start = check_resume(earlier, table, method, checkpoint), earlier.n_iterations

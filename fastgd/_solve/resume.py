@@ -4,6 +4,7 @@ A result's `checkpoint` has what its other fields lack. Users store it, so a key
 its meaning, and any may be absent:
 
 rows, batch_size, sampling    what fixes the order of the rows, with the result's seed
+is_mse                        whether the cost had neither weights nor penalties
 theta0                        where the whole run began, or None if that was not given
 theta                         the parameters before they were rounded to float32
 velocity                      momentum's
@@ -51,17 +52,19 @@ def check_resume(earlier: Any, table: Table, method: str, checkpoint: dict[str, 
     return kept.get("theta", earlier.theta).astype(FLOAT64)
 
 
-def join_history(earlier: DescentResult, every: int, later: History, per_epoch: int) -> History:
+def join_history(earlier: DescentResult, later: History, per_epoch: int) -> History:
     """Return a history as one run would have recorded it, which skips the joint."""
     head = earlier.history
-    if head is None or len(head.iteration) == 1:
-        if earlier.n_iterations % every == 0 or later.iteration[0] == earlier.n_iterations:
-            return later
-        points = [earlier.n_iterations], [earlier.theta], [earlier.cost]
+    points: list[Any]
+    if head is not None and len(head.iteration) > 1:
+        points = [head.iteration[:-1], head.theta[:-1], head.cost[:-1]]
+    elif later.iteration[0] > earlier.n_iterations:
+        points = [[earlier.n_iterations], [earlier.theta], [earlier.cost]]
     else:
-        points = head.iteration[:-1], head.theta[:-1], head.cost[:-1]  # type: ignore[assignment]
+        return later
+    rest: list[Array] = [later.iteration, later.theta, later.cost]
     iteration, theta, cost = (
         np.concatenate([before, after], dtype=after.dtype)
-        for before, after in zip(points, (later.iteration, later.theta, later.cost), strict=True)
+        for before, after in zip(points, rest, strict=True)
     )
     return History(iteration, iteration / per_epoch, theta, cost)

@@ -162,9 +162,9 @@ class SparseLeg(SampledLeg):
         longest = min(2**16, max(1, int(effort.SPARSE_WINDOW / self.nanoseconds)))
         self.shortest_slice = 1 << max(longest, int(table.d / per_update / 4)).bit_length() - 1
         leaves = min(self.shortest_slice, 1 << (self.end - options.start).bit_length())
-        tree = np.empty((2 * leaves if options.momentum else 0, 4))
+        maps = np.empty((2 * leaves if options.momentum else 0, 4))
         marks, errors = np.zeros(table.width), np.empty(batch_size)
-        self.arrears = Arrears(*options.penalty[:2], marks, self.gradient, tree, errors)
+        self.arrears = Arrears(*options.penalty[:2], marks, self.gradient, maps, errors)
         self.queues = np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
 
     def slice_end(self, start: int, length: int) -> int:

@@ -1,8 +1,5 @@
 """Smaller problems that give the optimum of wide dense data, each solved by the same kernel."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from .._data import effort
@@ -15,28 +12,40 @@ from .._kernels.conjugate import restart, run_conjugate
 from .._kernels.rows import Strided
 from .._kernels.simd import Floats, aligned_zeros, padded
 from .._kernels.team import run_team
+from .cycles import Cycles
+from .legs import NO_RECORDS
+from .options import AUTO_BUDGET_UPDATES
 
-if TYPE_CHECKING:
-    from .optimum import Search
-
+_WIDE, _LONG = 400, 1000  # the columns and epochs from which a run may take a shortcut
 _FIRST_COLUMNS = 64
-_LOOSENESS = 0.1  # of the slope outside a working set, to which the inside is solved
+_LOOSENESS = 0.1  # of the slope over all columns, to which a working set is solved
 
 
-def dual_effort(table: MemoryTable) -> float:
-    """Return the nanoseconds of `solve_dual`, or inf where it does not apply."""
-    if table.weights is not None or not is_affordable(2 * table.m, table.X):
-        return np.inf
-    return effort.gram_matrix(table.d, table.m) + table.m * effort.gram_step(table.m)
+def may_apply(cycles: Cycles) -> bool:
+    table = cycles.table
+    is_wide = type(table) is MemoryTable and table.d >= max(_WIDE, table.m)
+    return is_wide and table.covariance is None and cycles.n_epochs >= _LONG
 
 
-def solve_dual(table: MemoryTable, l2: float, scales: Floats, target: float) -> Floats:
+def dual_pays(cycles: Cycles, passes: float) -> bool:
+    """Return whether `solve_dual` finds what so many passes would, and sooner."""
+    table, options, m = cycles.table, cycles.options, cycles.table.m
+    is_same = options.penalty.l2 > 0 or (table.ones and not options.theta0.any())
+    if not is_same or table.weights is not None or not is_affordable(2 * m, table.X):
+        return False
+    solving = effort.gram_matrix(table.d, m) + m * effort.gram_step(m)
+    return solving < min(passes, m) * table.workspace.effort
+
+
+def solve_dual(cycles: Cycles) -> Floats:
     """Return theta = Zᵀa, where (ZZᵀ / m + l2) a = y / m, for Z and y centred if need be.
 
-    Without l2, Z has its columns times `scales`, which picks the optimum that rows would.
+    Without l2, Z's columns are scaled too, which picks the optimum that the rows would.
     """
+    table, l2, target = cycles.table, cycles.options.penalty.l2, cycles.state["target"]
+    assert isinstance(table, MemoryTable)
     m, width, y = table.m, padded(table.m), table.y.astype(np.float64)
-    squares = None if l2 else scales * scales
+    squares = None if l2 else cycles.v[bowl.SCALES, : table.d] ** 2
     gram = build_gram([Strided(table.X.T, table.y[:0], 0, squares)], table.n_threads)
     space = Workspace(gram.model, width, table.n_threads)
     v, state = aligned_zeros(bowl.N_VECTORS * width).reshape(-1, width), bowl.blank_state()
@@ -48,17 +57,13 @@ def solve_dual(table: MemoryTable, l2: float, scales: Floats, target: float) -> 
         w -= w.sum() / m / 2 * ones
         size = (np.abs(w).max() or 1.0) ** 0.5
         v[bowl.PLUS], v[bowl.MINUS] = (w / size + [[-size], [size]] * ones) / 2**0.5
-    trace = gram.diagonal.sum() / m
-    state["factor"], state["flat"], state["target"] = (
-        1 / m,
-        1e-15 * trace,
-        target / (m * table.d) ** 0.5,
-    )
+    state["factor"], state["flat"] = 1 / m, 1e-15 * gram.diagonal.sum() / m
+    state["target"] = target / (m * table.d) ** 0.5
     restart(v, state, None)
     basis, segment = np.empty((m + 1, width)), Segment(0, m, m, 0)
     while state["status"] == bowl.RUNNING:
         state["most_products"] += 1 + int(effort.SLICE / space.effort)
-        run = space.model, v, state, None, basis, segment, np.zeros((0, 0))
+        run = space.model, v, state, None, basis, segment, NO_RECORDS
         run_team(space.workers(m), run_conjugate, *run, space.sums, space.scratch)
 
     weights = v[bowl.THETA, :m]
@@ -71,29 +76,29 @@ def solve_dual(table: MemoryTable, l2: float, scales: Floats, target: float) -> 
     return theta
 
 
-def solve_working_set(search: "Search", begin: Callable[..., "Search"]) -> Floats | None:
+def solve_working_set(cycles: Cycles) -> Floats | None:
     """Return a better theta under L1, from a copy of the columns that are likely to matter.
 
     Those are the ones in use, and the steepest of the rest. None if they are too many.
     """
-    table, v, d = search.table, search.v, search.table.d
+    table, options, v, d = cycles.table, cycles.options, cycles.v, cycles.table.d
     in_use = v[bowl.THETA, :d] != 0
-    scales = v[bowl.SCALES] + v[bowl.HELD_SCALES]
-    centred = v[bowl.GRADIENT] - v[bowl.CENTRES] * v[bowl.GRADIENT, search.state["pivot"]]
-    excess = np.where(in_use, np.inf, ((np.abs(centred) - search.options.penalty.l1) * scales)[:d])
     count = _FIRST_COLUMNS + 3 * np.count_nonzero(in_use) // 2
     if 3 * count > d or not fits_budget(count * table.m, table.X):
         return None
-    columns = np.sort(np.argpartition(excess, -count)[-count:])
-    outside = np.delete(excess, columns) > 0
+    beyond = np.abs(cycles.centred(v[bowl.GRADIENT])) - options.penalty.l1
+    slopes = np.where(in_use, np.inf, (beyond * (v[bowl.SCALES] + v[bowl.HELD_SCALES]))[:d])
+    columns = np.sort(np.argpartition(slopes, -count)[-count:])
+    is_complete = in_use.any() and not (np.delete(slopes, columns) > 0).any()
 
     kept = np.append(np.arange(d, table.size), columns)
-    some = MemoryTable(
-        table.X[:, columns], table.y, bool(table.ones), table.n_threads, table.weights
-    )
-    inner = begin(some, search.options._replace(theta0=v[bowl.THETA, kept], tol=None))
-    is_complete = in_use.any() and not outside.any()
-    inner.follow_to(search.state["target"] if is_complete else _LOOSENESS * search.slope)
+    X = table.X[:, columns]
+    some = MemoryTable(X, table.y, bool(table.ones), table.n_threads, table.weights)
+    inner = Cycles(some, options._replace(theta0=v[bowl.THETA, kept], tol=None))
+    inner.begin(cycles.state["target"] if is_complete else _LOOSENESS * cycles.slope)
+    made, most = 0, AUTO_BUDGET_UPDATES
+    while inner.is_running and made < most:
+        made = inner.advance(Segment(made, most, most, 0), NO_RECORDS)[0]
     theta = np.zeros(table.width)
     theta[kept] = inner.theta
     return theta

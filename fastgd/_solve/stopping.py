@@ -12,17 +12,15 @@ from .options import Options
 # The scale-free bound, as shares of y's standard deviation and root mean square. The
 # second is a floor that rounding lets a gradient reach when y has a large mean.
 _SHARES = {FLOAT64: (1e-9, 1e-13), FLOAT32: (1e-5, 1e-6)}
-_LEAST_VARIANCE = {dtype: (4 * float(np.finfo(dtype).eps)) ** 2 for dtype in _SHARES}
+EPSILON = {FLOAT64: 2.0**-52, FLOAT32: 2.0**-23}
 
 
 def norm(vector: Array) -> float:
     """Return the Euclidean norm, with no overflow or underflow on the way."""
     if len(vector) < 200:
         return math.hypot(*vector.tolist())
-    largest = float(np.abs(vector).max())
-    if not 0 < largest < math.inf:
-        return largest
-    return largest * math.sqrt(np.square(np.divide(vector, largest, dtype=FLOAT64)).sum())
+    squares = float(np.einsum("i,i", vector, vector, dtype=FLOAT64))
+    return math.sqrt(squares) if 1e-280 < squares < math.inf else math.hypot(*vector[vector != 0])
 
 
 class StoppingTest(NamedTuple):
@@ -62,7 +60,7 @@ def scale_free_test(table: Table, options: Options) -> StoppingTest:
 
 def real_variances(means: Array, variances: Array, dtype: np.dtype[Any]) -> Array:
     """Return columns' variances, with 0 for those that may be rounding alone."""
-    return variances * (variances > _LEAST_VARIANCE[dtype] * means * means)
+    return variances * (variances > (4 * EPSILON[dtype]) ** 2 * means * means)
 
 
 def has_converged(table: Table, options: Options, gradient: Array, gradient_norm: float) -> bool:

@@ -25,8 +25,8 @@ from .options import Options, check_options
 from .schedule import Schedule
 
 _ENTRIES_KEPT_FROM_FIT = 1024**2
-_MEMORY = 0.5  # of the past's weight in a damped step, so that early errors fade faster
-_DAMPING = 0.1  # for each column per row seen, against fitting noise while rows are few
+_MEMORY = 0.3  # of the past's weight in a damped step, so that early errors fade faster
+_DAMPING = 0.03  # for each column per row seen, against fitting noise while rows are few
 
 State = dict[str, Any]
 

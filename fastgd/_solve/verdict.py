@@ -135,7 +135,7 @@ def _close_history(options: Options, ending: Ending, cost: float) -> History:
     history = History(iteration, iteration / options.per_epoch, thetas, costs)
     if options.earlier is None or not options.keeps_thetas:
         return history
-    return join_history(options.earlier, every, history, options.per_epoch)
+    return join_history(options.earlier, history, options.per_epoch)
 
 
 def _find_divergence(table: Table, options: Options, ending: Ending, result: DescentResult) -> str:

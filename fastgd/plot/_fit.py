@@ -52,7 +52,7 @@ def fit(
             "results must come from a descent on data. For minimize, use plot.function."
         )
     predictions = [result.predict(X) for result in fits]
-    features = np.flatnonzero((table.X[0] != table.X).any(axis=0))
+    features = np.flatnonzero(table.column_moments()[1])
     if len(features) > 1 and not runs:
         raise ValueError(f"X has {len(features)} features: pass results, or one column of X.")
 
@@ -69,7 +69,7 @@ def fit(
         return canvas.finish(f"actual {y_name}", f"predicted {y_name}")
 
     j = int(features[0]) if len(features) else table.d - 1
-    x = table.X[:, j]
+    x = table.X[:, [j]].toarray().ravel() if table.is_sparse else table.X[:, j]
     shown, ends = thin_cloud(x, table.y), [x.argmin(), x.argmax()]
     canvas.guide(x[shown], table.y[shown], "data", **_DOTS | ({} if runs else canvas.style))
     for number, (run, predicted) in enumerate(zip(runs, predictions, strict=True)):

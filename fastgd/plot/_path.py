@@ -34,7 +34,8 @@ def path(
     results : a result with a history, or a mapping from labels to them
     X : array-like of shape (m, d) or (m,), optional
     y : array-like of shape (m,) or (m, 1), optional
-        The contours hold any other parameters where the lowest-cost run ended.
+        The contours hold any other parameters where the lowest-cost run ended. They leave
+        out weights and penalties.
     params : (int, int), default (0, 1)
         The places in `theta` of the horizontal and the vertical parameter.
     ax : matplotlib.axes.Axes, optional
@@ -66,7 +67,7 @@ def path(
     if bowl:
         if size == 2:
             look: Style = {"marker": "+", "markersize": 13, "markeredgewidth": 1.5, "zorder": 4}
-            canvas.mark("optimum", *bowl.bottom, **look)
+            canvas.mark("optimum" if bowl.is_the_cost else "least squares", *bowl.bottom, **look)
         bowl.draw(canvas, horizontal, vertical)
     canvas.ax.set(xlim=horizontal, ylim=vertical)
     return canvas.finish(*(parameter_name(best.result, j) for j in pair))
@@ -94,6 +95,7 @@ class _Bowl:
         axes = (np.arange(table.size) == j for j in pair)
         self.hessian: Array = np.array([table.curve(axis)[pair] for axis in axes])
         gradient = table.evaluate(theta).gradient[pair]
+        self.is_the_cost = (run.result.checkpoint or {}).get("is_mse", True)
         units = np.sqrt(np.diag(self.hessian)) + 1e-300  # so that raw columns lose no rank
         move = np.linalg.lstsq(self.hessian / units / units[:, None], gradient / units)[0]
         self.bottom: Array = theta[pair] - move / units
@@ -103,4 +105,4 @@ class _Bowl:
         offsets = np.stack(np.meshgrid(x, y), axis=-1) - self.bottom
         excess = ((offsets @ self.hessian) * offsets).sum(axis=-1) / 2
         levels = excess.min() + np.ptp(excess) * np.geomspace(1e-3, 0.9, 12)
-        canvas.contours(x, y, excess, levels, "equal cost")
+        canvas.contours(x, y, excess, levels, "equal cost" if self.is_the_cost else "equal MSE")

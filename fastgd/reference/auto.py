@@ -21,6 +21,8 @@ class AutoSteps:
     reaches 0, and a zero is freed once that gains more than moving the others would.
     """
 
+    z: Array  # the move since the anchor
+    path_sum: Array
     settled: bool | None = None  # once nothing gains: whether this is the optimum
 
     def __init__(self, table: Table, options: Options, data: Rows) -> None:
@@ -29,12 +31,13 @@ class AutoSteps:
         self.data = Rows(data.X.astype(FLOAT64), table.y.astype(FLOAT64), data.weights)
         self.l1, self.l2 = options.penalty.strengths(table.size)
         self.bound, scales, centres, self.constant = scale_free_test(table, options)
-        self.is_empty = table.column_squares() == 0
+        self.sizes = np.sqrt(table.column_squares())
+        self.is_empty = self.sizes == 0
         self.scales = np.where(self.is_empty, 0, scales)
         self.centres = centres * np.ones(table.size)
         if self.l1[self.constant]:  # centring moves the constant's coefficient, so needs it free
             self.centres *= 0
-            self.scales = np.where(self.is_empty, 0, (table.column_squares() + self.l2) ** -0.5)
+            self.scales = np.where(self.is_empty, 0, (self.sizes**2 + self.l2) ** -0.5)
         self.memory: list[tuple[Array, Array]] = []
         self.free = self.scales > 0
         self.anchor: Array | None = None
@@ -96,7 +99,11 @@ class AutoSteps:
         cost = self.data.cost(theta) + self.options.penalty.costs(theta)
         self.lowest, self.n_idle = min(cost, self.lowest), (self.n_idle + 1) * (cost >= self.lowest)
         if norm(slope) <= self.bound * 1e-4 or self.n_idle > 10 + 2 * len(theta):
-            self.settled = norm(slope) <= self.bound * 1e4
+            self._settle(slope)
+
+    def _settle(self, slope: Array) -> None:
+        rounding = 1e-15 * np.abs(self.anchor * self.sizes).sum()
+        self.settled = norm(slope) <= min(self.bound + rounding, 1e4 * self.bound)
 
     def _search(self, z: Array) -> Array:
         """Move the anchor to the lowest cost along a direction, and return it."""
@@ -117,7 +124,7 @@ class AutoSteps:
             self.memory.append((z, product))
             self._set_anchor(theta + length * move)
         elif is_fresh:
-            self.settled = norm(self.slope) <= self.bound * 1e4
+            self._settle(self.slope)
         else:
             self.memory = []
             self._set_anchor(theta)

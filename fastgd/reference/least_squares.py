@@ -49,23 +49,25 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
         settled = auto.settled if auto else None
         return Ending(theta, made, evaluate(theta), before, overflowed, records, memory, settled)
 
+    def should_stop(gradient: Array) -> bool:
+        if auto and (auto.settled is not None or options.tol is None):
+            return auto.settled is not None
+        if options.order and made == options.start:
+            return False
+        return test.holds(evaluate(theta).gradient if options.order or penalty.l1 else gradient)
+
     with np.errstate(all="ignore"), progress_bar(options) as report:
         auto = AutoSteps(table, options, data) if rate is None else None
-        test = stopping_test(table, options) if options.wants_convergence else None
+        if options.wants_convergence:
+            test = stopping_test(table, options)
         try:
             for batch in islice(_batches(data, options), options.length - made):
                 gradient = batch.gradient(theta)
                 if penalty.l2:
                     gradient = gradient + l2 * theta
-                may_stop = made > options.start or not options.order
-                if test and may_stop and made % options.per_epoch == 0:
-                    if auto and (auto.settled is not None or options.tol is None):
-                        if auto.settled is not None:
-                            break
-                    elif test.holds(
-                        evaluate(theta).gradient if options.order or penalty.l1 else gradient
-                    ):
-                        break
+                is_tested = options.wants_convergence and made % options.per_epoch == 0
+                if is_tested and should_stop(gradient):
+                    break
 
                 if auto:
                     updated, direction = auto.step(theta, batch, made), velocity
