@@ -12,17 +12,18 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import errors
-from ._data.checks import check_count, check_flag, check_number, check_threads, check_vector
+from ._data.checks import WeightlessError, check_count, check_flag, check_number, check_threads
 from ._data.compiled import CompiledTable
-from ._data.convert import FLOAT64, column_names, real_array
+from ._data.convert import FLOAT64, column_names, is_dask
+from ._data.predict import predict_linear
 from ._data.sources import open_table
 from ._data.sparse import is_sparse
 from ._solve.stream import Outcome, extend_stream, start_stream
 from ._solve.verdict import warn_if_short
 from .descents import Rate
-from .result import predict_linear
 
 _METHODS = "auto", "batch", "stochastic", "minibatch"
+_MOST_EPOCHS = 10**7
 _SGD_RATES = {
     "constant": "the rate itself, such as learning_rate=0.01",
     "invscaling": "a schedule, such as learning_rate=lambda t: 0.01 / (t + 1) ** 0.25",
@@ -130,8 +131,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         draft = copy.copy(self)
         table = draft._open(X, y, sample_weight, reset=not is_warm)
         given["theta0"] = self._theta() if is_warm else None
-        weight = _total_weight(sample_weight, table.m)
-        return self._adopt(draft, start_stream(table, weight, method, given), [])
+        return self._adopt(draft, start_stream(table, method, given), [])
 
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -153,15 +153,14 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         """
         method, given = self._arguments()
         state, draft = getattr(self, "_stream", None), copy.copy(self)
-        is_void = sample_weight is not None and not real_array(sample_weight, "sample_weight").any()
-        table = draft._open(X, y, None if is_void else sample_weight, reset=state is None)
-        weight = _total_weight(sample_weight, table.m)
-        if is_void:
+        try:
+            table = draft._open(X, y, sample_weight, reset=state is None)
+        except WeightlessError:
             return self
         given["theta0"] = self._theta() if state else None
         if state and state["seed"] is not None:
             given["rng"] = state["seed"]
-        outcome = extend_stream(state, table, weight, method, given)
+        outcome = extend_stream(state, table, method, given)
         return self._adopt(draft, outcome, self.loss_curve_ if state else [])
 
     def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
@@ -177,8 +176,31 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self, "coef_")
         X = self._as_matrix(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        validate_data(self, _outline(X), reset=False, skip_check_array=True)
         return predict_linear(X, np.asarray(self.coef_), self.intercept_)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R², which for Dask data is summed where the rows are.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+        y : array-like of shape (m,)
+        sample_weight : array-like of shape (m,), optional
+
+        Returns
+        -------
+        float
+        """
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        check_is_fitted(self, "coef_")
+        table = self._open(X, y, sample_weight, reset=False)
+        cost = table.evaluate(self._theta()).cost
+        if not np.isfinite(cost):
+            table.require_sound()
+        variance = table.y_moments()[1]
+        return 1 - 2 * cost / variance if variance else float(not cost)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -203,15 +225,22 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             rng = None if method == "batch" else rng.randint(2**31)
         elif not (rng is None or isinstance(rng, np.random.Generator)):
             check_count(rng, "random_state", 0)
+        if (
+            self.max_iter is not None
+            and check_count(self.max_iter, "max_iter", 1) > _MOST_EPOCHS
+            and self.tol is None
+        ):
+            raise ValueError(
+                f"Without a tol, all max_iter epochs are run and kept in loss_curve_, so it must "
+                f"be at most {_MOST_EPOCHS:,}. Leave it as None to run until converged."
+            )
         batch_size = check_count(self.batch_size, "batch_size", 1)
         return method, {
             "learning_rate": self.learning_rate,
             "l1": alpha * l1_ratio,
             "l2": alpha * (1 - l1_ratio),
             "batch_size": batch_size if method == "minibatch" else 1,
-            "n_epochs": None
-            if self.max_iter is None
-            else check_count(self.max_iter, "max_iter", 1),
+            "n_epochs": self.max_iter,
             "tol": self.tol,
             "rng": rng,
             "sampling": "shuffle",
@@ -222,7 +251,9 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def _as_matrix(self, X: Any) -> Any:
         """Leave to fastgd what it reads in place, or has better errors for."""
-        if isinstance(X, np.ndarray):
+        if is_dask(X):
+            is_ours = True
+        elif isinstance(X, np.ndarray):
             is_ours = X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
         else:
             is_ours = X.ndim == 2 if is_sparse(X) else column_names(X) is not None
@@ -234,8 +265,11 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> CompiledTable:
         X = self._as_matrix(X)
-        validate_data(self, X, y, reset=reset, skip_check_array=True)
-        if getattr(y, "ndim", 0) != 1 or (isinstance(y, np.ndarray) and y.dtype.kind == "c"):
+        validate_data(self, _outline(X), y, reset=reset, skip_check_array=True)
+        is_flat = getattr(y, "ndim", 0) == 1 and not (
+            isinstance(y, np.ndarray) and y.dtype.kind == "c"
+        )
+        if not (is_flat or is_dask(y)):
             y = column_or_1d(y, warn=True)
         return open_table(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)
 
@@ -257,15 +291,17 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         return self
 
 
-def _total_weight(sample_weight: Any, m: int) -> float:
-    if sample_weight is None:
-        return float(m)
-    weights = real_array(sample_weight, "sample_weight")
-    if weights.ndim:
-        return float(
-            check_vector(weights, "sample_weight", m, "one for each row").sum(dtype=FLOAT64)
-        )
-    return float(weights) * m
+def _outline(X: Any) -> Any:
+    """Return X or, if it is lazy, something in memory with its columns."""
+    if not is_dask(X):
+        return X
+    if X.ndim != 2:
+        raise ValueError("X must have rows and columns. Reshape your data with X.reshape(-1, 1).")
+    if column_names(X) is None:
+        return np.empty((0, X.shape[1]))
+    import pandas as pd
+
+    return pd.DataFrame(columns=X.columns)
 
 
 def _count_threads(n_jobs: Any) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._data.checks import check_row, check_selection, check_theta
+from ._data.convert import is_dask
 from ._data.penalty import check_penalty
 from ._data.selection import selected_gradient
 from ._data.sources import open_table
@@ -64,7 +65,8 @@ def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradien
     >>> stochastic_gradient([1, 2], [0, 0], 3)
     array([-3., -6.])
     """
-    row, target = check_row(x, y)
+    parts: list[Any] = [x, y]
+    row, target = check_row(*(part.compute() if is_dask(part) else part for part in parts))
     return batch_gradient(row, theta, target)
 
 
@@ -99,6 +101,10 @@ def minibatch_gradient(
     >>> minibatch_gradient([[1], [2], [3]], [0], [1, 2, 3], rows=[0, 2])
     array([-5.])
     """
+    if rows is not None and is_dask(X):
+        from ._data.chunked import select_rows
+
+        (X, y), rows = select_rows(X, y, rows), None
     if rows is not None:
         X, y, rows = check_selection(X, y, rows)
     if rows is None:

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.checks import check_matrix, require_finite, row_blocks
 from ._data.convert import column_names
-from ._data.sparse import is_sparse
+from ._data.predict import predict_linear
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -115,6 +114,7 @@ class DescentResult:
         Returns
         -------
         ndarray of shape (n,)
+            For Dask X, a lazy Dask array.
         """
         names = column_names(X)
         if names and self.feature_names and names != self.feature_names:
@@ -193,26 +193,6 @@ class MinimizeResult:
             f"MinimizeResult(x={_brief(self.x)}, cost={self.cost:.6g}, "
             f"n_iterations={self.n_iterations}, converged={self.converged})"
         )
-
-
-def predict_linear(X: ArrayLike, coef: NDArray[Any], intercept: float) -> NDArray[Any]:
-    matrix = check_matrix(X)
-    if matrix.shape[1] != len(coef):
-        raise ValueError(
-            f"X must have shape (n, {len(coef)}), as in the fit, but it has {np.shape(X)}."
-        )
-    dtype = coef.dtype if matrix.dtype.str[1:] == "f4" else np.dtype(np.float64)
-    predictions = np.empty(matrix.shape[0], dtype)
-    with np.errstate(invalid="ignore"):
-        if is_sparse(matrix):
-            predictions[:] = matrix @ coef
-        else:
-            for rows in [slice(None)] if matrix.dtype == dtype else row_blocks(matrix):
-                np.matmul(matrix[rows].astype(dtype, copy=False), coef, out=predictions[rows])
-    if not np.isfinite(predictions).all():
-        require_finite(matrix, "X", column_names(X))
-    predictions += intercept
-    return predictions
 
 
 def _columns(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:

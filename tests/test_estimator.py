@@ -183,6 +183,49 @@ def test_void_and_failed_calls_change_nothing(rate):
     assert pickle.dumps(model) == before
 
 
+@pytest.mark.parametrize("span", [60, 3600])
+def test_a_sparse_stream_of_timestamps_and_labels(span):
+    rng = np.random.default_rng(9)
+    times = np.sort(rng.random(2000))
+    X = np.column_stack([1.7e9 + times * span, np.eye(5)[rng.integers(5, size=2000)]])
+    y = times + X[:, 1] + 0.1 * rng.normal(size=2000)
+    model = feed(GDRegressor(), sparse.csr_array(X), y, 200)
+    assert_close(model.coef_, GDRegressor().fit(X, y).coef_, 1e-6)
+
+
+def test_one_long_sparse_row_is_never_squared():
+    """Its square would have 10¹⁰ entries."""
+    X = sparse.csr_array(np.arange(200_000)[np.newaxis] % 2)
+    assert GDRegressor().partial_fit(X, [3]).predict(X) == pytest.approx([3])
+
+
+def test_columns_that_sums_cannot_tell_apart():
+    a, z = np.random.default_rng(0).normal(size=(2, 500))
+    X, y = np.column_stack([a, a + 1e-8 * z]), a + z
+    model = GDRegressor().partial_fit(X[:400], y[:400])
+    assert model.score(X, y) == pytest.approx(1)
+    with pytest.warns(fastgd.ConvergenceWarning, match="collinear"):
+        assert model.partial_fit(X[400:], y[400:]).score(X, y) > 0.999
+
+
+def test_a_change_of_rate_forgets_no_rows():
+    X = gaussian(2000, 3)[0]
+    y = X.sum(axis=1) * np.where(np.arange(2000) < 1990, 1, 5)
+    model = GDRegressor(learning_rate=0.1).fit(X[:1990], y[:1990]).set_params(learning_rate="auto")
+    assert_close(model.partial_fit(X[1990:], y[1990:]).coef_, np.ones(3), 0.2)
+    model = GDRegressor()
+    for rate, rows in ("auto", slice(900)), (0.1, slice(900, 1995)), ("auto", slice(1995, None)):
+        model.set_params(learning_rate=rate).partial_fit(X[rows], y[rows])
+    assert_close(theta(model), theta(GDRegressor().fit(X, y)), 1e-10)
+
+
+def test_a_long_loss_curve_and_a_huge_cap():
+    X, y = gaussian(40, 2)
+    model = GDRegressor(learning_rate=0.01, max_iter=10**12, tol=1e-6).fit(X, y)
+    assert model.n_iter_ > 1000
+    assert (np.diff(model.loss_curve_[:1000]) < 0).all()
+
+
 def test_warm_start():
     X, y = gaussian(40, 2)
     model = GDRegressor(learning_rate=0.1, max_iter=3, warm_start=True).fit(X, y).fit(X, y)
@@ -217,6 +260,7 @@ def test_jobs_and_random_states():
         ({"alpha": -1}, "alpha must be"),
         ({"l1_ratio": 1.5}, "l1_ratio must be from 0 to 1"),
         ({"max_iter": 0}, "max_iter must be at least 1"),
+        ({"max_iter": 10**9}, "Leave it as None"),
         ({"batch_size": 0}, "batch_size must be"),
         ({"n_jobs": 0}, "n_jobs must be"),
         ({"random_state": -1}, "random_state must be"),

@@ -203,3 +203,19 @@ def test_penalised_gram_sums_reach_a_tol_that_the_rows_do():
 def test_bad_options(gd, options, error, message):
     with pytest.raises(error, match=message):
         gd.batch_descent(*gaussian(3, 2), **{"learning_rate": 0.1} | options)
+
+
+@pytest.mark.parametrize("length", [{"n_iterations": 100}, {"n_iterations": 101}, {}])
+def test_l1_cannot_hide_instability_in_a_cycle(gd, length):
+    with pytest.raises(DivergenceError, match="cycling"):
+        gd.batch_descent([1], [1], learning_rate=2.5, l1=0.5, **length)
+    assert gd.batch_descent([1], [1], learning_rate=2.5, l1=2, **length).converged
+
+
+def test_a_schedule_for_arrays_alone(descent):
+    X, y = gaussian(70, 2)
+    options = {"n_epochs": 3} | ({} if descent.__name__ == "batch_descent" else {"rng": 0})
+    result = descent(X, y, learning_rate=lambda t: np.full(t.shape, 0.1), **options)
+    assert_close(result.theta, descent(X, y, learning_rate=0.1, **options).theta, 1e-13)
+    with pytest.raises(AttributeError, match="'int' object has no attribute 'typo'"):
+        descent(X, y, learning_rate=lambda t: t.typo, **options)

@@ -118,3 +118,10 @@ def test_a_result_of_version_0_2_resumes_with_its_velocity(gd):
     joined = gd.minibatch_descent(X, y, 10, n_iterations=4, resume=stored, **options)
     whole = gd.minibatch_descent(X, y, 10, n_iterations=11, rng=1, **options)
     assert_close(joined.theta, whole.theta, 1e-6)
+
+
+def test_a_heavier_penalty_is_not_divergence(gd):
+    X, y = gaussian(200, 3, noise=0.1)
+    first = gd.batch_descent(X, y, learning_rate=0.1, n_iterations=200)
+    result = gd.batch_descent(X, y, learning_rate=1e-4, l2=500, n_iterations=5, resume=first)
+    assert 10 * y.var() < result.cost < gd.cost(X, first.theta, y, l2=500)

@@ -7,6 +7,7 @@ from scipy import sparse
 import fastgd
 from fastgd._data.csr import SparseTable
 from fastgd._data.table import Table
+from fastgd._solve import sampled_legs
 
 from .cases import SPARSE_CASES, assert_close
 
@@ -138,6 +139,8 @@ def put(place, value):
         ("csr", "indptr", lambda starts: starts[:-1]),
         ("csc", "indices", put(3, 46)),
         ("bsr", "indices", put(0, 6)),
+        ("bsr", "data", lambda data: data[0]),
+        ("lil", "rows", lambda rows: rows[1].__setitem__(0, 2**40)),
         ("coo", "row", put(3, 46)),
         ("coo", "col", put(3, -1)),
         ("coo", "data", lambda data: data[:5]),
@@ -178,3 +181,19 @@ def test_a_matrix_too_large_to_be_dense():
     matrix = sparse.eye_array(m, d, format="csr")
     options = {"learning_rate": 1.0, "n_epochs": 1, "rng": 0, "l2": 1e-12, "l1": 1e-12}
     assert_close(fastgd.stochastic_descent(matrix, np.ones(m), **options).theta, np.ones(d), 1e-6)
+
+
+@pytest.mark.parametrize("extra", [{"history": True, "l2": 0.1}, {"momentum": 0.5, "l1": 0.1}])
+def test_updates_that_sweep_wide_data_come_in_short_slices(extra, monkeypatch):
+    lengths, real = [], sampled_legs.SparseLeg.advance
+
+    def advance(leg, point, stop, test):
+        lengths.append(stop - point.iteration)
+        return real(leg, point, stop, test)
+
+    monkeypatch.setattr(sampled_legs.SparseLeg, "advance", advance)
+    d = 2**14 if "history" in extra else 2**20
+    fastgd.stochastic_descent(
+        sparse.eye_array(150, d), np.ones(150), learning_rate=0.1, n_epochs=1, **extra
+    )
+    assert max(lengths) <= 50

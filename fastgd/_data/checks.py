@@ -9,7 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from .convert import FLOAT64, Array, Names, bad_values, locate, real_array
+from .convert import FLOAT64, Array, Names, non_finite_error, real_array
 from .sparse import as_csr, is_sparse, require_finite_entries, take_rows
 
 BLOCK_ITEMS = 2**17
@@ -26,51 +26,81 @@ def check_matrix(X: Any, name: str = "X") -> Any:
     """Return X as (m, d): in its own real dtype or, if it is sparse, as float CSR."""
     if type(X) is not np.ndarray and is_sparse(X):
         return as_csr(X, name)
-    matrix = real_array(X, name)
-    if matrix.ndim == 1:
-        return matrix[:, np.newaxis]
-    if matrix.ndim != 2:
-        raise ValueError(f"{name} must have shape (m, d) or (m,), but it has {matrix.shape}.")
-    return matrix
+    return as_matrix(real_array(X, name), name)
+
+
+def as_matrix(X: Any, name: str = "X") -> Any:
+    """Return an array of any library as (m, d)."""
+    if X.ndim == 1:
+        return X[:, np.newaxis]
+    if X.ndim != 2:
+        raise ValueError(f"{name} must have shape (m, d) or (m,), but it has {tuple(X.shape)}.")
+    return X
+
+
+def require_cells(shape: Any) -> None:
+    if 0 in shape:
+        raise ValueError(f"X needs at least one row and column, but its shape is {tuple(shape)}.")
+
+
+def _wrong_shape(name: str, size: int, meaning: str, shape: Any) -> ValueError:
+    return ValueError(
+        f"{name} must have shape ({size},) or ({size}, 1), {meaning}, but it has {shape}."
+    )
 
 
 def check_vector(value: Any, name: str, size: int, meaning: str) -> Array:
     """Return a (size,) or (size, 1) value in its own shape; a number passes for size 1."""
     vector = real_array(value, name)
     if vector.shape != (size,) and vector.shape != (size, 1) and (vector.ndim or size != 1):
-        raise ValueError(
-            f"{name} must have shape ({size},) or ({size}, 1), {meaning}, "
-            f"but it has {vector.shape}."
-        )
+        raise _wrong_shape(name, size, meaning, vector.shape)
     return vector
 
 
 def check_data(X: Any, y: Any) -> tuple[Any, Array]:
     """Return X as (m, d) and y as (m,), each in its own real dtype."""
     matrix = check_matrix(X)
-    if 0 in matrix.shape:
-        raise ValueError(f"X needs at least one row and column, but its shape is {matrix.shape}.")
+    require_cells(matrix.shape)
     target = check_vector(y, "y", matrix.shape[0], "a value for each row of X")
     return matrix, target if target.ndim == 1 else target.reshape(-1)
 
 
-def check_weights(sample_weight: Any, m: int) -> Array:
-    """Return new float64 weights, (m,), scaled to a mean of 1. A number weighs every row."""
-    given = real_array(sample_weight, "sample_weight")
-    if given.ndim:
-        given = check_vector(given, "sample_weight", m, "a value for each row of X").reshape(-1)
-    weights = np.full(m, given, FLOAT64)
+class WeightlessError(ValueError):
+    """Every row's weight is 0."""
+
+
+def check_weights(sample_weight: Any, m: int) -> tuple[Array, float]:
+    """Return new float64 weights, (m,), scaled to a mean of 1, and their sum before that."""
+    weights = np.full(m, check_weight_shape(real_array(sample_weight, "sample_weight"), m), FLOAT64)
     lowest, highest = weights.min(), weights.max()
-    if not 0 <= lowest <= highest < np.inf:
+    if not 0 <= lowest <= highest < np.inf or not highest:
         require_finite(weights, "sample_weight")
-        raise ValueError(
-            f"sample_weight must not be negative, but it is {lowest:g} at row {weights.argmin()}."
-        )
-    if not highest:
-        raise ValueError("sample_weight is zero for every row. At least one must be above zero.")
+        require_some_weight(lowest, int(weights.argmin()), highest)
     weights /= highest  # so that their sum cannot overflow
-    weights /= weights.mean()
-    return weights
+    mean = float(weights.mean())
+    weights /= mean
+    return weights, mean * m * float(highest)
+
+
+def check_weight_shape(weights: Any, m: int) -> Any:
+    """Return weights as (m,), or as they are if they are one number for every row."""
+    return as_column(weights, "sample_weight", m) if weights.ndim else weights
+
+
+def as_column(values: Any, name: str, m: int) -> Any:
+    """Return an array of any library, with a value for each row of X, as (m,)."""
+    if tuple(values.shape) not in ((m,), (m, 1)):
+        raise _wrong_shape(name, m, "a value for each row of X", tuple(values.shape))
+    return values if values.ndim == 1 else values[:, 0]
+
+
+def require_some_weight(lowest: float, row: int, highest: float) -> None:
+    if lowest < 0:
+        raise ValueError(f"sample_weight must not be negative, but it is {lowest:g} at row {row}.")
+    if not highest:
+        raise WeightlessError(
+            "sample_weight is zero for every row. One at least must be above zero."
+        )
 
 
 def check_theta(theta: Any, name: str, d: int, fit_intercept: bool = False) -> Array:
@@ -125,20 +155,20 @@ def check_rows(rows: Any, m: int) -> Array:
     return indices % m if lowest < 0 else indices
 
 
-def require_finite(array: Any, name: str, names: Names = None) -> None:
+def require_finite(array: Any, name: str, names: Names = None, start: int = 0) -> None:
+    """Raise if an array has NaN or inf. Its rows are numbered from `start`."""
     if is_sparse(array):
         require_finite_entries(array, name)
         return
-    count, first = 0, ""
+    count, first = 0, None
     for rows in row_blocks(array):
         bad = ~np.isfinite(array[rows])
-        if not count and bad.any():
-            row, *column = np.unravel_index(bad.argmax(), bad.shape)
-            index = tuple(map(int, (rows.start + row, *column)))
-            first = f"{array[index]}".replace("nan", "NaN") + locate(index, names)
+        if first is None and bad.any():
+            row, *column = map(int, np.unravel_index(bad.argmax(), bad.shape))
+            first = (start + rows.start + row, *column), array[rows][row, *column]
         count += int(np.count_nonzero(bad))
-    if count:
-        raise bad_values(name, count, "missing (NaN) or infinite", first)
+    if first:
+        raise non_finite_error(name, count, *first, names)
 
 
 def check_flag(value: Any, name: str) -> bool:

@@ -30,6 +30,7 @@ class Covariance(NamedTuple):
 
     workspace: Workspace  # on m times the matrix
     matrix: Any  # that matrix: a packed triangle, or CSR
+    origin: Floats
     offsets: Floats  # the means less the origin
     cross: Floats  # each column's covariance with y
 
@@ -42,6 +43,7 @@ class CompiledTable(Table):
     data: Any  # the rows, as kernels take them
     workspace: Workspace  # for passes over `data`
     covariance: Covariance | None = None
+    has_rows = True  # or only their sums
     _y_moments: tuple[float, float] | None = None
 
     def pad(self, theta: Array) -> Floats:
@@ -80,7 +82,7 @@ class CompiledTable(Table):
         """Return the Hessian on the rows if asked, or if there is no covariance."""
         if on_rows or self.covariance is None:
             return Hessian(self.without_targets(), 1 / self.m, True)
-        workspace, _, offsets, _ = self.covariance
+        workspace, offsets = self.covariance.workspace, self.covariance.offsets
         means = self.pad(self.column_moments()[0])
         return Hessian(workspace, 1 / self.m, False, 0.0, means, offsets)
 

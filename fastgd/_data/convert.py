@@ -16,10 +16,14 @@ _FRAME_BLOCK = 4096  # rows: their cache lines stay put while each column is wri
 
 
 def column_names(value: Any) -> Names:
-    """Return a pandas or Polars frame's column names, and None for anything else."""
+    """Return a pandas, Polars or Dask frame's column names, and None for anything else."""
     if all(hasattr(type(value), part) for part in ("__array__", "columns", "dtypes")):
         return tuple(map(str, value.columns))
     return None
+
+
+def is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask.")
 
 
 def locate(index: tuple[int, ...], names: Names) -> str:
@@ -33,6 +37,13 @@ def bad_values(name: str, count: int, kind: str, first: str) -> ValueError:
     """Return the error for `count` values of a kind, where `first` shows and places one."""
     found = f"1 {kind} value:" if count == 1 else f"{count:,} {kind} values; the first is"
     return ValueError(f"{name} has {found} {first}. It must hold finite real numbers only.")
+
+
+def non_finite_error(
+    name: str, count: int, index: tuple[int, ...], value: float, names: Names
+) -> ValueError:
+    first = f"{value}".replace("nan", "NaN") + locate(index, names)
+    return bad_values(name, count, "missing (NaN) or infinite", first)
 
 
 def real_array(value: Any, name: str) -> Array:
@@ -91,15 +102,12 @@ def _refuse_not_dense(value: Any, name: str) -> None:
     if hasattr(type(value), "tocsr"):
         raise TypeError(f"{name} is a sparse matrix, as only X may be. Pass {name}.toarray().")
     if hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
-        kind, advice = "a Dask collection", ".compute()"
-    elif hasattr(type(value), "collect") and not hasattr(type(value), "__array__"):
-        kind, advice = "a lazy frame", ".collect()"
-    else:
-        return
-    raise TypeError(
-        f"{name} is {kind}, and fastgd takes data in memory: arrays, lists and frames. "
-        f"Pass {name}{advice} if that fits."
-    )
+        raise TypeError(
+            f"{name} is a Dask collection. The descents, `cost` and GDRegressor take one as X, "
+            f"and then as y or sample_weight too. Otherwise, pass {name}.compute()."
+        )
+    if hasattr(type(value), "collect") and not hasattr(type(value), "__array__"):
+        raise TypeError(f"{name} is a lazy frame. Pass {name}.collect() if that fits in memory.")
 
 
 def _plain(value: Any, name: str) -> Array:

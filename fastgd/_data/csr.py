@@ -69,9 +69,11 @@ class SparseTable(CompiledTable):
         if most_entries is None:  # it must be quicker to multiply by than the rows
             most_entries = min(BUDGET_BYTES / 12, max(self.X.nnz, 2**16))
         means, (y_mean, _) = self.column_moments()[0][self.ones :], self.y_moments()
-        origin = np.where(self.is_full, means, 0.0)
-        matrix, vectors = None, np.zeros((2, self.width))
-        offsets, cross = vectors
+        if np.diff(self.distinct.indptr).max() > most_entries**0.5:
+            self._is_too_dense = True
+            return
+        matrix, (origin, offsets, cross) = None, np.zeros((3, self.width))
+        origin[: self.d] = np.where(self.is_full, means, 0.0)
         cuts = np.arange(_BLOCK_PRODUCTS, self._products[-1], _BLOCK_PRODUCTS)
         bounds = np.unique([0, *np.searchsorted(self._products, cuts), self.m])
         for start, end in pairwise(bounds):
@@ -82,9 +84,9 @@ class SparseTable(CompiledTable):
                 columns.data *= self.weights[start:end][columns.indices]
             matrix = columns @ block if matrix is None else matrix + columns @ block
             cross[: self.d] += columns @ (self.y[start:end] - np.float64(y_mean)) / self.m
+            offsets[: self.d] += columns.sum(axis=1) / self.m
             if matrix.nnz > most_entries:
                 self._is_too_dense = True
                 return
-        offsets[: self.d] = means - origin
         workspace = Workspace(square_model(matrix), self.width, self.n_threads)
-        self.covariance = Covariance(workspace, matrix, offsets, cross)
+        self.covariance = Covariance(workspace, matrix, origin, offsets, cross)

@@ -1,6 +1,6 @@
 """Build a Gram matrix: within a memory budget, on threads, and open to Ctrl-C."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from .._kernels.rows import Strided
 from .._kernels.simd import LANES, Floats, aligned_zeros, padded
 from .._kernels.team import run_team
 from . import effort
-from .convert import Array
 from .workspace import PAGE_ITEMS
 
 BUDGET_BYTES = 128 * 2**20
@@ -28,12 +27,12 @@ def _triangle(size: int) -> int:
     return square_at(-(-size // LANES), 0)
 
 
-def fits_budget(n_items: int, X: Any) -> bool:
-    return 8 * n_items <= BUDGET_BYTES or 8 * n_items <= X.size * X.dtype.itemsize * _SHARE_OF_X
+def fits_budget(n_items: int, x_bytes: int) -> bool:
+    return 8 * n_items <= BUDGET_BYTES or 8 * n_items <= x_bytes * _SHARE_OF_X
 
 
-def is_affordable(size: int, X: Array) -> bool:
-    return fits_budget(_triangle(size + 1), X)
+def is_affordable(size: int, x_bytes: int) -> bool:
+    return fits_budget(_triangle(size + 1), x_bytes)
 
 
 def build_gram(blocks: list[Strided], n_threads: int) -> Gram:

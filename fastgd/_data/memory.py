@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from .._kernels.gather import gather_rows
-from .._kernels.gram import Quadratic, expand_costs, split_gram
+from .._kernels.gram import Quadratic, split_gram
 from .._kernels.moments import ColumnMoments, RowMoments
+from .._kernels.order import Order, stream
 from .._kernels.rows import ColumnMajor, RowMajor, Strided
-from .._kernels.simd import Floats, Integers, aligned_zeros, padded
+from .._kernels.simd import Floats, aligned_zeros, padded
 from .._kernels.team import run_team
 from . import effort
 from .checks import check_threads
 from .compiled import CompiledTable, Covariance
 from .convert import Array
+from .dense import DenseTable
 from .gram import Gram, build_gram, is_affordable
 from .table import Table
 from .workspace import Workspace
@@ -31,10 +33,7 @@ def kernel_view(X: Array, y: Array, ones: int, weights: Array | None) -> RowMajo
     return RowMajor(np.ascontiguousarray(X), y, ones, weights)
 
 
-class MemoryTable(CompiledTable):
-    _gram: Gram | None = None
-    _anchor: tuple[Floats, float, Quadratic] | None = None
-
+class MemoryTable(DenseTable):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
@@ -51,13 +50,6 @@ class MemoryTable(CompiledTable):
         workspace = Workspace(self.data._replace(y=-weights), self.width, self.n_threads)
         return workspace.run(aligned_zeros(self.width))[: self.width]
 
-    def curve(self, direction: Array) -> Array:
-        if self._gram is None:
-            return super().curve(direction)
-        model = Quadratic(self._gram.model.matrix, np.zeros(self.width))
-        product = Workspace(model, self.width, self.n_threads).run(self.pad(direction))
-        return self.unpad(product) / self.m
-
     def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
         data, width, point = self.data, self.width, aligned_zeros(self.width)
         point[: self.d] = origin
@@ -65,21 +57,14 @@ class MemoryTable(CompiledTable):
         sums = Workspace(model, width, self.n_threads, width).run(point)
         return sums[width : width + self.d], sums[: self.d]
 
-    def column_squares(self) -> Array:
-        if self._gram is None:
-            return super().column_squares()
-        return self.unpad(self._gram.diagonal) / self.m
+    def affords_gram(self, size: int) -> bool:
+        return is_affordable(size, self.nbytes)
 
-    def gram(self) -> Gram:
-        """Return the Gram sums of the columns. They are built once."""
-        if self._gram is None:
-            source = Strided(self.X, self.y, self.ones, self.weights)
-            self._gram = build_gram([source], self.n_threads)
-        return self._gram
+    def _build_gram(self) -> Gram:
+        return build_gram([Strided(self.X, self.y, self.ones, self.weights)], self.n_threads)
 
-    def covariance_effort(self) -> tuple[float, float]:
-        building = effort.gram_matrix(self.m, self.d)
-        return building if is_affordable(self.d + 1, self.X) else np.inf, effort.gram_step(self.d)
+    def _row_costs(self, thetas: Array) -> Array:
+        return (CompiledTable if len(thetas) < 8 else Table).costs(self, thetas)
 
     def build_covariance(self, most_entries: float | None = None) -> None:
         m, d, width = self.m, self.d, self.width
@@ -96,7 +81,8 @@ class MemoryTable(CompiledTable):
         y_variance = max(gram.y_squares / m - y_offset * y_offset, 0.0)
         self._y_moments = origin.item(d + 1) + y_offset, y_variance
         workspace = Workspace(Quadratic(matrix, np.zeros(width)), width, self.n_threads)
-        self.covariance = Covariance(workspace, matrix, offsets, products - offsets * y_offset)
+        origin[d:], cross = 0, products - offsets * y_offset
+        self.covariance = Covariance(workspace, matrix, origin[:width], offsets, cross)
 
     def row_gram(self) -> Floats:
         """Return X @ X.T, as the matrix of a `Quadratic`."""
@@ -106,42 +92,9 @@ class MemoryTable(CompiledTable):
             blocks.append(Strided(np.ones((1, self.m), self.X.dtype), no_y, 0))
         return build_gram(blocks, self.n_threads).model.matrix
 
-    def plan_costs(self, n_records: int) -> float:
-        m, size = self.m, self.size
-        by_rows, by_gram = effort.matrix_product(m, size), effort.gram_step(size)
-        worthwhile = n_records * (by_rows - by_gram) > effort.gram_matrix(m, size)
-        if worthwhile and is_affordable(size, self.X):
-            self.gram()
-        return by_rows if self._gram is None else by_gram
-
-    def costs(self, thetas: Array) -> Array:
-        if self._gram is not None:
-            return self._costs_from_gram(self._gram, thetas)
-        return super().costs(thetas) if len(thetas) < 8 else Table.costs(self, thetas)
-
-    def _costs_from_gram(self, gram: Gram, thetas: Array) -> Floats:
-        """Expand the cost around an anchor with known residuals; move it when digits go."""
-        points, costs = self.pad(thetas), np.empty(len(thetas))
-        norms, product = np.sqrt(gram.diagonal), aligned_zeros(self.width)
-        done, reach = 0, len(thetas)
-        while done < len(thetas):
-            if self._anchor is not None:
-                anchor, cost, model = self._anchor
-                moves = points[done : done + reach] - anchor
-                trusted = expand_costs(model, cost, moves, norms, costs[done:], product)
-                done, reach = done + trusted, 2 * trusted + 64
-                if trusted == len(moves):
-                    continue
-            at = self.evaluate(thetas[done])
-            costs[done] = at.cost * self.m
-            model = Quadratic(gram.model.matrix, self.pad(at.gradient * self.m))
-            self._anchor = points[done].copy(), at.cost * self.m, model
-            done += 1
-        return costs / self.m
-
-    def take(self, rows: Integers) -> RowMajor:
-        """Return a copy of some rows of column-major data."""
+    def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
         assert type(self.data) is ColumnMajor
+        rows = stream(order, first, count)
         X, y = np.empty((len(rows), self.d), self.X.dtype), np.empty(len(rows), self.y.dtype)
         nanoseconds = 2.0 * (X.size + y.size)
         n_parts = effort.count_parts(nanoseconds, min(len(rows), 2 * self.n_threads))

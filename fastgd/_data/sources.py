@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from .compiled import CompiledTable
+from .convert import is_dask
 from .csr import SparseTable
+from .mapped import MappedTable, find_map, fits_in_memory, is_read_in_place
 from .memory import MemoryTable
 from .sparse import is_sparse
 
@@ -13,5 +15,22 @@ from .sparse import is_sparse
 def open_table(
     X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
 ) -> CompiledTable:
-    kind = SparseTable if type(X) is not np.ndarray and is_sparse(X) else MemoryTable
+    kind: Any = MemoryTable
+    if type(X) is not np.ndarray or X.base is not None:
+        kind = _choose(X, y, sample_weight)
     return kind(X, y, fit_intercept, n_threads, sample_weight)
+
+
+def _choose(X: Any, y: Any, sample_weight: Any) -> type[CompiledTable]:
+    if isinstance(X, np.ndarray):
+        if find_map(X) is None:
+            return MemoryTable
+        is_ready = isinstance(y, np.ndarray) and is_read_in_place(y) and is_read_in_place(X)
+        return (
+            MemoryTable if is_ready and sample_weight is None and fits_in_memory(X) else MappedTable
+        )
+    if is_dask(X):
+        from .chunked import ChunkedTable
+
+        return ChunkedTable
+    return SparseTable if is_sparse(X) else MemoryTable

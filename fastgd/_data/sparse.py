@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .convert import Array, bad_values, float_array, locate
+from .convert import Array, float_array, non_finite_error
 
 Sparse = Any  # SciPy is imported only once a user has passed one of its matrices
 
@@ -39,7 +39,8 @@ def as_csr(X: Sparse, name: str) -> Sparse:
 def take_rows(X: Sparse, rows: Array) -> Sparse:
     """Return X[rows], for rows in range. Of a CSR matrix, no other row is read."""
     is_csr = X.format == "csr" and X.ndim == 2 and X.indptr.shape == (X.shape[0] + 1,)
-    if not (is_csr and X.indices.dtype.kind == X.indptr.dtype.kind == "i" and X.data.ndim == 1):
+    is_csr = is_csr and X.indices.dtype.kind == X.indptr.dtype.kind == "i" and X.data.ndim == 1
+    if not is_csr or X.dtype == np.float16:  # SciPy indexes no float16
         return as_csr(X, "X")[rows]
     starts, ends = X.indptr[rows], X.indptr[rows + 1]
     if starts.min() < 0 or ends.max() > min(X.data.size, X.indices.size) or (ends < starts).any():
@@ -61,8 +62,7 @@ def require_finite_entries(X: Sparse, name: str) -> None:
     X = canonical(X)
     bad = np.flatnonzero(~np.isfinite(X.data))
     row = int(np.searchsorted(X.indptr, bad[0], "right")) - 1
-    first = f"{X.data[bad[0]]}".replace("nan", "NaN") + locate((row, X.indices[bad[0]]), None)
-    raise bad_values(name, bad.size, "missing (NaN) or infinite", first)
+    raise non_finite_error(name, bad.size, (row, X.indices[bad[0]]), X.data[bad[0]], None)
 
 
 def _malformed(name: str, X: Sparse, fault: str) -> ValueError:
@@ -76,6 +76,8 @@ def _find_fault(X: Sparse) -> str:
     if X.format == "lil":
         lengths = [list(map(len, lists)) for lists in (X.rows, X.data)]
         matches = lengths[0] == lengths[1] and len(X.rows) == X.shape[0]
+        if not all(0 <= j < X.shape[1] for row in X.rows for j in row):
+            return f"it has an index outside 0 to {X.shape[1] - 1}"
         return "" if matches else "its rows and data differ in length"
     if X.format == "dia":
         matches = X.data.ndim == 2 and X.offsets.shape == X.data.shape[:1]
@@ -83,6 +85,8 @@ def _find_fault(X: Sparse) -> str:
     if X.format == "dok":  # its conversion is in Python, and checked
         return ""
 
+    if X.data.ndim != (3 if X.format == "bsr" else 1):
+        return f"its data has shape {X.data.shape}"
     major, minor = (1, *X.shape)[-2:][:: -1 if X.format == "csc" else 1]
     if X.format == "bsr":
         major, minor = major // X.blocksize[0], minor // X.blocksize[1]

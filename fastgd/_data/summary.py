@@ -1,4 +1,4 @@
-"""Running sums that stand in for rows no longer at hand."""
+"""The moments of some rows, which merge with those of others."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels.gram import Quadratic
 from .._kernels.simd import LANES, Floats, aligned_zeros, padded
-from .compiled import CompiledTable, Covariance, Hessian
+from .compiled import CompiledTable, Covariance
 from .convert import Array
 from .csr import square_model
 from .sparse import is_sparse
@@ -19,19 +19,23 @@ MOST_ENTRIES = 2048**2
 class Summary(NamedTuple):
     """The weighted moments of some rows. Vectors are (d,).
 
-    The columns' covariance is matrix - outer(offsets). Where the matrix, dense or CSR, would
-    be too large there is none, and `offsets` and `cross` are then zeros.
+    The matrix, dense or CSR, has the columns' second moments about the origin. Where it would
+    be too large there is none, and `cross` is then zeros.
     """
 
     weight: float  # in all
     n_rows: int
-    means: Array
+    origin: Array
+    offsets: Array  # the means less the origin, which keeps digits that the means would lose
     variances: Array
     y_mean: float
     y_variance: float
-    offsets: Array
     cross: Array  # each column's covariance with y
     matrix: Any
+
+    @property
+    def means(self) -> Array:
+        return self.origin + self.offsets
 
     def to_plain(self) -> dict[str, Any]:
         """Return the fields as numbers and arrays, which any later version can unpickle."""
@@ -50,50 +54,42 @@ class Summary(NamedTuple):
         return summary
 
 
-def summarise_rows(table: CompiledTable, weight: float, most_entries: int) -> Summary:
+def summarise_rows(table: CompiledTable, most_entries: int) -> Summary:
     """Return a table's summary, with its covariance if that is built and small enough."""
     d, (means, variances) = table.d, table.column_moments()
-    offsets = cross = np.zeros(d)
-    matrix = None
+    origin, offsets, cross, matrix = means[table.ones :], np.zeros(d), np.zeros(d), None
     if table.covariance is not None:
         _, sums, *vectors = table.covariance
         if (sums.nnz if table.is_sparse else d * d) <= most_entries:
             matrix = (sums if table.is_sparse else _unpack(sums, d)) / table.m
-            offsets, cross = (vector[:d].copy() for vector in vectors)
-    moments = means[table.ones :], variances[table.ones :], *table.y_moments()
-    return Summary(weight, table.m, *moments, offsets, cross, matrix)
+            origin, offsets, cross = (vector[:d].copy() for vector in vectors)
+    moments = variances[table.ones :], *table.y_moments()
+    return Summary(table.total_weight, table.m, origin, offsets, *moments, cross, matrix)
 
 
 def merge(old: Summary, new: Summary, share: float) -> Summary:
     """Return the summary of both, in which `new` has a given share of the weight."""
     (major, a), (minor, b) = sorted([(old, 1 - share), (new, share)], key=lambda pair: -pair[1])
-    gap, y_gap = minor.means - major.means, minor.y_mean - major.y_mean
-    offsets = cross = np.zeros(len(gap))
-    matrix = None
+    shift = minor.origin - major.origin
+    gap, y_gap = shift + (minor.offsets - major.offsets), minor.y_mean - major.y_mean
+    cross, matrix = np.zeros(len(gap)), None
     if major.matrix is not None and minor.matrix is not None:
         # The lighter sums move to the other's origin, which loses the fewest digits.
-        shift = (minor.means - minor.offsets) - (major.means - major.offsets)
         half = _outer(shift * b, minor.offsets + shift / 2, is_sparse(major.matrix))
-        matrix = major.matrix * a + minor.matrix * b + (half + half.T)
-        matrix = matrix if is_sparse(matrix) and matrix.nnz <= MOST_ENTRIES else _if_small(matrix)
-    if matrix is not None:
-        offsets = major.offsets + b * gap
-        cross = a * major.cross + b * minor.cross + a * b * y_gap * gap
+        total = major.matrix * a + minor.matrix * b + (half + half.T)
+        if total.size <= MOST_ENTRIES:  # for CSR, those that it stores
+            cross, matrix = a * major.cross + b * minor.cross + a * b * y_gap * gap, total
     return Summary(
         old.weight + new.weight,
         old.n_rows + new.n_rows,
-        major.means + b * gap,
+        major.origin,
+        major.offsets + b * gap,
         a * major.variances + b * minor.variances + a * b * gap * gap,
         major.y_mean + b * y_gap,
         a * major.y_variance + b * minor.y_variance + a * b * y_gap * y_gap,
-        offsets,
         cross,
         matrix,
     )
-
-
-def _if_small(matrix: Any) -> Array | None:
-    return matrix if not is_sparse(matrix) and matrix.size <= MOST_ENTRIES else None
 
 
 def _outer(first: Array, second: Array, as_sparse: bool) -> Any:
@@ -113,7 +109,7 @@ def _unpack(triangle: Floats, d: int) -> Array:
     return full.reshape(n * LANES, -1)[:d, :d]
 
 
-def _pack(matrix: Array, width: int) -> Floats:
+def pack(matrix: Array, width: int) -> Floats:
     n, full = width // LANES, np.zeros((width, width))
     full[: len(matrix), : len(matrix)] = matrix
     rows, columns = np.nonzero(np.tri(n))
@@ -122,69 +118,31 @@ def _pack(matrix: Array, width: int) -> Floats:
     return triangle
 
 
-class _StandIn(CompiledTable):
-    """A table like `chunk` in form, with a summary's moments."""
-
-    def __init__(self, chunk: CompiledTable, summary: Summary) -> None:
-        vars(self).update(vars(chunk))
-        self.m, self.covariance = summary.n_rows, None
-        self.set_moments(summary.means, np.zeros(self.d), summary.variances)
-        self._y_moments = summary.y_mean, summary.y_variance
-
-
-class SummaryTable(_StandIn):
-    """All the rows of a summary that has its matrix."""
-
-    def __init__(self, chunk: CompiledTable, summary: Summary) -> None:
-        super().__init__(chunk, summary)
-        self.summary, matrix, width = summary, summary.matrix * self.m, self.width
-        dense = not is_sparse(matrix)
-        model = Quadratic(_pack(matrix, width), np.zeros(width)) if dense else square_model(matrix)
-        vectors = np.zeros((2, width))
-        vectors[:, : self.d] = summary.offsets, summary.cross
-        self.covariance = Covariance(Workspace(model, width, self.n_threads), matrix, *vectors)
-
-    def hessian(self, on_rows: bool) -> Hessian:
-        return super().hessian(on_rows=False)
-
-    def evaluate(self, theta: Array) -> Evaluation:
-        assert self.covariance is not None
-        workspace, _, offsets, cross = self.covariance
-        means, point = self.column_moments()[0], self.pad(theta)
-        mean_residual = (means * theta).sum() - self.summary.y_mean
-        centred = workspace.run(point)[: self.width] / self.m - cross
-        centred -= offsets * (offsets * point).sum()
-        variance = max(0.0, self.summary.y_variance + (point * (centred - cross)).sum())
-        gradient = self.unpad(centred) + means * mean_residual
-        return Evaluation(float(variance + mean_residual**2) / 2, gradient)
+def covariance_of(summary: Summary, width: int, n_threads: int) -> Covariance:
+    """Return a summary's matrix as the kernels take it."""
+    matrix = summary.matrix * summary.n_rows
+    if is_sparse(matrix):
+        model: Any = square_model(matrix)
+    else:
+        matrix = pack(matrix, width)
+        model = Quadratic(matrix, np.zeros(width))
+    vectors = np.zeros((3, width))
+    vectors[:, : len(summary.origin)] = summary.origin, summary.offsets, summary.cross
+    return Covariance(Workspace(model, width, n_threads), matrix, *vectors)
 
 
-class DampedTable(_StandIn):
-    """A share of a chunk's cost, plus a cost for each move from `theta`.
-
-    That is the cost of earlier rows, had their columns been uncorrelated and their optimum
-    at theta. So each column's step adapts to its own scale, and none can overshoot.
-    """
-
-    def __init__(
-        self, chunk: CompiledTable, past: Summary, share: float, theta: Array, damping: Array
-    ) -> None:
-        merged = merge(past, summarise_rows(chunk, 0.0, -1), share)
-        super().__init__(chunk, merged._replace(variances=merged.variances + damping))
-        self.chunk, self.share, self.theta, self.m = chunk, share, theta, chunk.m + self.size
-        self.diagonal, self.mean_row = np.zeros(self.size), np.full(self.size, (1 - share) ** 0.5)
-        self.diagonal[self.ones :] = (1 - share) * past.variances + damping
-        self.mean_row[self.ones :] *= past.means
-
-    def covariance_effort(self) -> tuple[float, float]:
-        return np.inf, 0.0
-
-    def hessian(self, on_rows: bool) -> Hessian:
-        workspace, factor = self.chunk.without_targets(), self.share / self.chunk.m
-        return Hessian(workspace, factor, True, self.pad(self.diagonal), self.pad(self.mean_row))
-
-    def evaluate(self, theta: Array) -> Evaluation:
-        (cost, gradient), move = self.chunk.evaluate(theta), theta - self.theta
-        shift, pull = (self.mean_row * move).sum(), self.diagonal * move
-        cost = self.share * cost + float(shift * shift + (pull * move).sum()) / 2
-        return Evaluation(cost, self.share * gradient + pull + shift * self.mean_row)
+def evaluate_summary(table: CompiledTable, theta: Array) -> Evaluation:
+    """Evaluate from a table's moments and covariance, to the rounding of y's variance."""
+    assert table.covariance is not None
+    workspace, _, _, offsets, cross = table.covariance
+    means, (y_mean, y_variance), point = (
+        table.column_moments()[0],
+        table.y_moments(),
+        table.pad(theta),
+    )
+    mean_residual = (means * theta).sum() - y_mean
+    centred = workspace.run(point)[: table.width] / table.m - cross
+    centred -= offsets * (offsets * point).sum()
+    variance = max(0.0, y_variance + (point * (centred - cross)).sum())
+    gradient = table.unpad(centred) + means * mean_residual
+    return Evaluation(float(variance + mean_residual**2) / 2, gradient)

@@ -31,7 +31,9 @@ class Table:
     """
 
     weights: Array | None = None
+    is_weighted = False
     heaviest = 0  # the row that sums are measured from, so that variances survive large means
+    is_distant = False  # whether the kernels cannot read the rows where they are
     _is_sound = False
     _moments: tuple[Array, Array] | None = None
 
@@ -45,9 +47,11 @@ class Table:
         self.dtype: np.dtype[Any] = self.X.dtype
         self.m, self.d = self.X.shape
         self.size = self.d + self.ones
+        self.nbytes = self.X.size * self.dtype.itemsize
+        self.total_weight = float(self.m)
         if sample_weight is not None:
-            self.weights = check_weights(sample_weight, self.m)
-            self.heaviest = int(self.weights.argmax())
+            self.weights, self.total_weight = check_weights(sample_weight, self.m)
+            self.heaviest, self.is_weighted = int(self.weights.argmax()), True
 
     @cached_property
     def distinct(self) -> Sparse:
@@ -156,7 +160,7 @@ class Table:
         """Return the place in theta of the intercept, or of a constant column other than 0."""
         if self.ones:
             return 0
-        if self._moments is None and self.weights is None and not self.is_sparse:
+        if self._moments is None and not (self.is_weighted or self.is_sparse or self.is_distant):
             first, sample = self.X[0], self.X[:: 1 + self.m // 16]
             if not ((first != 0) & (sample == first).all(axis=0)).any():
                 return None
@@ -172,27 +176,40 @@ class Table:
         require_finite(self.y, "y")
         for name, array in ("X", self.X.data if self.is_sparse else self.X), ("y", self.y):
             largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
-            if largest > LARGEST_VALUE:
-                raise ValueError(
-                    f"{name} has values as large as {largest:.3g}, and the descent's sums "
-                    f"overflowed. Rescale it to under {LARGEST_VALUE:g}."
-                )
+            require_moderate(name, largest)
         self._is_sound = True
 
     def require_zeros(self, tiny: Array, y_is_tiny: bool) -> None:
         """Raise unless y and the `tiny` columns, whose squares are about 0, are all zeros."""
-        if y_is_tiny and self.weigh(self.y).any():
-            raise ValueError(f"y is too small to square. Rescale it to over {SMALLEST_VALUE:g}.")
         columns = np.flatnonzero(tiny[self.ones :])
+        *sizes, y_size = self._absolute_sums(columns, y_is_tiny)
+        if y_size or any(sizes):
+            j = int(columns[np.argmax(sizes)]) if sizes else 0
+            name = "y" if y_size else f"X's column {self.names[j] if self.names else j!r}"
+            raise ValueError(
+                f"{name} is too small to square. Rescale it to over {SMALLEST_VALUE:g}."
+            )
+
+    def _absolute_sums(self, columns: Array, with_y: bool) -> Array:
+        """Return the weighted sums of some columns' absolute values, and then of y's or 0."""
+        sums = np.zeros(columns.size + 1)
+        sums[-1] = with_y and self.weigh(np.abs(self.y)).sum()
         for rows in row_blocks(self.X) if columns.size else ():
             values = abs(self.X[rows][:, columns])
-            sums = values.T @ self.weigh(np.ones(values.shape[0]), rows)
-            if sums.any():
-                j = int(columns[sums.argmax()])
-                raise ValueError(
-                    f"X's column {self.names[j] if self.names else j!r} is too small to square. "
-                    f"Rescale it to over {SMALLEST_VALUE:g}."
-                )
+            sums[:-1] += values.T @ self.weigh(np.ones(values.shape[0]), rows)
+        return sums
+
+    def evaluate_in_haste(self, theta: Array) -> Evaluation:
+        """Evaluate after Ctrl-C: in any way that is quick, or else as NaN."""
+        return self.evaluate(theta)
+
+
+def require_moderate(name: str, largest: float) -> None:
+    if largest > LARGEST_VALUE:
+        raise ValueError(
+            f"{name} has values as large as {largest:.3g}, and the descent's sums "
+            f"overflowed. Rescale it to under {LARGEST_VALUE:g}."
+        )
 
 
 def with_ones(X: Any) -> Any:

@@ -1,12 +1,15 @@
 """The memory and threads for passes over one model."""
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from .._kernels.batch import Segment, Test, descend
 from .._kernels.csr import SparseMoments, SparseSquare
 from .._kernels.gram import Quadratic
 from .._kernels.moments import ColumnMoments, RowMoments
-from .._kernels.passes import BLOCK_ROWS, MAX_COLUMN_BLOCK, run_pass
+from .._kernels.passes import BLOCK_ROWS, MAX_COLUMN_BLOCK, Given, run_pass
 from .._kernels.rows import ColumnMajor, SparseRows
 from .._kernels.scattered import Batches, Selection
 from .._kernels.simd import LANES, Floats, aligned_zeros
@@ -56,6 +59,10 @@ class Workspace:
         self.sums = memory[: n_parts * size].reshape(n_parts, size)
         self.scratch = memory[n_parts * size :].reshape(n_workers, scratch)
 
+    def ready(self, theta: Floats) -> int:
+        """Prepare for a kernel whose first pass is at theta. Return how many fit in a slice."""
+        return 1 + int(effort.SLICE / self.effort)
+
     def workers(self, n_passes: int) -> int:
         if self.n_parts == 1:
             return 1
@@ -73,3 +80,28 @@ class Workspace:
         """Return the sums at a padded theta. The next pass overwrites them."""
         run_team(self.workers(1), run_pass, self.model, theta, self.sums, self.scratch)
         return self.sums[0]
+
+
+class OutsideWorkspace(Workspace):
+    """Hands the kernels passes that a function makes, and so takes one pass a call."""
+
+    def __init__(
+        self, make_pass: Callable[[Floats], Floats], width: int, nanoseconds: float
+    ) -> None:
+        self.make_pass, self.model = make_pass, Given(np.zeros(width + LANES))
+        self.effort, self.n_parts = max(nanoseconds, 2 * effort.SLICE), 1
+        self.sums, self.scratch = np.zeros((1, width + LANES)), np.zeros((1, 0))
+
+    def ready(self, theta: Floats) -> int:
+        self.model.sums[:] = self.make_pass(theta)
+        return 1
+
+    def descend(
+        self, theta: Floats, rule: Any, m: int, segment: Segment, test: Test, records: Floats
+    ) -> int:
+        assert segment.stop == segment.start + 1
+        self.ready(theta)
+        return super().descend(theta, rule, m, segment, test, records)
+
+    def run(self, theta: Floats) -> Floats:
+        return self.make_pass(theta)

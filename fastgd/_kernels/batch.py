@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .gram import Quadratic
 from .jit import implements, inline, kernel
 from .order import stream_position
-from .passes import SQUARED_RESIDUALS, sum_parts
+from .passes import SQUARED_RESIDUALS, Given, sum_parts
 from .rows import ColumnMajor, RowMajor, SparseRows
 from .rule import Rule, find_slope, move, plain_rate
 from .scattered import Batches
@@ -101,7 +101,7 @@ def _open_batch(batches: Batches, update: int, m: float) -> float:
     return window[1] - window[0] + 0.0
 
 
-@implements(begin_update, RowMajor, ColumnMajor, SparseRows, Quadratic)
+@implements(begin_update, RowMajor, ColumnMajor, SparseRows, Quadratic, Given)
 def _take_every_row(model: Any, update: int, m: float) -> float:
     return m
 
@@ -111,7 +111,7 @@ def coast(model: Any, theta: Floats, step: float, count: int) -> int:
     raise NotImplementedError
 
 
-@implements(coast, RowMajor, ColumnMajor, SparseRows, Batches)
+@implements(coast, RowMajor, ColumnMajor, SparseRows, Batches, Given)
 def _make_none(model: Any, theta: Floats, step: float, count: int) -> int:
     return 0
 

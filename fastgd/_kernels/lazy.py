@@ -32,9 +32,11 @@ class Arrears(NamedTuple):
 
     l1: float
     l2: float
-    marks: Floats  # padded zeros, and left so
-    gradient: Floats  # likewise, for the sweeps
-    maps: Floats  # (2n, 4) for a segment of up to n updates, a power of two
+    has_tree: bool
+    clocks: Floats  # the scale, and the updates or thresholds since all were up to date
+    marks: Floats  # padded
+    gradient: Floats  # padded zeros, and left so
+    maps: Floats  # (2n, 4) for up to n updates between two `settle`s, a power of two
     errors: Floats  # one for each row of a batch
 
 
@@ -56,12 +58,13 @@ def _compose(maps: Floats, later: int, earlier: int, out: int) -> None:
 
 
 @outline
-def _add_map(maps: Floats, rule: Rule, now: int, rate: float, l2: float) -> None:
+def _add_map(arrears: Arrears, rule: Rule, now: int, rate: float) -> None:
     """In the table, row k is the k-th power. In the tree, node n is over 2n and 2n + 1."""
-    node = 1 if rule.rates.size == 1 else len(maps) // 2 + now
+    maps, l2 = arrears.maps, arrears.l2
+    node = len(maps) // 2 + now if arrears.has_tree else 1
     maps[node, 0], maps[node, 1] = 1 - rate * l2, -rate * rule.momentum
     maps[node, 2], maps[node, 3] = l2, rule.momentum
-    if rule.rates.size == 1 and now:
+    if now and not arrears.has_tree:
         _compose(maps, 1, now, now + 1)
     while node % 2 and node > 1:
         _compose(maps, node, node - 1, node // 2)
@@ -92,7 +95,7 @@ def _caught_up(
     then, now = int(arrears.marks[j]), int(clock)
     if then == now:
         return theta[j], rule.velocity[j]
-    if rule.rates.size == 1:
+    if not arrears.has_tree:
         return _apply(arrears.maps, now - then, theta[j], rule.velocity[j])
     return _climb(arrears.maps, then, now, theta[j], rule.velocity[j])
 
@@ -109,10 +112,9 @@ def _catch_up(
             rule.velocity[j] = speed
 
 
-@outline
-def _settle(
-    arrears: Arrears, rule: Rule, theta: Floats, d: int, clock: float, scale: float
-) -> None:
+@kernel
+def settle(arrears: Arrears, rule: Rule, theta: Floats, d: int, scale: float, clock: float) -> None:
+    """Bring every column up to date."""
     if clock:
         for j in range(d):
             theta[j], rule.velocity[j] = _caught_up(arrears, rule, theta, j, clock)
@@ -133,13 +135,13 @@ def run_sparse_updates(
     arrears: Arrears,
     queues: Integers,
 ) -> None:
-    """Make a segment's updates in place, and leave every column up to date.
+    """Make a segment's updates in place, leaving columns behind.
 
     `queues` has two rows, each longer than a batch by REQUEST_ROWS at least.
     """
     d, momentum, queue, errors = data.d, rule.momentum, queues[0], arrears.errors
     sweeps, lags = momentum > 0 and arrears.l1 > 0, (momentum > 0) != (arrears.l1 > 0)
-    scale, clock = 1.0, 0.0
+    scale, clock = arrears.clocks[0], arrears.clocks[1]
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
     in_epoch, cursor, queued = position % order.epoch_size, 0, 0
@@ -177,11 +179,11 @@ def run_sparse_updates(
                 rule.velocity[d] = momentum * rule.velocity[d] + total
                 theta[d] -= rate * rule.velocity[d]
             if momentum:
-                _add_map(arrears.maps, rule, int(clock), rate, arrears.l2)
+                _add_map(arrears, rule, int(clock), rate)
                 clock += 1
             scale *= 1.0 if momentum else 1 - rate * arrears.l2
             if not 1 / _SCALE_LIMIT < abs(scale) < _SCALE_LIMIT:
-                _settle(arrears, rule, theta, d, clock, scale)
+                settle(arrears, rule, theta, d, scale, clock)
                 scale, clock = 1.0, 0.0
             step = rate / scale
             for i in range(size):
@@ -194,4 +196,4 @@ def run_sparse_updates(
 
         cursor, position = cursor + size, position + size
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
-    _settle(arrears, rule, theta, d, clock, scale)
+    arrears.clocks[0], arrears.clocks[1] = scale, clock

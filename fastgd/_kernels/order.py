@@ -138,8 +138,15 @@ def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> No
             cells[i] = _feistel(keys[i], cells[i], grid)
 
 
+def stream(order: Order, first: int, count: int) -> Integers:
+    """Return `count` rows of the stream from position `first`."""
+    rows = np.empty(count, np.int64)
+    fill_rows(order, first, rows, np.empty(max(count, DECK), np.int64))
+    return rows
+
+
 def list_rows(order: Order, first: int, count: int) -> Integers:
-    """Return `count` rows of the stream from position `first`, compiling nothing."""
+    """Return what `stream` does, compiling nothing."""
     m, size = order.m, order.draw_size
     if order.key == SEQUENTIAL:
         return np.arange(first, first + count) % m

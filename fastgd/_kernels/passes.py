@@ -3,7 +3,7 @@
 A model is dense data, or a `Quadratic` that stands in for it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,20 @@ def sum_part(
 ) -> None:
     """Set `out` to one part's share of the sums. Each kind of model implements this."""
     raise NotImplementedError
+
+
+class Given(NamedTuple):
+    """The model whose sums were found elsewhere, for the one theta that it is asked about."""
+
+    sums: Floats
+
+
+@implements(sum_part, Given)
+def _copy_given(
+    model: Given, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    for j in range(0, out.size, LANES):
+        store(out, j, load(model.sums, j))
 
 
 @inline

@@ -1,5 +1,7 @@
 """The two ways to make updates under "auto"."""
 
+from typing import Any
+
 import numpy as np
 
 from .._data import effort
@@ -88,7 +90,7 @@ class ReducedLeg(AutoLeg):
         self.nanoseconds = batch_size * 2 * effort.sampled_row(int(self.row_entries))
         if isinstance(table, SparseTable):
             self.nanoseconds = 2 * effort.sparse_update(batch_size * self.row_entries)
-            self.data = table.distinct_rows()
+            self.data: Any = table.distinct_rows()
         elif not is_gathered(table):
             self.data = row_major(table)
         self.v = aligned_zeros(reduced.N_VECTORS * table.width).reshape(-1, table.width)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data import effort
+from .._data.dense import DenseTable
 from .._data.memory import MemoryTable
 from .._data.workspace import Workspace
 from .._kernels.batch import count_records, segment_of
@@ -59,7 +60,7 @@ class GramLeg(RowsLeg):
     need theta itself and not a move from there, by going back to the rows.
     """
 
-    table: MemoryTable
+    table: DenseTable
     knows_costs = False
 
     def prepare(self) -> None:

@@ -53,7 +53,7 @@ class Cycles:
 
         # Keep residuals orthogonal if all of them would fit, and cost little beside products.
         items = min(table.size, table.m + 1) * table.width
-        is_kept = items / 50 <= max(self.workspace.effort, 2e3) and fits_budget(items, table.X)
+        is_kept = items / 50 <= max(self.workspace.effort, 2e3) and fits_budget(items, table.nbytes)
         self.basis = np.empty((min(table.size, 32) * is_kept, table.width))
 
     @property
@@ -91,11 +91,11 @@ class Cycles:
         Return the one reached and, now and then, a guess at the passes over the rows to come.
         """
         state, passes = self.state, 0.0
-        most = state["n_products"] + 1 + int(effort.SLICE / self.workspace.effort)
-        state["most_products"] = min(most, self.look[0]) if self.may_switch else most
         if 0 < len(self.basis) <= state["n_steps"]:
             self.basis = np.vstack([self.basis, np.empty_like(self.basis)])
-        reached = self._call(segment, records, self.basis)
+        reached = self._call(
+            segment, records, self.basis, self.look[0] if self.may_switch else np.inf
+        )
         if self.may_switch and self.is_running and state["n_products"] >= self.look[0]:
             passes = self._guess_passes()
             self.try_covariance(passes)
@@ -108,8 +108,9 @@ class Cycles:
         state, before = self.state, int(self.state["n_products"])
         self.aim(z)
         state["is_careful"], state["status"] = True, bowl.RUNNING
-        state["most_products"] = before + 8
-        reached = self._call(Segment(0, 1, 1, 0), NO_RECORDS, self.basis[:0])
+        reached = 0
+        while not reached and self.is_running and state["n_products"] < before + 8:
+            reached = self._call(Segment(0, 1, 1, 0), NO_RECORDS, self.basis[:0], before + 8)
         return bool(reached) and state["n_products"] == before + 1 and state["n_steps"] == 1
 
     def aim(self, z: Floats) -> None:
@@ -168,8 +169,9 @@ class Cycles:
         state["is_rows"], state["flat"] = is_rows, flat
         self.may_switch, self.is_sharpest = is_rows and not on_rows, is_rows or on_rows
 
-    def _call(self, segment: Segment, records: Floats, basis: Floats) -> int:
+    def _call(self, segment: Segment, records: Floats, basis: Floats, most: float) -> int:
         space, state = self.workspace, self.state
+        state["most_products"] = min(most, state["n_products"] + space.ready(self.v[PROBE]))
         count = min(segment.stop - segment.start, state["most_products"] - state["n_products"])
         n_workers = space.workers(min(count, self.table.size))
         run = space.model, self.v, state, self.l1, basis, segment, records

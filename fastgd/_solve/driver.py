@@ -44,7 +44,8 @@ def run_descent(table: CompiledTable, options: Options) -> DescentResult:
                 run.complete(report)
             ending = run.ending()
         except KeyboardInterrupt as interrupt:
-            interrupt.result = summarise(table, options, run.ending())  # type: ignore[attr-defined]
+            ending = run.ending(in_haste=True)
+            interrupt.result = summarise(table, options, ending, in_haste=True)  # type: ignore[attr-defined]
             raise
         return judge(table, options, ending)
 
@@ -61,16 +62,17 @@ class _Run:
         self.records = None
         if options.every:
             count, size = options.records_before(options.length) + 1, table.size
-            thetas = np.empty((count, size if options.keeps_thetas else 0), table.dtype)
-            self.records = thetas, np.empty(count)
+            if not options.keeps_thetas:  # costs alone are small enough to grow as needed
+                count, size = min(count, 256), 0
+            self.records = np.empty((count, size), table.dtype), np.empty(count)
 
     def complete(self, report: Report | None) -> None:
         for leg in plan_legs(self.table, self.options):
             if self.point.iteration < leg.end and not self._follow(leg, report):
                 return
 
-    def ending(self) -> Ending:
-        evaluation, point = self._evaluate(), self.point
+    def ending(self, in_haste: bool = False) -> Ending:
+        evaluation, point = self._evaluate(in_haste), self.point
         return Ending(
             point.theta,
             point.iteration,
@@ -139,15 +141,21 @@ class _Run:
         new_thetas = new_thetas.astype(thetas.dtype, copy=False)
         if self.options.keeps_thetas:
             thetas[span] = new_thetas
+        elif span.stop >= len(costs):
+            self.records = thetas, costs = (
+                np.empty((2 * span.stop, 0)),
+                np.resize(costs, 2 * span.stop),
+            )
         if new_costs is None:
             new_costs = self.table.costs(new_thetas) + self.options.penalty.costs(new_thetas)
         costs[span] = new_costs
 
-    def _evaluate(self) -> Evaluation:
+    def _evaluate(self, in_haste: bool = False) -> Evaluation:
         """Return the evaluation at theta as it would be returned, so after any rounding."""
         evaluation = self.point.evaluation or self.evaluated.get(self.point.iteration)
         if evaluation is None:
             theta = self.point.theta.astype(self.table.dtype, copy=False)
-            evaluation = self.options.penalty.add_to(self.table.evaluate(theta), theta)
+            evaluate = self.table.evaluate_in_haste if in_haste else self.table.evaluate
+            evaluation = self.options.penalty.add_to(evaluate(theta), theta)
             self.evaluated = {self.point.iteration: evaluation}
         return evaluation

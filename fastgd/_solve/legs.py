@@ -30,7 +30,7 @@ class Point(NamedTuple):
     iteration: int
     theta: Floats  # in the user's order, and float64 whatever X is
     previous_norm: float = math.inf
-    carry: Floats | None = None  # what a leg needs, beyond theta, to go on
+    carry: Any = None  # what a leg needs, beyond theta, to go on
     velocity: Floats | None = None  # in the user's order, under momentum
     evaluation: Evaluation | None = None  # at theta as it would be returned, if the leg has it
     settled: bool | None = None  # once "auto" can gain no more: whether that is the optimum

@@ -21,6 +21,7 @@ from .stopping import norm, scale_free_bound
 # curvature, so the aim is far below the scale-free test, unless each digit costs large passes.
 _TARGET = {FLOAT64: 1e-12, FLOAT32: 5e-10}
 _TARGET_ON_LARGE_ROWS = 5e-10
+_HIDDEN_SLOPE = 1e-11
 _WORST_SLOPE = {FLOAT64: 3e-5, FLOAT32: 1e-3}  # that rounding may leave without a warning
 
 # Errors that the weakest curvature may leave, as such shares too.
@@ -129,6 +130,10 @@ class Search(Cycles):
             return
 
         slope, rounding = self.slope, self.rounding
+        is_hidden = status == bowl.FLAT and not table.has_rows and table.dtype is FLOAT64
+        if is_hidden and slope > max(_HIDDEN_SLOPE * spread, 4 * rounding):
+            self.settled = False  # there is more to gain, along a curvature that sums cannot show
+            return
         wanted = min(2 * self._target, spread * _FIT_ERROR * math.sqrt(weakest))
         if self._is_small:
             wanted = min(wanted, spread * _COEFFICIENT_ERROR * weakest)

@@ -80,7 +80,7 @@ def check_options(
 
     theta0 = _check_start(given["theta0"], table)
     checkpoint = {"rows": m, "batch_size": batch_size, "sampling": sampling, "theta0": theta0}
-    checkpoint["is_mse"] = table.weights is None and not penalty.is_used
+    checkpoint["is_mse"] = not (table.is_weighted or penalty.is_used)
     start, earlier = 0, given["resume"]
     if earlier is not None:
         theta0, start = check_resume(earlier, table, method, checkpoint), earlier.n_iterations
@@ -97,7 +97,8 @@ def check_options(
     every = check_history(given["history"], per_epoch)
     if every:
         every = min(every, length or 1)
-        require_room(length - start, every, table.size * table.dtype.itemsize * keeps_thetas)
+    if every and keeps_thetas:
+        require_room(length - start, every, table.size * table.dtype.itemsize)
 
     order = seed = None
     if sampling:  # last, so that a refused call draws nothing from a Generator

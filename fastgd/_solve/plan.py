@@ -3,8 +3,10 @@
 The choice looks at neither the history nor the thread count, so they change no result.
 """
 
-from .._data import effort, gram
+from .._data import effort
 from .._data.compiled import CompiledTable
+from .._data.dense import DenseTable
+from .._data.memory import MemoryTable
 from .auto_legs import AutoLeg, ReducedLeg
 from .batch_legs import DualLeg, GramLeg, RowsLeg
 from .legs import Leg
@@ -19,7 +21,7 @@ def plan_legs(table: CompiledTable, options: Options) -> list[Leg]:
     m, size, end = table.m, table.size, options.length
     if options.rate is None:
         return [(ReducedLeg if options.order else AutoLeg)(table, options, end)]
-    if table.is_sparse:
+    if not isinstance(table, DenseTable):
         return [(SparseLeg if options.order else RowsLeg)(table, options, end)]
     if options.order:
         if is_gathered(table):
@@ -28,11 +30,13 @@ def plan_legs(table: CompiledTable, options: Options) -> list[Leg]:
         return [(SharedLeg if n_parts > 1 else InPlaceLeg)(table, options, end)]
 
     rows = RowsLeg(table, options, end)
-    dual = size > m and not options.wants_convergence and options.is_plain and table.weights is None
+    is_near = type(table) is MemoryTable
+    dual = size > m and is_near and options.is_plain and table.weights is None
+    dual = dual and not options.wants_convergence
     long, short = (size, m) if dual else (m, size)
-    one_pass = effort.row_pass(m, size)
+    one_pass = effort.row_pass(m, size) if is_near else table.workspace.effort
     saving = one_pass - effort.gram_step(short)
-    if saving <= 0 or not gram.is_affordable(short, table.X):
+    if saving <= 0 or not table.affords_gram(short):
         return [rows]
     break_even = int((effort.gram_matrix(long, short) + dual * one_pass) / saving) + 1
     if end - options.start <= break_even:

@@ -6,18 +6,19 @@ import numpy as np
 
 from .._data import effort
 from .._data.compiled import CompiledTable
-from .._data.memory import MemoryTable
+from .._data.dense import DenseTable
 from .._data.workspace import Workspace
 from .._kernels.batch import Segment, count_records, segment_of
 from .._kernels.csr import REQUEST_ROWS
-from .._kernels.lazy import Arrears, run_sparse_updates
-from .._kernels.order import DECK, SEQUENTIAL, Order, fill_rows, stream_position
+from .._kernels.lazy import Arrears, run_sparse_updates, settle
+from .._kernels.order import SEQUENTIAL, Order, stream_position
 from .._kernels.rows import TILE, ColumnMajor, RowMajor
 from .._kernels.rule import Rule
 from .._kernels.sampled import QUEUE_SIZE, run_tested_epochs, run_updates
 from .._kernels.scattered import Batches
 from .._kernels.simd import Floats, aligned_zeros
 from .legs import NO_TEST, Leg, Point, Slice
+from .schedule import Schedule
 from .stopping import StoppingTest
 
 GATHER_BYTES = 8 * 2**20
@@ -26,7 +27,7 @@ _SMALL_PASS = 200e3  # nanoseconds. A longer test of convergence is left to thre
 
 def is_gathered(table: CompiledTable) -> bool:
     """Return whether sampled rows are copied out, a block at a time and within one epoch."""
-    return type(table.data) is ColumnMajor and table.X.nbytes > GATHER_BYTES
+    return table.is_distant or (type(table.data) is ColumnMajor and table.nbytes > GATHER_BYTES)
 
 
 def row_major(table: CompiledTable) -> Any:
@@ -36,19 +37,21 @@ def row_major(table: CompiledTable) -> Any:
 
 
 def longest_gather(table: CompiledTable, order: Order) -> int:
-    return max(1, GATHER_BYTES // (order.batch_size * (table.X[0].nbytes + 24)))
+    return max(1, GATHER_BYTES // (order.batch_size * (table.d * table.dtype.itemsize + 24)))
 
 
 def gather(table: CompiledTable, order: Order, segment: Segment) -> tuple[RowMajor, Order, Segment]:
     """Return a copy of a segment's rows, and the order and segment that go through them."""
-    assert isinstance(table, MemoryTable)
+    assert isinstance(table, DenseTable)
     start, stop, first_record, every = segment
     first = stream_position(order, start)
     count = stream_position(order, stop) - first
-    rows = np.empty(count, np.int64)
-    fill_rows(order, first, rows, np.empty(max(count, DECK), np.int64))
     in_turn = Order(SEQUENTIAL, count, order.batch_size, count, count)
-    return table.take(rows), in_turn, Segment(0, stop - start, first_record - start, every)
+    return (
+        table.stream_rows(order, first, count),
+        in_turn,
+        Segment(0, stop - start, first_record - start, every),
+    )
 
 
 class SampledLeg(Leg):
@@ -148,29 +151,36 @@ class GatheredLeg(SampledLeg):
 class SparseLeg(SampledLeg):
     """One thread reads sparse rows.
 
-    A slice ends by bringing every column up to date, which rounds. So slices end at fixed
-    updates, and far enough apart to make that cheap.
+    Bringing every column up to date takes a sweep, and rounds. So a run does that at fixed
+    updates, far apart, and a slice that ends between two carries the state that is behind.
     """
+
+    behind: Any  # theta, the velocity, and the clocks and marks of `Arrears`
 
     def prepare(self) -> None:
         super().prepare()
         table, options, batch_size = self.table, self.options, self.order.batch_size
         per_update = batch_size * (1 + table.X.nnz / table.m)
-        self.nanoseconds = effort.sparse_update(per_update)
+        nanoseconds, self.shortest_slice = effort.sparse_update(per_update), 1
+        longest = min(2**16, max(1, int(effort.SPARSE_WINDOW / nanoseconds)))
+        self.window = 1 << max(longest, int(table.d / per_update / 4)).bit_length() - 1
+        self.nanoseconds = min(nanoseconds, 2 * effort.SPARSE_WINDOW / self.window)
         if options.momentum and options.penalty.l1:
-            self.nanoseconds += effort.sampled_row(table.d)
-        longest = min(2**16, max(1, int(effort.SPARSE_WINDOW / self.nanoseconds)))
-        self.shortest_slice = 1 << max(longest, int(table.d / per_update / 4)).bit_length() - 1
-        leaves = min(self.shortest_slice, 1 << (self.end - options.start).bit_length())
-        maps = np.empty((2 * leaves if options.momentum else 0, 4))
-        marks, errors = np.zeros(table.width), np.empty(batch_size)
-        self.arrears = Arrears(*options.penalty[:2], marks, self.gradient, maps, errors)
+            self.nanoseconds = nanoseconds + 3 * effort.sampled_row(table.d)
+        leaves = min(self.window, 1 << (self.end - options.start).bit_length())
+        self.maps = np.empty((2 * leaves if options.momentum else 0, 4))
+        self.errors = np.empty(batch_size)
         self.queues = np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
 
     def slice_end(self, start: int, length: int) -> int:
-        window, per_epoch = self.shortest_slice, self.options.per_epoch
+        window, per_epoch = self.window, self.options.per_epoch
         epoch_end = (start // per_epoch + 1) * per_epoch if self.pauses else self.end
         return min(start + length, (start // window + 1) * window, epoch_end, self.end)
+
+    def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
+        self.behind = point.carry
+        done = super().advance(point, stop, test)
+        return done._replace(point=done.point._replace(carry=self.behind))
 
     def _rule(self, point: Point, stop: int) -> tuple[Any, int]:
         return self._full_rule(point, stop)
@@ -178,6 +188,15 @@ class SparseLeg(SampledLeg):
     def _run(
         self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
     ) -> int:
+        options, clocks, marks = self.options, np.array([1.0, 0.0]), np.zeros(theta.size)
+        state = theta, rule.velocity, clocks, marks
+        for array, kept in zip(state, self.behind or (), strict=False):
+            array[:] = kept
+        has_tree, scratch = type(options.rate) is Schedule, (self.gradient, self.maps, self.errors)
+        arrears = Arrears(*options.penalty[:2], has_tree, clocks, marks, *scratch)
         run = self.table.data, self.order, theta, rule, segment, records
-        run_sparse_updates(*run, self.arrears, self.queues)
+        run_sparse_updates(*run, arrears, self.queues)
+        is_cut = segment.stop < self.slice_end(segment.start, self.end)
+        self.behind = [array.copy() for array in state] if is_cut else None
+        settle(arrears, rule, theta, self.table.d, *clocks)
         return 0

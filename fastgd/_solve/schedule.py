@@ -20,7 +20,14 @@ class Schedule:
         self.function, self.takes_arrays = function, True
 
     def rate(self, update: int) -> float:
-        return check_number(self.function(update), f"learning_rate({update})", zero_is_fine=True)
+        try:
+            rate = self.function(update)
+        except (AttributeError, TypeError) as error:
+            try:  # it may be written for arrays alone
+                (rate,) = self.function(np.array([update]))
+            except Exception:
+                raise error from None
+        return check_number(rate, f"learning_rate({update})", zero_is_fine=True)
 
     def rates(self, start: int, stop: int) -> Floats:
         """Return the rates from `start`. They end early at one that fails, which then

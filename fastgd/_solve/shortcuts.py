@@ -31,7 +31,7 @@ def dual_pays(cycles: Cycles, passes: float) -> bool:
     """Return whether `solve_dual` finds what so many passes would, and sooner."""
     table, options, m = cycles.table, cycles.options, cycles.table.m
     is_same = options.penalty.l2 > 0 or (table.ones and not options.theta0.any())
-    if not is_same or table.weights is not None or not is_affordable(2 * m, table.X):
+    if not is_same or table.weights is not None or not is_affordable(2 * m, table.nbytes):
         return False
     solving = effort.gram_matrix(table.d, m) + m * effort.gram_step(m)
     return solving < min(passes, m) * table.workspace.effort
@@ -84,7 +84,7 @@ def solve_working_set(cycles: Cycles) -> Floats | None:
     table, options, v, d = cycles.table, cycles.options, cycles.v, cycles.table.d
     in_use = v[bowl.THETA, :d] != 0
     count = _FIRST_COLUMNS + 3 * np.count_nonzero(in_use) // 2
-    if 3 * count > d or not fits_budget(count * table.m, table.X):
+    if 3 * count > d or not fits_budget(count * table.m, table.nbytes):
         return None
     beyond = np.abs(cycles.centred(v[bowl.GRADIENT])) - options.penalty.l1
     slopes = np.where(in_use, np.inf, (beyond * (v[bowl.SCALES] + v[bowl.HELD_SCALES]))[:d])

@@ -34,15 +34,21 @@ class Ending(NamedTuple):
     settled: bool | None = None  # whether "auto" ended at the optimum, if it could gain no more
 
 
-def summarise(table: Table, options: Options, ending: Ending) -> DescentResult:
+def summarise(
+    table: Table, options: Options, ending: Ending, in_haste: bool = False
+) -> DescentResult:
+    """Return a run's result. In haste, make no pass over rows that are far away."""
+    is_rushed = in_haste and table.is_distant
     theta, (cost, gradient) = ending.theta.astype(table.dtype), ending.evaluation
     gradient_norm = norm(gradient)
-    if not math.isfinite(cost + gradient_norm):
+    if not math.isfinite(cost + gradient_norm) and not is_rushed:
         table.require_sound()
         # float32 sums overflow before theta does
         cost, gradient = options.penalty.add_to(table.evaluate(theta), theta)
         gradient_norm = norm(gradient)
-    if options.rate is None and options.tol is None and (options.is_open or ending.settled):
+    if is_rushed:
+        converged = False
+    elif options.rate is None and options.tol is None and (options.is_open or ending.settled):
         converged = bool(ending.settled)
     else:
         converged = not ending.overflowed and has_converged(table, options, gradient, gradient_norm)
@@ -130,6 +136,7 @@ def _close_history(options: Options, ending: Ending, cost: float) -> History:
     if options.keeps_thetas:
         thetas[count - 1] = ending.theta
     finite = np.isfinite(costs[:count])
+    finite[-1] = True
     if count < len(costs) or not finite.all():
         iteration, thetas, costs = iteration[finite], thetas[:count][finite], costs[:count][finite]
     history = History(iteration, iteration / options.per_epoch, thetas, costs)
@@ -148,17 +155,25 @@ def _find_divergence(table: Table, options: Options, ending: Ending, result: Des
     slack = of_variance * variance / 2 + of_square * cost_at_zero
 
     # Without momentum, a stable batch update never lengthens the gradient. Rounding and
-    # momentum can, so confirm it.
+    # momentum can, so confirm it. L1 can hold an unstable run in a cycle, growing or not.
     size, rate, limit = result.gradient_norm, options.rate, 2 * (1 + options.momentum)
-    if isinstance(rate, float) and size > ending.previous_norm and size * size * rate / 4 > slack:
+    has_grown = size > ending.previous_norm or (
+        options.penalty.l1 and ending.previous_norm < np.inf
+    )
+    if isinstance(rate, float) and has_grown and size * size * rate / 4 > slack:
         curvature = _curvature(table, options, ending.evaluation.gradient, limit / rate)
         if rate * curvature > limit * (1 + 1e-12):
-            return f"the cost is rising, as it does at any rate above {limit / curvature:.6g}"
+            verb = "rising or cycling" if options.penalty.l1 else "rising"
+            return f"the cost is {verb}, as it does at any rate above {limit / curvature:.6g}"
 
     if result.cost > 10 * max(variance / 2, options.least_start_cost) + slack:
         theta0 = options.checkpoint["theta0"]
         theta0 = np.zeros(table.size) if theta0 is None else theta0
         start = table.evaluate(theta0).cost + options.penalty.costs(theta0)
+        if options.earlier:
+            joint = table.evaluate(options.theta0).cost + options.penalty.costs(options.theta0)
+            if joint > 1.001 * options.earlier.cost:  # the cost itself was changed there
+                start = max(start, joint)
         if result.cost > 10 * start + slack and (
             result.cost > 10 * cost_at_zero + slack or table.constant_column() is not None
         ):

@@ -1,0 +1,205 @@
+"""Dense rows that the kernels cannot read where they are, and so answer a block at a time."""
+
+import operator
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._kernels.gram import Quadratic
+from .._kernels.order import Order
+from .._kernels.passes import SQUARED_RESIDUALS
+from .._kernels.rows import RowMajor
+from .._kernels.simd import LANES, Floats, Integers, padded
+from . import effort, summary
+from .blocks import Block, Reader, Scan, combine_means, combine_scans, combine_summaries
+from .checks import check_flag, check_threads, require_cells, require_some_weight
+from .convert import FLOAT64, Array, Names, float_array, non_finite_error
+from .dense import DenseTable
+from .gram import Gram
+from .summary import Summary, covariance_of, evaluate_summary, pack
+from .table import Evaluation, require_moderate
+from .windows import Windows
+from .workspace import OutsideWorkspace, Workspace
+
+_SLOWNESS = 8  # of a pass, against one over memory
+_HASTE_SECONDS = 0.2
+
+Answer = TypeVar("Answer")
+
+
+class DistantTable(DenseTable):
+    """A source says how to `ask` its blocks a question, and how to `fetch` some of them."""
+
+    is_distant = True
+    reader: Reader
+    cuts: Integers  # the rows at which the blocks that `fetch` takes begin, and then m
+    window_blocks: int  # how many of them are shuffled together
+    pass_seconds = np.inf  # of the last question
+    _summary: Summary | None = None
+    _windows: Windows | None = None
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        dtype: np.dtype[Any],
+        names: Names,
+        fit_intercept: Any,
+        n_threads: Any,
+    ) -> None:
+        require_cells(shape)
+        self.ones = int(check_flag(fit_intercept, "fit_intercept"))
+        self.n_threads = check_threads(n_threads)
+        (self.m, self.d), self.dtype, self.names, self.is_sparse = shape, dtype, names, False
+        self.size, self.total_weight = self.d + self.ones, float(self.m)
+        self.width = padded(self.size)
+        self.nbytes = 0  # allowances that grow with X are for X that is in memory
+        self.reader = Reader(self.ones, self.n_threads)
+
+    def ask(
+        self,
+        question: Callable[..., Answer],
+        combine: Callable[[Answer, Answer], Answer],
+        rows: int,
+    ) -> Answer:
+        """Return question(block) over all blocks, combined in order.
+
+        Where a source can choose, its blocks have at least so many `rows`.
+        """
+        raise NotImplementedError
+
+    def fetch(self, blocks: Sequence[int]) -> list[Block]:
+        """Return some blocks as NumPy arrays."""
+        raise NotImplementedError
+
+    def check_weights(self) -> None:
+        scan = self._scan("weights", "sample_weight")
+        require_some_weight(*scan.lowest, scan.largest)
+        if scan.total == np.inf:
+            raise ValueError("sample_weight's sum overflows. Scale it down.")
+        self.total_weight, self.is_weighted = scan.total, True
+
+    @property
+    def workspace(self) -> Workspace:  # type: ignore[override]
+        return self._workspace(with_targets=True)
+
+    def without_targets(self) -> Workspace:
+        return self._workspace(with_targets=False)
+
+    def evaluate(self, theta: Array, with_targets: bool = True) -> Evaluation:
+        means = self._ask(self.reader.evaluate, combine_means, theta, with_targets)
+        if with_targets and self._y_moments is None:
+            self._y_moments = means.y_mean, means.y_variance
+        return Evaluation(float(means.values[-1]), means.values[:-1])
+
+    def evaluate_in_haste(self, theta: Array) -> Evaluation:
+        if self._summary is not None and self._summary.matrix is not None:
+            self.build_covariance()
+            return evaluate_summary(self, theta)
+        if self.pass_seconds < _HASTE_SECONDS:
+            return self.evaluate(theta)
+        return Evaluation(np.nan, np.full(self.size, np.nan))
+
+    def column_moments(self) -> tuple[Array, Array]:
+        if self._moments is None:
+            self._summarise(with_matrix=False)
+        return super().column_moments()
+
+    def y_moments(self) -> tuple[float, float]:
+        if self._y_moments is None:
+            self._summarise(with_matrix=False)
+        return super().y_moments()
+
+    def affords_gram(self, size: int) -> bool:
+        return self.d**2 <= summary.MOST_ENTRIES
+
+    def build_covariance(self, most_entries: float | None = None) -> None:
+        if self.covariance is None:
+            self.covariance = covariance_of(self._summarise(True), self.width, self.n_threads)
+
+    def largest_row_squares(self) -> float:
+        return self._ask(self.reader.largest_row_squares, max) * self.m / self.total_weight
+
+    def require_sound(self) -> None:
+        if not self._is_sound:
+            for name, scan in [(name, self._scan(name, name)) for name in "Xy"]:
+                require_moderate(name, scan.largest)
+            self._is_sound = True
+
+    def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
+        if self._windows is None:
+            self._windows = Windows(order, self.cuts, self.window_blocks, self.fetch)
+        return self.kernel_rows(*self._windows.take(first, count))
+
+    def kernel_rows(self, X: Array, y: Array, weights: Array | None) -> RowMajor:
+        if weights is not None:
+            weights = weights.astype(FLOAT64) * (self.m / self.total_weight)
+        return RowMajor(np.ascontiguousarray(X, self.dtype), float_array(y), self.ones, weights)
+
+    def _ask(
+        self, question: Any, combine: Callable[..., Answer], *args: Any, rows: int = 1
+    ) -> Answer:
+        began = time.perf_counter()
+        with np.errstate(all="ignore"):
+            answer = self.ask(partial(_quietly, question, args), combine, rows)
+        self.pass_seconds = time.perf_counter() - began
+        return answer
+
+    def _scan(self, part: str, name: str) -> Scan:
+        scan = self._ask(self.reader.scan, combine_scans, part)
+        if scan.first_bad:
+            raise non_finite_error(name, scan.n_bad, *scan.first_bad, self.names)
+        return scan
+
+    def _summarise(self, with_matrix: bool) -> Summary:
+        found = self._summary
+        if found is None or (with_matrix and found.matrix is None):
+            # Merging matrices takes as long as summing a few rows for each column.
+            rows = 4 * self.d if with_matrix else 1
+            found = self._ask(self.reader.summarise, combine_summaries, with_matrix, rows=rows)
+            self.set_moments(found.means, np.zeros(self.d), found.variances)
+            self._summary, self._y_moments = found, (found.y_mean, found.y_variance)
+        return found
+
+    def _workspace(self, with_targets: bool) -> Workspace:
+        def make_pass(point: Floats) -> Floats:
+            cost, gradient = self.evaluate(self.unpad(point).copy(), with_targets)
+            sums = np.append(self.pad(gradient), np.zeros(LANES))
+            sums[self.width + SQUARED_RESIDUALS] = 2 * cost
+            return sums * self.m
+
+        return OutsideWorkspace(make_pass, self.width, _SLOWNESS * effort.row_pass(self.m, self.d))
+
+    def _build_gram(self) -> Gram:
+        found, d = self._summarise(with_matrix=True), self.d
+        means = self.pad(self.column_moments()[0])
+        matrix = np.outer(means, means)
+        matrix[:d, :d] += found.matrix - np.outer(found.offsets, found.offsets)
+        matrix *= self.m
+        offset = -self.m * found.y_mean * means
+        offset[:d] -= self.m * found.cross
+        y_squares = self.m * (found.y_variance + found.y_mean * found.y_mean)
+        return Gram(
+            Quadratic(pack(matrix, self.width), offset), matrix.diagonal().copy(), y_squares
+        )
+
+    def _row_cost_effort(self) -> float:
+        return self.workspace.effort
+
+    def _row_costs(self, thetas: Array) -> Array:
+        return (
+            self._ask(self.reader.costs, combine_means, thetas).values
+            if len(thetas)
+            else thetas[:, 0]
+        )
+
+    def _absolute_sums(self, columns: Array, with_y: bool) -> Array:
+        sums = self._ask(self.reader.absolute_sums, operator.add)
+        return np.append(sums[columns], with_y * sums[-1])
+
+
+def _quietly(question: Callable[..., Answer], args: tuple[Any, ...], block: Block) -> Answer:
+    with np.errstate(all="ignore"):  # bad values are reported later, with their place
+        return question(block, *args)

@@ -1,0 +1,90 @@
+"""Rows in a memory-mapped file."""
+
+import mmap
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from .._kernels.order import Order, stream
+from .._kernels.rows import RowMajor
+from . import effort
+from .blocks import Block
+from .checks import check_data, check_weight_shape
+from .convert import FLOAT32, FLOAT64, Array, float_array, real_array
+from .distant import Answer, DistantTable
+from .windows import take_rows
+
+_COPIED_BYTES, _IN_PLACE_BYTES = 2**22, 2**26  # of a block in a pass
+_SHUFFLED_BYTES, _WINDOW_BLOCKS = 2**20, 64
+_SURELY_FITS = 2**28
+
+
+def find_map(array: Any) -> mmap.mmap | None:
+    """Return the memory map that an array is a view of, if any."""
+    while array is not None and not isinstance(array, mmap.mmap):
+        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
+    return array
+
+
+def fits_in_memory(X: Array) -> bool:
+    """Judge by the machine's memory and not what is free, so that a run's order repeats."""
+    if X.nbytes <= _SURELY_FITS:
+        return True
+    import psutil
+
+    return X.nbytes <= psutil.virtual_memory().total // 2
+
+
+def is_read_in_place(array: Array) -> bool:
+    is_float = array.dtype in (FLOAT32, FLOAT64) and array.flags.aligned
+    return is_float and (array.ndim < 2 or array.shape[1] == 1 or array.itemsize in array.strides)
+
+
+class MappedTable(DistantTable):
+    def __init__(
+        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
+    ) -> None:
+        X, y = check_data(X, y)
+        super().__init__(X.shape, float_array(X[:1, :1]).dtype, None, fit_intercept, n_threads)
+        weights = None
+        if sample_weight is not None:
+            weights = check_weight_shape(real_array(sample_weight, "sample_weight"), self.m)
+            weights = np.broadcast_to(weights, self.m)
+        self.parts, self.fits = (X, y, weights), fits_in_memory(X)
+        self.is_in_place = weights is None and is_read_in_place(X) and is_read_in_place(y)
+        self.block_rows, self.window_blocks = max(1, _SHUFFLED_BYTES // X[0].nbytes), _WINDOW_BLOCKS
+        if weights is not None:
+            self.check_weights()
+        self.pass_seconds = effort.row_pass(self.m, self.d) * 3e-9
+
+    @property
+    def cuts(self) -> Array:  # type: ignore[override]
+        return np.append(np.arange(0, self.m, self.block_rows), self.m)
+
+    def ask(
+        self,
+        question: Callable[..., Answer],
+        combine: Callable[[Answer, Answer], Answer],
+        rows: int,
+    ) -> Answer:
+        size = _IN_PLACE_BYTES if self.is_in_place else _COPIED_BYTES
+        return reduce(combine, map(question, self._read(max(rows, size // (8 * self.d + 8)))))
+
+    def fetch(self, blocks: Sequence[int]) -> list[Block]:
+        return [self._block(k * self.block_rows, self.block_rows) for k in blocks]
+
+    def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
+        if not self.fits:
+            return super().stream_rows(order, first, count)
+        return self.kernel_rows(*take_rows(self.parts, stream(order, first, count)))
+
+    def _block(self, start: int, n_rows: int) -> Block:
+        X, y, weights = (
+            part if part is None else part[start : start + n_rows] for part in self.parts
+        )
+        return Block(X, y, weights, start)
+
+    def _read(self, n_rows: int) -> Iterator[Block]:
+        return (self._block(start, n_rows) for start in range(0, self.m, n_rows))

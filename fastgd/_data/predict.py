@@ -1,0 +1,40 @@
+"""X @ coef + intercept, where X is."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .checks import check_matrix, require_finite, row_blocks
+from .convert import FLOAT64, Array, Names, column_names, is_dask
+from .sparse import is_sparse
+
+
+def predict_linear(X: Any, coef: Array, intercept: float) -> Any:
+    if is_dask(X):
+        from .chunked import predict_lazily
+
+        return predict_lazily(X, partial(_predict, coef, intercept, column_names(X)))
+    return _predict(coef, intercept, column_names(X), X, 0)
+
+
+def _predict(coef: Array, intercept: float, names: Names, X: Any, start: int | None) -> Array:
+    """Predict rows from number `start`, or from an unknown one in a larger array."""
+    matrix = check_matrix(X)
+    if matrix.shape[1] != len(coef):
+        raise ValueError(
+            f"X must have shape (n, {len(coef)}), as in the fit, but it has {np.shape(X)}."
+        )
+    dtype = coef.dtype if matrix.dtype.str[1:] == "f4" else FLOAT64
+    predictions = np.empty(matrix.shape[0], dtype)
+    with np.errstate(invalid="ignore"):
+        if is_sparse(matrix):
+            predictions[:] = matrix @ coef
+        else:
+            is_ready = matrix.dtype == dtype and matrix.itemsize in matrix.strides
+            for rows in [slice(None)] if is_ready and matrix.flags.aligned else row_blocks(matrix):
+                np.matmul(matrix[rows].astype(dtype, copy=False), coef, out=predictions[rows])
+    if not np.isfinite(predictions).all():
+        require_finite(matrix, "A chunk of X" if start is None else "X", names, start or 0)
+    predictions += intercept
+    return predictions

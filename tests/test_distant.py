@@ -1,0 +1,335 @@
+"""Memory maps and Dask collections give what arrays in memory do."""
+
+import _thread
+import os
+import signal
+import threading
+import time
+import tracemalloc
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import fastgd
+from fastgd._data import mapped, summary
+from fastgd._data.windows import Windows
+from fastgd._kernels.order import SEQUENTIAL, Order
+
+from .cases import assert_close, assert_identical, gaussian
+
+X, Y = gaussian(230, 5)
+X = np.round(X * 8 + [0, 3, 40, 0, -9])
+WEIGHTS = np.where(np.arange(230) < 70, 0, 1 + np.arange(230) % 3)
+RATE = 2e-4
+
+
+def as_map(path, array):
+    np.save(path, array)
+    return np.load(path, mmap_mode="r")
+
+
+def unknown(array, chunks):
+    lazy = da.from_array(array, chunks)
+    return lazy[da.ones(len(array), dtype=bool, chunks=lazy.chunks[:1])]
+
+
+def as_frame(X, y):
+    frame = pd.DataFrame(X).add_prefix("x").astype({"x0": "int16", "x1": "Int64"}).assign(y=y)
+    frame = dd.from_pandas(frame, npartitions=4)
+    return frame.drop(columns="y"), frame["y"]
+
+
+SOURCES = {
+    "int16 map": lambda X, y, at: (as_map(at / "X.npy", X.astype(np.int16)), y),
+    "big-endian F map": lambda X, y, at: (
+        as_map(at / "X.npy", X.astype(">f8", order="F")),
+        as_map(at / "y.npy", y[:, np.newaxis]),
+    ),
+    "dask": lambda X, y, _: (da.from_array(X, (50, -1)), da.from_array(y, 50)),
+    "uneven, empty, mismatched": lambda X, y, _: (
+        da.from_array(X.astype(np.int32), ((0, 1, 129, 0, 100), 5)),
+        da.from_array(y[:, np.newaxis], ((7, 0, 223), 1)),
+    ),
+    "by column": lambda X, y, _: (da.from_array(X, (-1, 2)), y),
+    "unknown": lambda X, y, _: (unknown(X, (80, 3)), unknown(y, 33)),
+    "frame": lambda X, y, _: as_frame(X, y),
+}
+
+
+@pytest.fixture(autouse=True)
+def _small_blocks(monkeypatch):
+    monkeypatch.setattr(mapped, "_COPIED_BYTES", 3000)
+    monkeypatch.setattr(mapped, "_IN_PLACE_BYTES", 3000)
+    monkeypatch.setattr(mapped, "_SHUFFLED_BYTES", 400)
+    monkeypatch.setattr(mapped, "_WINDOW_BLOCKS", 8)
+
+
+@pytest.fixture(params=SOURCES.values(), ids=SOURCES)
+def source(request, tmp_path):
+    return lambda X, y: request.param(X, y, tmp_path)
+
+
+@pytest.fixture
+def as_if_huge(monkeypatch):
+    monkeypatch.setattr(mapped, "fits_in_memory", lambda X: False)
+
+
+def test_gradients_costs_and_predictions(source):
+    A, b = source(X, Y)
+    theta = np.linspace(-1, 1, 5)
+    for rows in None, [200, 3, 3, -1], slice(5, 99):
+        expected = fastgd.minibatch_gradient(X, theta, Y, rows)
+        assert_close(fastgd.minibatch_gradient(A, theta, b, rows), expected, 1e-13)
+    terms = {"sample_weight": WEIGHTS, "l1": 0.1, "l2": 0.2}
+    assert fastgd.cost(A, theta, b, **terms) == pytest.approx(fastgd.cost(X, theta, Y, **terms))
+    result = fastgd.batch_descent(X, Y, fit_intercept=True)
+    predictions = result.predict(A)
+    assert isinstance(predictions, np.ndarray if isinstance(A, np.ndarray) else da.Array)
+    assert_close(np.asarray(predictions), result.predict(X), 1e-13)
+
+
+@pytest.mark.parametrize("has_gram", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"learning_rate": RATE, "n_iterations": 4},
+        {"learning_rate": RATE, "tol": 1.0, "momentum": 0.5, "l1": 0.1, "sample_weight": WEIGHTS},
+        {},
+        {"l1": 0.5, "l2": 0.1, "sample_weight": WEIGHTS},
+    ],
+    ids=["plain", "full", "auto", "auto-full"],
+)
+def test_batch_descent(source, options, has_gram, monkeypatch):
+    options = options | {"fit_intercept": True, "history": 2}
+    if "tol" in options:
+        options["tol"] = (
+            fastgd.batch_descent(X, Y, **options | {"tol": None}, n_epochs=5).gradient_norm * 1.001
+        )
+    near = fastgd.batch_descent(X, Y, **options)
+    monkeypatch.setattr(summary, "MOST_ENTRIES", 100 * has_gram)
+    far = fastgd.batch_descent(*source(X, Y), **options)
+    assert_close(far.theta, near.theta, 1e-11)
+    assert far.converged == near.converged
+    count = len(near.history.cost) if "learning_rate" in options else 2
+    assert_close(far.history.to_frame()[:count], near.history.to_frame()[:count], 1e-11)
+
+
+@pytest.mark.usefixtures("as_if_huge")
+def test_sampled_descents(source):
+    options = {"learning_rate": RATE, "sample_weight": WEIGHTS, "sampling": "sequential"}
+    options |= {"n_epochs": 2, "history": "epoch", "fit_intercept": True}
+    for size in 1, 17:
+        far, near = (
+            fastgd.minibatch_descent(*data, size, **options) for data in (source(X, Y), (X, Y))
+        )
+        assert_close(far.history.to_frame(), near.history.to_frame(), 1e-12)
+
+
+@pytest.mark.parametrize("sampling", ["shuffle", "random"])
+@pytest.mark.parametrize("kind", ["int16 map", "dask"])
+@pytest.mark.usefixtures("as_if_huge")
+def test_sampled_descents_converge_on_data_sorted_by_y(kind, sampling, tmp_path):
+    A, b = gaussian(1600, 3)
+    A, b = np.round(4 * A[np.argsort(b)]), np.sort(b)
+    data, best = SOURCES[kind](A, b, tmp_path), fastgd.batch_descent(A, b, fit_intercept=True)
+    options = {"fit_intercept": True, "sampling": sampling, "rng": 0}
+    for size in 1, 32:
+        auto = fastgd.minibatch_descent(*data, size, n_epochs=5, **options)
+        assert auto.cost - best.cost < 1e-6 * b.var()
+        options_at_rate = options | {
+            "learning_rate": lambda t, size=size: 1 / (t + 500 / size**0.5)
+        }
+        first = fastgd.minibatch_descent(*data, size, n_iterations=70, **options_at_rate)
+        joined = fastgd.minibatch_descent(*data, size, n_epochs=3, resume=first, **options_at_rate)
+        assert joined.cost - best.cost < 1e-2 * b.var()
+    whole = fastgd.minibatch_descent(*data, 32, n_iterations=joined.n_iterations, **options_at_rate)
+    assert_close(joined.theta, whole.theta, 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_windows_give_whole_epochs_and_distinct_batches(seed):
+    rng = np.random.default_rng(seed)
+    cuts = np.cumsum([0, *rng.integers(1, 30, rng.integers(1, 25))])
+    m = int(cuts[-1])
+    size, window, held = int(rng.integers(1, m + 1)), int(rng.integers(1, 6)), []
+
+    def fetch(blocks):
+        held.append(len(blocks))
+        return [(rows := np.arange(cuts[k], cuts[k + 1]), rows, None) for k in blocks]
+
+    windows = Windows(Order(seed, m, size, m, m), cuts, window, fetch)
+    for epoch in range(2):
+        pieces = [windows.take(epoch * m + k, min(7, m - k))[1] for k in range(0, m, 7)]
+        np.testing.assert_array_equal(np.sort(np.concatenate(pieces)), np.arange(m))
+    assert max(held) <= window
+    in_turn = Windows(Order(SEQUENTIAL, m, size, m, m), cuts, window, fetch).take(m, m)[1]
+    np.testing.assert_array_equal(in_turn, np.arange(m))
+    total = -(-m // size) * size
+    drawn = Windows(Order(seed, m, size, size, total), cuts, window, fetch).take(total, total)[1]
+    assert {len(set(batch)) for batch in drawn.reshape(-1, size)} == {size}
+
+
+@pytest.mark.parametrize("kind", ["int16 map", "big-endian F map"])
+@pytest.mark.parametrize("rate", [RATE, "auto"])
+def test_a_map_that_fits_keeps_the_order_of_memory(kind, rate, tmp_path):
+    options = {"learning_rate": rate, "n_epochs": 2, "rng": 0, "sample_weight": WEIGHTS}
+    far = fastgd.stochastic_descent(*SOURCES[kind](X, Y, tmp_path), **options)
+    assert_close(far.theta, fastgd.stochastic_descent(X, Y, **options).theta, 1e-10)
+
+
+def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(mapped, "_COPIED_BYTES", 2**16)
+    peaks = []
+    for m in 1000, 40_000, 400_000:  # the first compiles
+        table = as_map(tmp_path / f"{m}.npy", np.random.default_rng(0).integers(1, 9, (m, 5), "i1"))
+        tracemalloc.start()
+        fastgd.GDRegressor().fit(table[:, :3], table[:, 3], table[:, 4])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_more_rows_than_an_int32_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(mapped, "_COPIED_BYTES", 2**22)
+    m = 2**31 + 5
+    column = np.memmap(tmp_path / "holes", np.int8, "w+", shape=m)
+    column[-1] = 3
+    assert fastgd.batch_gradient(column, [2], column) * m == pytest.approx([9])
+    assert fastgd.minibatch_gradient(column, [2], column, [m - 1]).tolist() == [9]
+
+
+@pytest.mark.parametrize("options", [{}, {"learning_rate": RATE, "n_iterations": 1}])
+@pytest.mark.parametrize("kind", ["big-endian F map", "dask", "by column", "unknown", "frame"])
+def test_bad_values_have_their_global_row(kind, options, tmp_path):
+    spoiled, bad_y, weights = X.copy(), Y.copy(), WEIGHTS.copy()
+    spoiled[[61, 222], [1, 3]], bad_y[177], weights[150] = np.nan, np.inf, -1
+    column = "'x1'" if kind == "frame" else "1"
+    for data, given, message in [
+        ((spoiled, Y), WEIGHTS, f"X has 2 .* NaN at row 61, column {column}"),
+        ((X, bad_y), None, "y has 1 .* inf at row 177"),
+        ((X, Y), weights, "-1 at row 150"),
+        ((X, Y), 0, "zero for every row"),
+        ((X, Y), [1, 2], r"sample_weight must have shape \(230,\)"),
+    ]:
+        for descent in fastgd.batch_descent, fastgd.minibatch_descent:
+            with pytest.raises(ValueError, match=message):
+                descent(*SOURCES[kind](*data, tmp_path), sample_weight=given, **options)
+
+
+def test_divergence_names_a_stable_rate(source):
+    for descent in fastgd.batch_descent, fastgd.stochastic_descent:
+        rates = []
+        for data in source(X, Y), (X, Y):
+            with pytest.raises(fastgd.DivergenceError) as caught:
+                descent(*data, learning_rate=2e-3, n_iterations=30)
+            rates.append(str(caught.value).partition("A rate of")[2])
+        assert rates[0] == rates[1]
+
+
+def test_what_dask_cannot_be():
+    lazy = da.from_array(X, (50, -1))
+    text = dd.from_pandas(pd.DataFrame({"a": [1, 2], "town": ["x", "y"]}), npartitions=1)
+    for data, message in [
+        ((text, [1, 2]), "column 'town'"),
+        ((lazy * 1j, Y), "complex128"),
+        ((lazy, Y[1:]), r"y must have shape \(230,\)"),
+        ((lazy[:0], []), "at least one row"),
+        ((X, da.from_array(Y)), r"y\.compute\(\)"),
+        ((da.ma.masked_equal(lazy, 0), Y), "MaskedArray"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            fastgd.batch_descent(*data)
+    with pytest.raises(ValueError, match="row 120, column 0"):
+        fastgd.batch_descent(X, Y).predict(
+            da.where(da.arange(230)[:, None] == 120, np.nan, lazy)
+        ).compute()
+
+
+def test_the_estimator(source):
+    A, b = source(X, Y)
+    b = b.ravel() if isinstance(b, np.ndarray) else b
+    model, near = fastgd.GDRegressor(alpha=0.1).fit(A, b), fastgd.GDRegressor(alpha=0.1).fit(X, Y)
+    assert_close(np.asarray(model.predict(A)), near.predict(X), 1e-11)
+    assert_close(model.partial_fit(A, b).coef_, near.coef_, 1e-11)
+    assert hasattr(model, "feature_names_in_") == isinstance(A, dd.DataFrame)
+    assert model.score(A, b) == pytest.approx(near.score(X, Y))
+
+
+def test_passes_are_few_and_predictions_lazy(capsys):
+    reads = []
+    lazy = da.from_array(X, (115, -1)).map_blocks(
+        lambda block: reads.append(1) or block, meta=X[:0]
+    )
+    long_run = {"learning_rate": RATE, "n_iterations": 10**5, "progress": True}
+    for options, most in ({}, 2), (long_run, 2), (long_run | {"history": 10}, 4):
+        reads.clear()
+        result = fastgd.batch_descent(lazy, Y, fit_intercept=True, **options)
+        result.predict(lazy)
+        assert len(reads) <= 2 * most
+    assert "100k/100k" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("descent", [fastgd.batch_descent, fastgd.minibatch_descent])
+@pytest.mark.parametrize("seconds", [0, 0.3])
+def test_ctrl_c_starts_no_slow_pass(descent, seconds):
+    reads = []
+
+    def read(block):
+        reads.append(time.sleep(seconds))
+        return block
+
+    lazy = da.from_array(X, (115, -1)).map_blocks(read, meta=X[:0])
+    descent(da.from_array(X), Y, learning_rate=1e-9, n_iterations=99)  # compile first
+    counts = []
+    timer = threading.Timer(0.2, lambda: (counts.append(len(reads)), _thread.interrupt_main()))
+    timer.start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        descent(lazy, Y, learning_rate=1e-9, n_iterations=10**12)
+    timer.join()
+    result = caught.value.result
+    assert np.isfinite(result.theta).all()
+    if seconds:
+        assert np.isnan(result.cost)
+        assert len(reads) <= 2
+    elif descent is fastgd.batch_descent:
+        assert result.cost == pytest.approx(fastgd.cost(X, result.theta, Y))
+
+
+def read_or_die(block, marker):
+    """Kill the worker that reads a block, once for each time that the marker is written."""
+    try:
+        os.remove(marker)
+    except FileNotFoundError:
+        return block
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    marker = tmp_path / "die"
+    table = da.random.default_rng(0).normal(size=(120_000, 7), chunks=(10_000, 7))
+    table = table.map_blocks(read_or_die, marker, meta=np.empty((0, 7)))
+    A, b = table[:, :6], table.sum(axis=1)
+    with dask.config.set(scheduler="sync"):
+        expected = fastgd.batch_descent(A, b, fit_intercept=True)
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),  # which moves blocks
+        LocalCluster(n_workers=3, threads_per_worker=1, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        assert_identical(fastgd.batch_descent(A, b, fit_intercept=True), expected)
+        assert any((tmp_path / "cache").rglob("*.nbc"))
+        sent = client.run(
+            lambda dask_worker: [e["total"] for e in dask_worker.transfer_outgoing_log]
+        )
+        assert max(max(sizes, default=0) for sizes in sent.values()) < 20_000
+        marker.touch()
+        assert_identical(fastgd.batch_descent(A, b, fit_intercept=True), expected)
+        assert not marker.exists()
