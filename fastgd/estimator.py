@@ -15,6 +15,7 @@ from . import errors
 from ._data.checks import WeightlessError, check_count, check_flag, check_number, check_threads
 from ._data.compiled import CompiledTable
 from ._data.convert import FLOAT64, column_names, is_dask
+from ._data.foreign import is_foreign
 from ._data.predict import predict_linear
 from ._data.sources import open_table
 from ._data.sparse import is_sparse
@@ -180,7 +181,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         return predict_linear(X, np.asarray(self.coef_), self.intercept_)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R², which for Dask data is summed where the rows are.
+        """Return R², which for Dask and device data is summed where the rows are.
 
         Parameters
         ----------
@@ -192,7 +193,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         -------
         float
         """
-        if not is_dask(X):
+        if not _is_elsewhere(X):
             return super().score(X, y, sample_weight)
         check_is_fitted(self, "coef_")
         table = self._open(X, y, sample_weight, reset=False)
@@ -251,7 +252,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def _as_matrix(self, X: Any) -> Any:
         """Leave to fastgd what it reads in place, or has better errors for."""
-        if is_dask(X):
+        if _is_elsewhere(X):
             is_ours = True
         elif isinstance(X, np.ndarray):
             is_ours = X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
@@ -269,7 +270,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         is_flat = getattr(y, "ndim", 0) == 1 and not (
             isinstance(y, np.ndarray) and y.dtype.kind == "c"
         )
-        if not (is_flat or is_dask(y)):
+        if not (is_flat or _is_elsewhere(y)):
             y = column_or_1d(y, warn=True)
         return open_table(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)
 
@@ -291,9 +292,13 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         return self
 
 
+def _is_elsewhere(value: Any) -> bool:
+    return is_dask(value) or is_foreign(value)
+
+
 def _outline(X: Any) -> Any:
-    """Return X or, if it is lazy, something in memory with its columns."""
-    if not is_dask(X):
+    """Return X or, if scikit-learn would have to fetch it, something in memory with its columns."""
+    if not _is_elsewhere(X):
         return X
     if X.ndim != 2:
         raise ValueError("X must have rows and columns. Reshape your data with X.reshape(-1, 1).")

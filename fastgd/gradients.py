@@ -1,6 +1,7 @@
 """The cost, and its gradient over all rows, one row or some rows.
 
-These let NaN and inf through, as NumPy does, and change none of their arguments.
+These let NaN and inf through, as NumPy does, and change none of their arguments. A gradient
+of CuPy, PyTorch or JAX data is in that library, and on the data's device.
 """
 
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.checks import check_row, check_selection, check_theta
-from ._data.convert import is_dask
+from ._data.checks import check_row, check_theta
+from ._data.foreign import is_foreign, like
 from ._data.penalty import check_penalty
 from ._data.selection import selected_gradient
-from ._data.sources import open_table
+from ._data.sources import open_table, select_rows
 
 Gradient = NDArray[np.floating[Any]]
 
@@ -43,7 +44,7 @@ def batch_gradient(
     table = open_table(X, y, False, n_threads)
     theta = check_theta(theta, "theta", table.d)
     gradient = table.evaluate(theta.reshape(-1)).gradient
-    return gradient.astype(table.dtype, copy=False).reshape(theta.shape)
+    return like(X, gradient.astype(table.dtype, copy=False).reshape(theta.shape))
 
 
 def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
@@ -65,9 +66,8 @@ def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradien
     >>> stochastic_gradient([1, 2], [0, 0], 3)
     array([-3., -6.])
     """
-    parts: list[Any] = [x, y]
-    row, target = check_row(*(part.compute() if is_dask(part) else part for part in parts))
-    return batch_gradient(row, theta, target)
+    row, target = check_row(x, y)
+    return like(x, batch_gradient(row, theta, target))
 
 
 def minibatch_gradient(
@@ -101,17 +101,15 @@ def minibatch_gradient(
     >>> minibatch_gradient([[1], [2], [3]], [0], [1, 2, 3], rows=[0, 2])
     array([-5.])
     """
-    if rows is not None and is_dask(X):
-        from ._data.chunked import select_rows
-
-        (X, y), rows = select_rows(X, y, rows), None
-    if rows is not None:
-        X, y, rows = check_selection(X, y, rows)
     if rows is None:
         return batch_gradient(X, theta, y, n_threads=n_threads)
-    theta = check_theta(theta, "theta", np.shape(X)[1])
-    gradient = selected_gradient(X, y, rows, theta.reshape(-1), n_threads)
-    return gradient.reshape(theta.shape)
+    matrix, target, indices = select_rows(X, y, rows)
+    if indices is None:
+        gradient = batch_gradient(matrix, theta, target, n_threads=n_threads)
+        return gradient if is_foreign(gradient) else like(X, gradient)
+    theta = check_theta(theta, "theta", matrix.shape[1])
+    gradient = selected_gradient(matrix, target, indices, theta.reshape(-1), n_threads)
+    return like(X, gradient.reshape(theta.shape))
 
 
 def cost(

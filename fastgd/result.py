@@ -114,7 +114,7 @@ class DescentResult:
         Returns
         -------
         ndarray of shape (n,)
-            For Dask X, a lazy Dask array.
+            In X's library and on its device; for Dask, a lazy array.
         """
         names = column_names(X)
         if names and self.feature_names and names != self.feature_names:

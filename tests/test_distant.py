@@ -13,7 +13,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 
 import fastgd
 from fastgd._data import mapped, summary
@@ -188,7 +188,7 @@ def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
     for m in 1000, 40_000, 400_000:  # the first compiles
         table = as_map(tmp_path / f"{m}.npy", np.random.default_rng(0).integers(1, 9, (m, 5), "i1"))
         tracemalloc.start()
-        fastgd.GDRegressor().fit(table[:, :3], table[:, 3], table[:, 4])
+        fastgd.GDRegressor(n_jobs=1).fit(table[:, :3], table[:, 3], table[:, 4])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
@@ -326,10 +326,16 @@ def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch
     ):
         assert_identical(fastgd.batch_descent(A, b, fit_intercept=True), expected)
         assert any((tmp_path / "cache").rglob("*.nbc"))
-        sent = client.run(
-            lambda dask_worker: [e["total"] for e in dask_worker.transfer_outgoing_log]
-        )
-        assert max(max(sizes, default=0) for sizes in sent.values()) < 20_000
+
+        held = table.persist()
+        wait(held)
+        client.run(lambda dask_worker: dask_worker.transfer_outgoing_log.clear())
+        result = fastgd.batch_descent(held[:, :6], held.sum(axis=1), fit_intercept=True)
+        assert_identical(result, expected)
+        logs = client.run(lambda dask_worker: list(dask_worker.transfer_outgoing_log)).values()
+        assert max(entry["total"] for log in logs for entry in log) < 20_000
+        del held
+
         marker.touch()
         assert_identical(fastgd.batch_descent(A, b, fit_intercept=True), expected)
         assert not marker.exists()

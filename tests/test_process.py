@@ -98,7 +98,7 @@ with event.install_recorder("numba:compile") as compiles:
     import fastgd
     for m in 9, 2000:
         fastgd.reference.stochastic_descent([1] * m, [2] * m, learning_rate=0.1, n_epochs=1)
-extras = {"matplotlib", "pandas", "polars", "psutil", "sklearn", "tqdm"}
+extras = {"dask", "jax", "matplotlib", "pandas", "polars", "psutil", "sklearn", "torch", "tqdm"}
 print(len(compiles.buffer), sorted(extras & set(sys.modules)))
 """
     assert python("-c", script) == "0 []"

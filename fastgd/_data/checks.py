@@ -9,7 +9,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from .convert import FLOAT64, Array, Names, non_finite_error, real_array
+from .convert import FLOAT64, Array, Names, is_dask, non_finite_error, real_array
+from .foreign import is_foreign, to_host
 from .sparse import as_csr, is_sparse, require_finite_entries, take_rows
 
 BLOCK_ITEMS = 2**17
@@ -103,21 +104,28 @@ def require_some_weight(lowest: float, row: int, highest: float) -> None:
         )
 
 
+def fetched(value: Any) -> Any:
+    """Return something small in main memory, if it is on a device or lazy."""
+    if type(value) is np.ndarray:
+        return value
+    return value.compute() if is_dask(value) else to_host(value) if is_foreign(value) else value
+
+
 def check_theta(theta: Any, name: str, d: int, fit_intercept: bool = False) -> Array:
     meaning = "a value for each column of X"
     if fit_intercept:
         meaning = "the intercept and then " + meaning
-    return check_vector(theta, name, d + fit_intercept, meaning)
+    return check_vector(fetched(theta), name, d + fit_intercept, meaning)
 
 
 def check_row(x: Any, y: Any) -> tuple[Any, Array]:
     """Return one observation as X (1, d) and y (1,)."""
-    row = x if is_sparse(x) else real_array(x, "x")
+    row = x if is_sparse(x) else real_array(fetched(x), "x")
     d = math.prod(row.shape)
     if not d or row.shape not in ((d,), (1, d), ()):
         raise ValueError(f"x must be one row, of shape (d,) or (1, d), but it has {row.shape}.")
     row = as_csr(row, "x") if is_sparse(row) else row
-    return row.reshape(1, d), check_vector(y, "y", 1, "or be a number").reshape(1)
+    return row.reshape(1, d), check_vector(fetched(y), "y", 1, "or be a number").reshape(1)
 
 
 def check_selection(X: Any, y: Any, rows: Any) -> tuple[Any, Array, Array | None]:
@@ -138,7 +146,7 @@ def check_selection(X: Any, y: Any, rows: Any) -> tuple[Any, Array, Array | None
 
 def check_rows(rows: Any, m: int) -> Array:
     """Return row indices as int64 in range(m). Negative ones count from the end."""
-    indices = real_array(rows, "rows")
+    indices = real_array(fetched(rows), "rows")
     if indices.dtype.kind == "b":
         if indices.shape != (m,):
             raise ValueError(f"rows as a mask must have shape ({m},), but it has {indices.shape}.")

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .foreign import describe, host_view, is_foreign
+
 Array = NDArray[Any]
 Names = tuple[str, ...] | None
 
@@ -51,6 +53,13 @@ def real_array(value: Any, name: str) -> Array:
     if type(value) is np.ndarray and value.dtype.kind in _REAL_KINDS:
         return value
     _refuse_not_dense(value, name)
+    if is_foreign(value):
+        if (view := host_view(value)) is None:
+            raise ValueError(
+                f"{name} is {describe(value)}, of {value.dtype}, and here NumPy must be able to "
+                "read it. X, y and sample_weight must be on one device."
+            )
+        value = view
     names = column_names(value)
     if names and (len(set(value.dtypes)) > 1 or hasattr(next(iter(value.dtypes)), "na_value")):
         return _from_columns(value, name, names)
@@ -100,7 +109,9 @@ def _from_columns(frame: Any, name: str, names: tuple[str, ...]) -> Array:
 
 def _refuse_not_dense(value: Any, name: str) -> None:
     if hasattr(type(value), "tocsr"):
-        raise TypeError(f"{name} is a sparse matrix, as only X may be. Pass {name}.toarray().")
+        raise TypeError(
+            f"{name} is a sparse matrix. Only X may be, in SciPy's formats. Pass {name}.toarray()."
+        )
     if hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
         raise TypeError(
             f"{name} is a Dask collection. The descents, `cost` and GDRegressor take one as X, "

@@ -71,7 +71,7 @@ class DistantTable(DenseTable):
         raise NotImplementedError
 
     def fetch(self, blocks: Sequence[int]) -> list[Block]:
-        """Return some blocks as NumPy arrays."""
+        """Return some blocks as NumPy arrays, for a source whose rows are shuffled by windows."""
         raise NotImplementedError
 
     def check_weights(self) -> None:

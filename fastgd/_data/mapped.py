@@ -1,7 +1,9 @@
 """Rows in a memory-mapped file."""
 
 import mmap
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import reduce
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from .._kernels.order import Order, stream
 from .._kernels.rows import RowMajor
 from . import effort
-from .blocks import Block
+from .blocks import Block, Reader
 from .checks import check_data, check_weight_shape
 from .convert import FLOAT32, FLOAT64, Array, float_array, real_array
 from .distant import Answer, DistantTable
@@ -42,6 +44,21 @@ def is_read_in_place(array: Array) -> bool:
     return is_float and (array.ndim < 2 or array.shape[1] == 1 or array.itemsize in array.strides)
 
 
+def _map_ahead(
+    pool: ThreadPoolExecutor,
+    question: Callable[[Block], Answer],
+    blocks: Iterator[Block],
+    ahead: int,
+) -> Iterator[Answer]:
+    """Like `pool.map`, which would hold a task for every block at once."""
+    waiting: deque[Future[Answer]] = deque()
+    for block in blocks:
+        waiting.append(pool.submit(question, block))
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    yield from (future.result() for future in waiting)
+
+
 class MappedTable(DistantTable):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
@@ -53,7 +70,12 @@ class MappedTable(DistantTable):
             weights = check_weight_shape(real_array(sample_weight, "sample_weight"), self.m)
             weights = np.broadcast_to(weights, self.m)
         self.parts, self.fits = (X, y, weights), fits_in_memory(X)
-        self.is_in_place = weights is None and is_read_in_place(X) and is_read_in_place(y)
+        is_in_place = weights is None and is_read_in_place(X) and is_read_in_place(y)
+        self.pass_rows = (_IN_PLACE_BYTES if is_in_place else _COPIED_BYTES) // (8 * self.d + 8)
+        # Converting is most of the work on small copies, so each thread then takes its own.
+        self.n_readers = 1
+        if not is_in_place and 4 * self.d <= self.pass_rows < self.m:
+            self.n_readers, self.reader = self.n_threads, Reader(self.ones, 1)
         self.block_rows, self.window_blocks = max(1, _SHUFFLED_BYTES // X[0].nbytes), _WINDOW_BLOCKS
         if weights is not None:
             self.check_weights()
@@ -69,8 +91,11 @@ class MappedTable(DistantTable):
         combine: Callable[[Answer, Answer], Answer],
         rows: int,
     ) -> Answer:
-        size = _IN_PLACE_BYTES if self.is_in_place else _COPIED_BYTES
-        return reduce(combine, map(question, self._read(max(rows, size // (8 * self.d + 8)))))
+        blocks = self._read(max(rows, self.pass_rows))
+        if self.n_readers == 1:
+            return reduce(combine, map(question, blocks))
+        with ThreadPoolExecutor(self.n_readers) as pool:
+            return reduce(combine, _map_ahead(pool, question, blocks, 2 * self.n_readers))
 
     def fetch(self, blocks: Sequence[int]) -> list[Block]:
         return [self._block(k * self.block_rows, self.block_rows) for k in blocks]

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .checks import check_matrix, require_finite, row_blocks
+from .checks import as_matrix, check_matrix, require_finite, row_blocks
 from .convert import FLOAT64, Array, Names, column_names, is_dask
+from .device import check_on_device, predict_on_device
+from .foreign import is_on_device, like
 from .sparse import is_sparse
 
 
@@ -15,16 +17,22 @@ def predict_linear(X: Any, coef: Array, intercept: float) -> Any:
         from .chunked import predict_lazily
 
         return predict_lazily(X, partial(_predict, coef, intercept, column_names(X)))
-    return _predict(coef, intercept, column_names(X), X, 0)
+    if is_on_device(X):
+        X = as_matrix(check_on_device(X, "X"))
+        _require_columns(tuple(X.shape), len(coef))
+        return predict_on_device(X, coef, intercept)
+    return like(X, _predict(coef, intercept, column_names(X), X, 0))
+
+
+def _require_columns(shape: tuple[int, ...], fitted: int) -> None:
+    if shape[1] != fitted:
+        raise ValueError(f"X must have shape (n, {fitted}), as in the fit, but it has {shape}.")
 
 
 def _predict(coef: Array, intercept: float, names: Names, X: Any, start: int | None) -> Array:
     """Predict rows from number `start`, or from an unknown one in a larger array."""
     matrix = check_matrix(X)
-    if matrix.shape[1] != len(coef):
-        raise ValueError(
-            f"X must have shape (n, {len(coef)}), as in the fit, but it has {np.shape(X)}."
-        )
+    _require_columns(matrix.shape, len(coef))
     dtype = coef.dtype if matrix.dtype.str[1:] == "f4" else FLOAT64
     predictions = np.empty(matrix.shape[0], dtype)
     with np.errstate(invalid="ignore"):

@@ -13,7 +13,7 @@ from .memory import MemoryTable
 from .workspace import Workspace
 
 
-def selected_gradient(X: Any, y: Any, rows: Integers, theta: Array, n_threads: Any) -> Array:
+def selected_gradient(X: Array, y: Array, rows: Integers, theta: Array, n_threads: Any) -> Array:
     """Return the mean gradient of X[rows], for checked arrays of any real dtype."""
     d, dtype = X.shape[1], float_array(X[:1, :1]).dtype
     readable = (

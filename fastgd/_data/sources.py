@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from . import device
+from .checks import check_selection
 from .compiled import CompiledTable
-from .convert import is_dask
+from .convert import Array, is_dask
 from .csr import SparseTable
+from .foreign import is_on_device
 from .mapped import MappedTable, find_map, fits_in_memory, is_read_in_place
 from .memory import MemoryTable
 from .sparse import is_sparse
@@ -33,4 +36,17 @@ def _choose(X: Any, y: Any, sample_weight: Any) -> type[CompiledTable]:
         from .chunked import ChunkedTable
 
         return ChunkedTable
+    if is_on_device(X):
+        return device.DeviceTable
     return SparseTable if is_sparse(X) else MemoryTable
+
+
+def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any, Array | None]:
+    """Return what `check_selection` does, for any source."""
+    if is_dask(X):
+        from . import chunked
+
+        return *chunked.select_rows(X, y, rows), None
+    if is_on_device(X):
+        return *device.select_rows(X, y, rows), None
+    return check_selection(X, y, rows)

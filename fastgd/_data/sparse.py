@@ -13,7 +13,8 @@ Sparse = Any  # SciPy is imported only once a user has passed one of its matrice
 
 
 def is_sparse(value: Any) -> bool:
-    return hasattr(type(value), "tocsr")
+    kind = type(value)
+    return hasattr(kind, "tocsr") and any(c.__module__[:12] == "scipy.sparse" for c in kind.__mro__)
 
 
 def as_csr(X: Sparse, name: str) -> Sparse:

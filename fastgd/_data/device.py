@@ -1,0 +1,187 @@
+"""Rows on a device, such as a GPU. Sums are formed there, and X stays there."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from .._kernels.order import Order, stream
+from .._kernels.rows import RowMajor
+from . import effort
+from .blocks import Block, Means, Reader, combine_scans
+from .checks import as_column, as_matrix, check_rows, check_weight_shape
+from .convert import FLOAT32, FLOAT64, Array, non_finite_error, real_array
+from .distant import Answer, DistantTable
+from .foreign import describe, detached, in_float64, is_foreign, like, namespace, to_host
+from .summary import Summary
+
+BLOCK_BYTES = 2**26  # of a block in float64
+
+
+def check_on_device(array: Any, name: str) -> Any:
+    xp = namespace(array)
+    if not xp.isdtype(array.dtype, ("real floating", "integral", "bool")):
+        raise TypeError(f"{name} has dtype {array.dtype}. It must hold real numbers.")
+    with in_float64(array):
+        if "float64" not in xp.__array_namespace_info__().dtypes(device=compat.device(array)):
+            raise TypeError(
+                f"{name} is on {compat.device(array)}, which has no float64 for fastgd's sums. "
+                "Move it to main memory, or to a device that has."
+            )
+    return detached(array)
+
+
+def beside(X: Any, value: Any, name: str) -> Any:
+    """Return y or weights on X's device. Lists and numbers are put there, but no array is moved."""
+    if isinstance(value, list | tuple | int | float):
+        with in_float64(X):
+            return like(X, real_array(value, name))
+    is_alike = is_foreign(value) and namespace(value) is namespace(X)
+    if not is_alike or compat.device(value) != compat.device(X):
+        raise ValueError(
+            f"X is {describe(X)}, but {name} is {describe(value)}. Put them on one device."
+        )
+    return check_on_device(value, name)
+
+
+def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
+    """Return X[rows] and y[rows], on their device."""
+    X = as_matrix(check_on_device(X, "X"))
+    xp, m = namespace(X), X.shape[0]
+    y = as_column(beside(X, y, "y"), "y", m)
+    with in_float64(X):
+        chosen = like(
+            X, check_rows(np.arange(*rows.indices(m)) if isinstance(rows, slice) else rows, m)
+        )
+        return xp.take(X, chosen, axis=0), xp.take(y, chosen, axis=0)
+
+
+def _cut(parts: Sequence[Any], least_rows: int) -> Iterator[Block]:
+    m, d = parts[0].shape
+    step = max(least_rows, BLOCK_BYTES // (8 * d + 8))
+    for start in range(0, m, step):
+        rows = slice(start, min(start + step, m))
+        X, y, weights = (part if part is None else part[rows, ...] for part in parts)
+        yield Block(X, y, weights, start)
+
+
+def predict_on_device(X: Any, coef: Array, intercept: float) -> Any:
+    """Return X @ coef + intercept for checked X, (n, d)."""
+    xp, reader, parts = namespace(X), DeviceReader(X, 0), (X, None, None)
+    is_single = X.dtype == xp.float32 and coef.dtype == FLOAT32
+    nothing = like(X, np.zeros(0, FLOAT32 if is_single else FLOAT64))  # JAX may narrow it
+    with in_float64(X):
+        factors = like(X, coef.astype(FLOAT64))
+        pieces = (
+            xp.astype(block.X, xp.float64) @ factors + float(intercept) for block in _cut(parts, 1)
+        )
+        predictions = xp.concat([nothing, *(xp.astype(piece, nothing.dtype) for piece in pieces)])
+        if not xp.all(xp.isfinite(predictions)):
+            scan = reduce(combine_scans, (reader.scan(block, "X") for block in _cut(parts, 1)))
+            if scan.first_bad:
+                raise non_finite_error("X", scan.n_bad, *scan.first_bad, None)
+    return predictions
+
+
+class DeviceReader(Reader):
+    """Reads blocks where they are. All products are in float64, which TF32 never replaces."""
+
+    def __init__(self, X: Any, ones: int) -> None:
+        super().__init__(ones, 1)
+        self.xp = namespace(X)
+
+    def to_host(self, array: Any) -> Array:
+        return to_host(array)
+
+    def evaluate(self, block: Block, theta: Array, with_targets: bool) -> Means:
+        xp, X, (weight, shares) = self.xp, self._floats(block.X), self._shares(block)
+        y = self._floats(block.y) * float(with_targets)
+        residuals = X @ like(X, theta[self.ones :].astype(FLOAT64)) - y
+        residuals += float(theta[0]) * self.ones
+        weighted, (origin, offset, y_centred) = residuals * shares, self._centre(y[:, None], shares)
+        numbers = [
+            xp.sum(weighted),
+            weighted @ residuals / 2,
+            (origin + offset)[0],
+            shares @ y_centred[:, 0] ** 2,
+        ]
+        found = to_host(xp.concat([weighted @ X, xp.stack(numbers)]))
+        mean_residual, cost, *y_moments = found[-4:].tolist()
+        return Means(weight, np.r_[[mean_residual] * self.ones, found[:-4], cost], *y_moments)
+
+    def costs(self, block: Block, thetas: Array) -> Means:
+        found = [self.evaluate(block, theta, True) for theta in thetas]
+        return Means(found[0].weight, np.array([means.values[-1] for means in found]))
+
+    def summarise(self, block: Block, with_matrix: bool) -> Summary:
+        xp, (weight, shares) = self.xp, self._shares(block)
+        columns = xp.concat([self._floats(block.X), self._floats(block.y)[:, None]], axis=1)
+        origin, offsets, columns = self._centre(columns, shares)
+        columns *= xp.sqrt(shares)[:, None]
+        origin, offsets = to_host(xp.stack([origin, offsets]))
+        cross, matrix = np.zeros(len(origin) - 1), None
+        if with_matrix:
+            products = to_host(columns.T @ columns)
+            variances, cross = products.diagonal(), products[-1, :-1]
+            matrix = products[:-1, :-1] + np.outer(offsets[:-1], offsets[:-1])
+        else:
+            variances = to_host(xp.sum(columns * columns, axis=0))
+        y_moments = float(origin[-1] + offsets[-1]), float(variances[-1])
+        moments = origin[:-1], offsets[:-1], variances[:-1], *y_moments
+        return Summary(weight, block.X.shape[0], *moments, cross, matrix)
+
+    def _shares(self, block: Block) -> tuple[float, Any]:
+        """Return the rows' weight in all, and each one's share of it."""
+        weights = self._weights(block)
+        total = float(block.X.shape[0] if block.weights is None else self.xp.sum(weights))
+        return total, weights / (total or 1.0)
+
+    def _centre(self, columns: Any, shares: Any) -> tuple[Any, Any, Any]:
+        """Return the heaviest row, the means less that, and the columns less their means.
+
+        Measured this way, a constant column becomes exactly 0.
+        """
+        origin = self.xp.take(columns, self.xp.argmax(shares, keepdims=True), axis=0)
+        columns = columns - origin
+        offsets = shares @ columns
+        columns -= offsets
+        return origin[0, :], offsets, columns
+
+
+class DeviceTable(DistantTable):
+    def __init__(
+        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
+    ) -> None:
+        X = as_matrix(check_on_device(X, "X"))
+        xp = namespace(X)
+        dtype = FLOAT32 if X.dtype == xp.float32 else FLOAT64
+        super().__init__(tuple(X.shape), dtype, None, fit_intercept, n_threads)
+        self.reader, weights = DeviceReader(X, self.ones), None
+        with in_float64(X):
+            if sample_weight is not None:
+                weights = check_weight_shape(beside(X, sample_weight, "sample_weight"), self.m)
+                weights = xp.broadcast_to(weights, (self.m,))
+            self.parts = X, as_column(beside(X, y, "y"), "y", self.m), weights
+        if weights is not None:
+            self.check_weights()
+        self.pass_seconds = effort.row_pass(self.m, self.d) * 1e-9
+
+    def ask(
+        self,
+        question: Callable[..., Answer],
+        combine: Callable[[Answer, Answer], Answer],
+        rows: int,
+    ) -> Answer:
+        with in_float64(self.parts[0]):
+            return reduce(combine, map(question, _cut(self.parts, rows)))
+
+    def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
+        xp, X = self.reader.xp, self.parts[0]
+        with in_float64(X):
+            rows = like(X, stream(order, first, count))
+            taken: list[Any] = [
+                p if p is None else to_host(xp.take(p, rows, axis=0)) for p in self.parts
+            ]
+        return self.kernel_rows(*taken)

@@ -1,0 +1,71 @@
+"""Arrays of other libraries, such as CuPy, PyTorch and JAX, through the array API standard."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+from numpy.typing import NDArray
+
+
+def is_foreign(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic | list):
+        return False
+    is_standard = hasattr(type(value), "__array_namespace__")
+    return is_standard or compat.is_torch_array(value) or compat.is_cupy_array(value)
+
+
+def namespace(array: Any) -> Any:
+    return compat.array_namespace(array)
+
+
+def in_float64(array: Any) -> AbstractContextManager[Any]:
+    """Return a context in which an array's library has float64. JAX's is off by default."""
+    if not compat.is_jax_array(array):
+        return nullcontext()
+    import jax
+
+    return jax.enable_x64(True)
+
+
+def detached(array: Any) -> Any:
+    return array.detach() if compat.is_torch_array(array) else array
+
+
+def host_view(array: Any) -> NDArray[Any] | None:
+    """Return a NumPy view of an array in main memory, or None if there can be none."""
+    if compat.is_jax_array(array) and {device.platform for device in array.devices()} != {"cpu"}:
+        return None  # where the others refuse, JAX would copy
+    try:
+        view = np.asarray(detached(array))
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    return view if view.dtype.kind in "fiubc" else None
+
+
+def is_on_device(value: Any) -> bool:
+    return is_foreign(value) and host_view(value) is None
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    """Return a small array as NumPy's."""
+    if (view := host_view(array)) is not None:
+        return view
+    xp, array = namespace(array), detached(array)
+    if xp.isdtype(array.dtype, "real floating") and array.dtype != xp.float64:
+        array = xp.astype(array, xp.float32)  # NumPy lacks some of the narrower ones
+    if compat.is_torch_array(array) or compat.is_cupy_array(array):
+        return np.asarray(array.cpu() if compat.is_torch_array(array) else array.get())
+    return np.asarray(array) if compat.is_jax_array(array) else np.from_dlpack(array, device="cpu")
+
+
+def like(model: Any, values: NDArray[Any]) -> Any:
+    """Return NumPy's values in the library and on the device of a model, if that is foreign."""
+    if not is_foreign(model):
+        return values
+    return namespace(model).asarray(values, device=compat.device(model))
+
+
+def describe(value: Any) -> str:
+    library, kind = type(value).__module__.partition(".")[0], type(value).__name__
+    return f"{library}'s {kind} on {compat.device(value) if is_foreign(value) else 'cpu'}"

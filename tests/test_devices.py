@@ -1,0 +1,188 @@
+"""CuPy, PyTorch and JAX arrays. Tests of a library or a GPU that is absent are skipped."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import array_api_compat as compat
+import array_api_strict as strict
+import numpy as np
+import pytest
+
+import fastgd
+from fastgd._data import device, foreign, summary
+from fastgd._data.sources import open_table
+
+from .cases import assert_close, gaussian
+
+X, Y = gaussian(230, 5)
+X = X * [1, 3, 0.1, 1, 0] + [0, 3, 4, 0, 2]
+WEIGHTS = np.where(np.arange(230) < 70, 0, 1 + np.arange(230) % 3)
+THETA = np.linspace(-1, 1, 5)
+
+
+class Library(NamedTuple):
+    put: Callable
+    is_far: bool
+
+
+def find(name, monkeypatch):
+    kind, _, place = name.partition(" ")
+    if kind == "strict":
+        return Library(lambda a: strict.asarray(a, device=strict.Device("device1")), True)
+    module = pytest.importorskip(kind)
+    if place == "as if far":  # the device's path, on a library's real operations
+        view = foreign.host_view
+        monkeypatch.setattr(foreign, "host_view", lambda a: None if a.ndim == 2 else view(a))
+    if kind == "torch":
+        if place == "gpu" and not module.cuda.is_available():
+            pytest.skip("PyTorch sees no GPU")
+        where = "cuda" if place == "gpu" else "cpu"
+        return Library(lambda a: module.asarray(np.array(a), device=where), place != "cpu")
+    if kind == "cupy":
+        if not module.is_available():
+            pytest.skip("CuPy sees no GPU")
+        return Library(module.asarray, True)
+    if place == "gpu" and module.default_backend() != "gpu":
+        pytest.skip("JAX sees no GPU")
+    where = module.devices("gpu" if place == "gpu" else "cpu")[0]
+    return Library(lambda a: module.device_put(np.asarray(a), where), place != "cpu")
+
+
+NAMES = ["strict", "cupy gpu"]
+NAMES += [f"{kind} {place}" for kind in ("torch", "jax") for place in ("cpu", "as if far", "gpu")]
+
+
+@pytest.fixture(params=NAMES)
+def library(request, monkeypatch):
+    monkeypatch.setattr(device, "BLOCK_BYTES", 3500)
+    return find(request.param, monkeypatch)
+
+
+@pytest.fixture(params=[np.float64, np.float32])
+def data(request, library):
+    """X and y in a library, the same in NumPy, and the promised agreement."""
+    far = library.put(X.astype(request.param)), library.put(Y.astype(request.param))
+    near = tuple(map(foreign.to_host, far))  # JAX narrows float64
+    return far, near, 1e-9 if near[0].dtype == np.float64 else 1e-5
+
+
+def assert_beside(array, model, expected, tolerance):
+    assert type(array) is type(model)
+    assert compat.device(array) == compat.device(model)
+    assert foreign.to_host(array).dtype == expected.dtype
+    assert_close(foreign.to_host(array), expected, tolerance)
+
+
+def test_gradients_and_predictions_stay_where_x_is(library, data):
+    (A, b), near, tolerance = data
+    for theta in THETA, library.put(THETA[:, np.newaxis]):
+        point = foreign.to_host(theta)
+        for rows in None, [200, 3, 3, -1], slice(5, 99), library.put(WEIGHTS > 1):
+            expected = fastgd.minibatch_gradient(near[0], point, near[1], rows)
+            assert_beside(fastgd.minibatch_gradient(A, theta, b, rows), A, expected, tolerance)
+        expected = fastgd.stochastic_gradient(near[0][3], point, near[1][3])
+        assert_beside(fastgd.stochastic_gradient(A[3, :], theta, b[3]), A, expected, tolerance)
+    cost = fastgd.cost(A, THETA, b, sample_weight=library.put(WEIGHTS), l2=1)
+    assert cost == pytest.approx(fastgd.cost(near[0], THETA, near[1], sample_weight=WEIGHTS, l2=1))
+    result = fastgd.batch_descent(*near, fit_intercept=True)
+    assert_beside(result.predict(A), A, result.predict(near[0]), tolerance)
+
+
+@pytest.mark.parametrize("has_gram", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"learning_rate": 0.01, "n_iterations": 9},
+        {},
+        {"l1": 0.1, "sample_weight": WEIGHTS.tolist()},
+    ],
+    ids=["plain", "auto", "auto-full"],
+)
+def test_batch_descent(data, options, has_gram, monkeypatch):
+    far, near, tolerance = data
+    monkeypatch.setattr(summary, "MOST_ENTRIES", 100 * has_gram)
+    result, expected = (
+        fastgd.batch_descent(*d, fit_intercept=True, history=4, **options) for d in (far, near)
+    )
+    assert (type(result.theta), result.theta.dtype) == (np.ndarray, expected.theta.dtype)
+    assert_close(result.theta, expected.theta, tolerance)
+    assert_close(result.history.cost[:2], expected.history.cost[:2], tolerance)
+    assert result.converged == expected.converged
+
+
+@pytest.mark.parametrize("rate", [0.005, "auto"])
+def test_sampled_descents_visit_the_same_rows(library, data, rate):
+    far, near, tolerance = data
+    options = {"learning_rate": rate, "n_epochs": 2, "rng": 0}
+    for size in 1, 17:
+        result = fastgd.minibatch_descent(*far, size, sample_weight=library.put(WEIGHTS), **options)
+        expected = fastgd.minibatch_descent(*near, size, sample_weight=WEIGHTS, **options)
+        assert_close(result.theta, expected.theta, tolerance)
+
+
+def test_the_estimator(data):
+    (A, b), near, tolerance = data
+    model, expected = (
+        fastgd.GDRegressor(alpha=0.1).fit(A, b),
+        fastgd.GDRegressor(alpha=0.1).fit(*near),
+    )
+    assert_beside(model.predict(A), A, expected.predict(near[0]), tolerance)
+    assert_close(model.partial_fit(A, b).coef_, expected.coef_, tolerance)
+    assert model.score(A, b) == pytest.approx(expected.score(*near), abs=tolerance)
+
+
+def test_x_is_never_copied(library, monkeypatch):
+    A, b = library.put(X), library.put(Y)
+    if not library.is_far:
+        assert np.shares_memory(open_table(A, b, False, 1).X, np.asarray(A))
+        return
+    sizes = []
+    monkeypatch.setattr(
+        device, "to_host", lambda a: sizes.append(compat.size(a)) or foreign.to_host(a)
+    )
+    fastgd.GDRegressor().fit(A, b).predict(A)
+    assert 0 < max(sizes) <= 6 * 6
+
+
+def test_long_float32_sums_keep_their_digits(library, monkeypatch):
+    monkeypatch.setattr(device, "BLOCK_BYTES", 2**26)
+    A, b = np.full((2_000_000, 2), 0.1, np.float32), np.full(2_000_000, 0.7, np.float32)
+    gradient = fastgd.batch_gradient(library.put(A), [0, 0], library.put(b))
+    assert_close(foreign.to_host(gradient), -A[0] * b[0], 2e-7)
+
+
+def test_integers_and_bad_values(library):
+    counts = np.round(3 * X).astype(np.int32)
+    result = fastgd.batch_descent(library.put(counts), library.put(counts[:, 0] - counts[:, 1]))
+    assert_close(result.theta, [1, -1, 0, 0, 0], 1e-11)
+    spoiled = X.copy()
+    spoiled[[161, 222], [1, 3]] = np.nan
+    for call in result.predict, lambda A: fastgd.batch_descent(A, library.put(Y)):
+        with pytest.raises(ValueError, match=r"X has 2 .* NaN at row 161, column 1"):
+            call(library.put(spoiled))
+    with pytest.raises(TypeError, match="complex"):
+        fastgd.batch_descent(library.put(X * 1j), library.put(Y))
+    with pytest.raises(ValueError, match=r"y must have shape \(230,\)"):
+        fastgd.batch_descent(library.put(X), library.put(Y[1:]))
+    with pytest.raises(fastgd.DivergenceError):
+        fastgd.stochastic_descent(library.put(X), library.put(Y), learning_rate=1, n_epochs=1)
+
+
+def test_devices_that_differ_or_lack_float64():
+    first, second = (strict.Device(f"device{k}") for k in (1, 2))
+    A, b = strict.asarray(X, device=first), strict.asarray(Y, device=second)
+    for pair in (A, b), (A, Y), (X, b):
+        with pytest.raises(ValueError, match="one device"):
+            fastgd.batch_descent(*pair)
+    narrow = strict.asarray(X.astype(np.float32), device=strict.Device("no_float64"))
+    with pytest.raises(TypeError, match="no float64"):
+        fastgd.batch_descent(narrow, narrow[:, 0])
+
+
+def test_tensors_that_track_gradients_or_that_numpy_lacks():
+    torch = pytest.importorskip("torch")
+    A, b = torch.tensor(X, requires_grad=True), torch.tensor(Y)
+    assert_close(fastgd.batch_descent(A, b).theta, fastgd.batch_descent(X, Y).theta, 0)
+    narrow = A.to(torch.bfloat16)
+    expected = fastgd.batch_descent(narrow.detach().double(), b).theta
+    assert_close(fastgd.batch_descent(narrow, b).theta, expected, 1e-10)
