@@ -15,6 +15,7 @@ from .peers import jax_jit, numpy_gram, numpy_loop, sklearn_sgd, torch_eager
 from .suites import any_function, startup
 from .suites.workloads import (
     BATCH_UPDATES,
+    COOL_DOWN,
     best_time,
     call_for,
     count_epochs,
@@ -37,7 +38,6 @@ ROUNDS = 3
 CHECKED_ROWS = 10_000  # on millions, peers' float32 sums drift too far to compare
 LONGEST_RUN = 1.0  # seconds. A slower peer makes fewer batch updates, and its time is scaled.
 MOST_PYTHON_UPDATES = 200_000  # beyond this, a loop in Python is not timed
-COOL_DOWN = 0.15  # seconds, for the last contender's threads to stop spinning
 
 
 def gradient_calls(X, y):

@@ -13,11 +13,10 @@ import fastgd
 
 from .peers.sklearn_solvers import solvers
 from .suites.regressions import CASES, flights, regression
-from .suites.workloads import best_time
+from .suites.workloads import COOL_DOWN, best_time
 from .tables import milliseconds, print_header, print_row, print_summary
 
 EXCESS = 1e-9  # of y's variance, in twice the cost
-COOL_DOWN = 0.15  # seconds, for the last contender's threads to stop spinning
 ALPHAS = [1, 0.1, 0.01, 0.001]
 
 

@@ -16,6 +16,7 @@ from ._data.checks import WeightlessError, check_count, check_flag, check_number
 from ._data.compiled import CompiledTable
 from ._data.convert import FLOAT64, column_names, is_dask
 from ._data.foreign import is_foreign
+from ._data.mapped import find_map
 from ._data.predict import predict_linear
 from ._data.sources import open_table
 from ._data.sparse import is_sparse
@@ -181,7 +182,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         return predict_linear(X, np.asarray(self.coef_), self.intercept_)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R², which for Dask and device data is summed where the rows are.
+        """Return R², which for mapped, Dask and device data is summed where the rows are.
 
         Parameters
         ----------
@@ -193,7 +194,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         -------
         float
         """
-        if not _is_elsewhere(X):
+        if not (_is_elsewhere(X) or find_map(X)):
             return super().score(X, y, sample_weight)
         check_is_fitted(self, "coef_")
         table = self._open(X, y, sample_weight, reset=False)
@@ -252,6 +253,8 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def _as_matrix(self, X: Any) -> Any:
         """Leave to fastgd what it reads in place, or has better errors for."""
+        if is_dask(X) and column_names(X) is None and np.isnan(X.shape[1:]).any():
+            return X.copy().compute_chunk_sizes()
         if _is_elsewhere(X):
             is_ours = True
         elif isinstance(X, np.ndarray):
@@ -270,7 +273,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         is_flat = getattr(y, "ndim", 0) == 1 and not (
             isinstance(y, np.ndarray) and y.dtype.kind == "c"
         )
-        if not (is_flat or _is_elsewhere(y)):
+        if not (is_flat or _is_elsewhere(X) or _is_elsewhere(y)):
             y = column_or_1d(y, warn=True)
         return open_table(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)
 

@@ -13,6 +13,7 @@ from fastgd._data import device, foreign, summary
 from fastgd._data.sources import open_table
 
 from .cases import assert_close, gaussian
+from .test_process import python
 
 X, Y = gaussian(230, 5)
 X = X * [1, 3, 0.1, 1, 0] + [0, 3, 4, 0, 2]
@@ -127,7 +128,9 @@ def test_the_estimator(data):
         fastgd.GDRegressor(alpha=0.1).fit(*near),
     )
     assert_beside(model.predict(A), A, expected.predict(near[0]), tolerance)
-    assert_close(model.partial_fit(A, b).coef_, expected.coef_, tolerance)
+    assert_close(
+        model.partial_fit(A, near[1].tolist(), np.float32(1)).coef_, expected.coef_, tolerance
+    )
     assert model.score(A, b) == pytest.approx(expected.score(*near), abs=tolerance)
 
 
@@ -185,4 +188,23 @@ def test_tensors_that_track_gradients_or_that_numpy_lacks():
     assert_close(fastgd.batch_descent(A, b).theta, fastgd.batch_descent(X, Y).theta, 0)
     narrow = A.to(torch.bfloat16)
     expected = fastgd.batch_descent(narrow.detach().double(), b).theta
-    assert_close(fastgd.batch_descent(narrow, b).theta, expected, 1e-10)
+    for target in b, Y:
+        assert_close(fastgd.batch_descent(narrow, target).theta, expected, 1e-10)
+    assert fastgd.cost(X, THETA, narrow[:, 0]) == fastgd.cost(X, THETA, narrow[:, 0].float())
+    with pytest.raises(TypeError, match="to_dense"):
+        fastgd.batch_descent(A.to_sparse(), b)
+
+
+def test_jax_arrays_spread_over_devices():
+    pytest.importorskip("jax")
+    script = """
+import jax, numpy as np, fastgd
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+rows = NamedSharding(Mesh(jax.devices(), "rows"), PartitionSpec("rows"))
+for dtype in "float32", "bfloat16":
+    X, y = jax.device_put((jax.numpy.ones((4, 3), dtype), np.ones(4)), rows)
+    print(*fastgd.batch_gradient(X, [1, 1, 1], y))
+    print(fastgd.batch_descent(X, y).predict(X)[0].round(5))
+"""
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    assert python("-c", script, **flags).split() == 2 * ["2.0", "2.0", "2.0", "1.0"]

@@ -188,7 +188,8 @@ def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
     for m in 1000, 40_000, 400_000:  # the first compiles
         table = as_map(tmp_path / f"{m}.npy", np.random.default_rng(0).integers(1, 9, (m, 5), "i1"))
         tracemalloc.start()
-        fastgd.GDRegressor(n_jobs=1).fit(table[:, :3], table[:, 3], table[:, 4])
+        data = table[:, :3], table[:, 3], table[:, 4]
+        fastgd.GDRegressor().fit(*data).score(*data)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
@@ -238,6 +239,7 @@ def test_what_dask_cannot_be():
         ((text, [1, 2]), "column 'town'"),
         ((lazy * 1j, Y), "complex128"),
         ((lazy, Y[1:]), r"y must have shape \(230,\)"),
+        ((lazy.map_blocks(lambda a: a[:9], dtype=float), Y), "has 9 rows, but is declared"),
         ((lazy[:0], []), "at least one row"),
         ((X, da.from_array(Y)), r"y\.compute\(\)"),
         ((da.ma.masked_equal(lazy, 0), Y), "MaskedArray"),
@@ -250,6 +252,15 @@ def test_what_dask_cannot_be():
         ).compute()
 
 
+def test_unknown_columns_and_a_prediction_that_outlives_its_fit():
+    lazy = da.from_array(X, (50, 2))
+    some = lazy[:, lazy.mean(axis=0) > 2]
+    model = fastgd.GDRegressor().fit(some, Y)
+    predictions, expected = model.predict(some), model.predict(X[:, 1:3])
+    model.coef_ *= 0
+    assert_close(predictions.compute(), expected, 1e-13)
+
+
 def test_the_estimator(source):
     A, b = source(X, Y)
     b = b.ravel() if isinstance(b, np.ndarray) else b
@@ -258,6 +269,29 @@ def test_the_estimator(source):
     assert_close(model.partial_fit(A, b).coef_, near.coef_, 1e-11)
     assert hasattr(model, "feature_names_in_") == isinstance(A, dd.DataFrame)
     assert model.score(A, b) == pytest.approx(near.score(X, Y))
+
+
+@pytest.mark.parametrize("how", ["set_index", "sort_values", "shuffle"])
+def test_a_shuffled_frames_columns_stay_together(how):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["a", "b"])
+    frame = frame.assign(y=frame @ [2, 3], key=rng.integers(0, 500, 20_000), w=frame["a"] ** 2)
+    lazy = getattr(dd.from_pandas(frame, npartitions=12), how)("key")
+    A, b = lazy[["a", "b"]], lazy["y"]
+    assert_close(fastgd.batch_descent(A, b, sample_weight=lazy["w"]).theta, [2, 3], 1e-13)
+    assert np.abs(fastgd.minibatch_gradient(A, [2, 3], b, range(0, 20_000, 7))).max() < 1e-13
+    assert fastgd.minibatch_descent(A, b, learning_rate=0.1, n_epochs=1).cost < 1e-20
+    assert fastgd.cost(A.repartition(npartitions=5), [2, 3], b) < 1e-20
+
+
+def test_a_frame_takes_one_more_pass():
+    reads = []
+    frame = pd.DataFrame({"a": X[:, 0], "y": Y}).astype({"a": "Float32"})
+    lazy = dd.from_pandas(frame, npartitions=2).map_partitions(
+        lambda f: reads.append(1) or f, meta=frame[:0]
+    )
+    assert fastgd.batch_descent(lazy[["a"]], lazy["y"]).theta.dtype == np.float32
+    assert len(reads) == 2 * 3
 
 
 def test_passes_are_few_and_predictions_lazy(capsys):

@@ -19,7 +19,7 @@ def batch(X, y, rate):
         for _ in range(n_updates):
             residual = X.dot(theta)
             residual -= y
-            theta -= step * residual.dot(X)
+            theta -= step * X.T.dot(residual)
         return theta
 
     return call

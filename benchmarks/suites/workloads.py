@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 BATCH_UPDATES = 1000
+COOL_DOWN = 0.15  # seconds, for the last contender's threads to stop spinning
 
 
 @functools.lru_cache(maxsize=1)

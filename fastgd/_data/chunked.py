@@ -17,20 +17,73 @@ _FAN_IN = 8  # answers combined in one task
 _WINDOW_BLOCKS, _WINDOW_BYTES = 8, 2**29
 
 
-def as_array(value: Any, name: str, is_measured: bool = True) -> Any:
-    """Return a Dask array of a real dtype. Measuring unknown chunks takes a pass over them."""
+def as_arrays(values: dict[str, Any], is_measured: bool = True) -> list[Any]:
+    """Return named values as real arrays, lazy or not, whose chunks' sizes are known."""
+    frames = {k: v for k, v in values.items() if hasattr(type(v), "to_dask_array")}
+    values = values | (_from_frames(frames) if frames else {})
+    arrays = [_as_array(value, name) for name, value in values.items()]
+    unknown = {
+        k: [dask.delayed(np.shape)(block) for block in array.to_delayed(optimize_graph=False).flat]
+        for k, array in enumerate(arrays)
+        if np.isnan(array.shape[0 if is_measured else 1 :]).any()
+    }
+    for k, found in dask.compute(unknown)[0].items() if unknown else ():
+        array = arrays[k]
+        shapes = np.reshape(found, (*array.numblocks, -1))
+        chunks = [
+            np.moveaxis(shapes[..., i], i, 0).reshape(n, -1)[:, 0]
+            for i, n in enumerate(array.numblocks)
+        ]
+        arrays[k] = da.Array(
+            array.dask, array.name, [tuple(c.tolist()) for c in chunks], array.dtype
+        )
+    return arrays
+
+
+def _from_frames(frames: dict[str, Any]) -> dict[str, Any]:
+    """Convert frames and series in one expression.
+
+    Alone, each would get its own copy of a shuffle that they share, with its own order of rows.
+    """
+    import dask.dataframe as dd
+
+    dtypes = [_float_dtype(frame, name) for name, frame in frames.items()]
+    count = next(iter(frames.values())).npartitions
+    cut = [
+        f if f.npartitions == count else f.repartition(npartitions=count) for f in frames.values()
+    ]
+    loose = {"align_dataframes": False, "enforce_metadata": False, "transform_divisions": False}
+    parts = dd.map_partitions(
+        partial(_to_numpy, dtypes), *cut, meta=(None, object), **loose
+    ).to_delayed()
+    arrays = {}
+    for k, (name, frame) in enumerate(frames.items()):
+        shape = (np.nan, len(frame.columns)) if frame.ndim == 2 else (np.nan,)
+        arrays[name] = da.concatenate(
+            [da.from_delayed(part[k], shape, dtypes[k]) for part in parts]
+        )
+    return arrays
+
+
+def _to_numpy(dtypes: list[Any], *frames: Any) -> list[Array]:
+    return [frame.astype(dtype).to_numpy() for frame, dtype in zip(frames, dtypes, strict=True)]
+
+
+def _float_dtype(frame: Any, name: str) -> np.dtype[Any]:
+    dtypes = dict(frame.dtypes) if frame.ndim == 2 else {frame.name: frame.dtype}
+    for label, dtype in dtypes.items():
+        if getattr(getattr(dtype, "categories", None), "dtype", dtype).kind not in "fiub":
+            raise ValueError(f"{name} must hold real numbers, but column {label!r} is {dtype}.")
+    is_single = all(getattr(dtype, "numpy_dtype", dtype) == FLOAT32 for dtype in dtypes.values())
+    return FLOAT32 if is_single else FLOAT64
+
+
+def _as_array(value: Any, name: str) -> Any:
+    if not is_dask(value):
+        return real_array(value, name)
     if not isinstance(value, da.Array):
-        if not hasattr(type(value), "to_dask_array"):
-            raise TypeError(
-                f"{name} must be a Dask array or frame, but it is a {type(value).__name__}."
-            )
-        dtypes = dict(value.dtypes) if value.ndim == 2 else {value.name: value.dtype}
-        for label, dtype in dtypes.items():
-            if dtype.kind not in "fiub":
-                raise ValueError(f"{name} must hold real numbers, but column {label!r} is {dtype}.")
-        dtype = FLOAT32 if all(dtype == FLOAT32 for dtype in dtypes.values()) else FLOAT64
-        return value.astype(dtype).to_dask_array(
-            lengths=is_measured or None, meta=np.empty((0,) * value.ndim, dtype)
+        raise TypeError(
+            f"{name} must be a Dask array or frame, but it is a {type(value).__name__}."
         )
     chunk = da.utils.meta_from_array(value)
     if type(chunk) not in (np.ndarray, np.memmap) or value.dtype.kind not in "fiub":
@@ -38,8 +91,6 @@ def as_array(value: Any, name: str, is_measured: bool = True) -> Any:
             f"{name}'s chunks must be dense NumPy arrays of real numbers, "
             f"but they are {type(chunk).__name__} of {value.dtype}."
         )
-    if np.isnan(value.shape[0 if is_measured else 1 :]).any():
-        return value.copy().compute_chunk_sizes()
     return value
 
 
@@ -57,9 +108,9 @@ def in_whole_rows(X: Any) -> Any:
 
 def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
     """Return X[rows] and y[rows], lazily."""
-    X = as_matrix(as_array(X, "X"))
-    m = X.shape[0]
-    y = as_column(_array_of(y, "y"), "y", m)
+    X, y = as_arrays({"X": X, "y": y})
+    X, m = as_matrix(X), X.shape[0]
+    y = as_column(y, "y", m)
     if not (isinstance(rows, slice) and range(m)[rows]):
         rows = np.sort(check_rows(np.zeros(0) if isinstance(rows, slice) else rows, m))
     return X[rows], y[rows]
@@ -67,7 +118,7 @@ def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
 
 def predict_lazily(X: Any, predict: Callable[..., Array]) -> Any:
     """Return predict(block, its first row's number, or None if that is unknown) for all blocks."""
-    X = in_whole_rows(as_array(X, "X", is_measured=False))
+    X = in_whole_rows(as_arrays({"X": X}, is_measured=False)[0])
     meta = predict(np.empty((0, X.shape[1]), X.dtype), 0)
     starts = [None if np.isnan(start) else int(start) for start in np.cumsum((0, *X.chunks[0]))]
     return X.map_blocks(partial(_predict_block, predict, starts), drop_axis=1, meta=meta)
@@ -77,12 +128,16 @@ def _predict_block(predict: Any, starts: list[int | None], X: Array, block_id: A
     return predict(X, starts[block_id[0]])
 
 
-def _array_of(value: Any, name: str) -> Any:
-    return as_array(value, name) if is_dask(value) else real_array(value, name)
+def _open_block(X: Any, y: Any, weights: Any, start: int, n_rows: int) -> Block:
+    if wrong := [len(part) for part in (X, y, weights) if part is not None and len(part) != n_rows]:
+        raise ValueError(
+            f"The Dask chunk at row {start} has {wrong[0]} rows, but is declared to have {n_rows}."
+        )
+    return Block(X, y, weights, start)
 
 
 def _answer(question: Callable[[Block], Answer], *parts: Any) -> Answer:
-    return question(Block(*parts))
+    return question(_open_block(*parts))
 
 
 def _fold(combine: Callable[[Answer, Answer], Answer], *answers: Answer) -> Answer:
@@ -94,37 +149,29 @@ class ChunkedTable(DistantTable):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
-        names, X = column_names(X), in_whole_rows(as_array(X, "X"))
+        given = {"X": X, "y": y} | (
+            {} if sample_weight is None else {"sample_weight": sample_weight}
+        )
+        names, (X, y, *weights) = column_names(X), as_arrays(given)
+        X = in_whole_rows(X)
         dtype = FLOAT32 if X.dtype.str[1:] == "f4" else FLOAT64
         super().__init__(X.shape, dtype, names, fit_intercept, n_threads)
         self.reader = Reader(self.ones, 1)  # Dask has a task for each core
-        vectors = [as_column(_array_of(y, "y"), "y", self.m)]
-        if sample_weight is not None:
-            weights = check_weight_shape(_array_of(sample_weight, "sample_weight"), self.m)
-            vectors.append(
-                weights if weights.ndim else da.full(self.m, weights, chunks=X.chunks[:1])
-            )
+        vectors = [as_column(y, "y", self.m), *(check_weight_shape(w, self.m) for w in weights)]
+        vectors = [v if v.ndim else np.broadcast_to(np.asarray(v), self.m) for v in vectors]
         chunks = X.chunks[:1]
-        vectors = [
-            v.rechunk(chunks, method="tasks")
-            if is_dask(v)
-            else da.from_array(v, chunks, name=False)
-            for v in vectors
-        ]
+        vectors = [v.rechunk(chunks, method="tasks") if is_dask(v) else v for v in vectors]
 
-        # Optimised together, so that parts with a common source still share it.
-        columns = [
-            part.to_delayed(optimize_graph=False).ravel() for part in dask.optimize(X, *vectors)
-        ]
         starts, filled = np.cumsum((0, *chunks[0])), np.flatnonzero(chunks[0])
+        columns: list[Any] = [
+            part.to_delayed(optimize_graph=False).ravel()
+            if is_dask(part)
+            else np.split(part, starts[1:-1])
+            for part in dask.optimize(X, *vectors)  # together, so that a common source is shared
+        ]
+        columns += [[None] * len(starts)] * (not weights)
         self.parts = [
-            (
-                columns[0][k],
-                columns[1][k],
-                columns[2][k] if len(columns) > 2 else None,
-                int(starts[k]),
-            )
-            for k in filled
+            (*(column[k] for column in columns), int(starts[k]), chunks[0][k]) for k in filled
         ]
         self.cuts = np.append(starts[filled], self.m)
         affordable = _WINDOW_BYTES // (max(chunks[0]) * self.d * X.dtype.itemsize)
@@ -137,15 +184,16 @@ class ChunkedTable(DistantTable):
         question: Callable[..., Answer],
         combine: Callable[[Answer, Answer], Answer],
         rows: int,
+        only_weights: bool,
     ) -> Answer:
         """Combine in a fixed tree, so that no bit depends on which worker did what."""
         # As part of each task: as an input, it would draw blocks to the worker that held it.
         answer = dask.delayed(partial(_answer, question))
-        answers = [answer(*parts) for parts in self.parts]
+        answers = [answer(*((None, None, *p[2:]) if only_weights else p)) for p in self.parts]
         while len(answers) > 1:
             groups = (answers[k : k + _FAN_IN] for k in range(0, len(answers), _FAN_IN))
             answers = [dask.delayed(_fold)(combine, *group) for group in groups]
         return answers[0].compute()
 
     def fetch(self, blocks: Sequence[int]) -> list[Block]:
-        return [Block(*parts) for parts in dask.compute(*(self.parts[k] for k in blocks))]
+        return [_open_block(*parts) for parts in dask.compute(*(self.parts[k] for k in blocks))]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .foreign import describe, host_view, is_foreign
+from .foreign import describe, host_view, is_foreign, is_in_main_memory, to_host
 
 Array = NDArray[Any]
 Names = tuple[str, ...] | None
@@ -54,12 +54,12 @@ def real_array(value: Any, name: str) -> Array:
         return value
     _refuse_not_dense(value, name)
     if is_foreign(value):
-        if (view := host_view(value)) is None:
+        if not is_in_main_memory(value) and host_view(value) is None:
             raise ValueError(
-                f"{name} is {describe(value)}, of {value.dtype}, and here NumPy must be able to "
-                "read it. X, y and sample_weight must be on one device."
+                f"{name} is {describe(value)}, and here it must be in main memory. "
+                "X, y and sample_weight must be on one device."
             )
-        value = view
+        value = to_host(value)
     names = column_names(value)
     if names and (len(set(value.dtypes)) > 1 or hasattr(next(iter(value.dtypes)), "na_value")):
         return _from_columns(value, name, names)

@@ -14,7 +14,17 @@ from .blocks import Block, Means, Reader, combine_scans
 from .checks import as_column, as_matrix, check_rows, check_weight_shape
 from .convert import FLOAT32, FLOAT64, Array, non_finite_error, real_array
 from .distant import Answer, DistantTable
-from .foreign import describe, detached, in_float64, is_foreign, like, namespace, to_host
+from .foreign import (
+    describe,
+    detached,
+    in_float64,
+    is_foreign,
+    is_in_main_memory,
+    like,
+    namespace,
+    place,
+    to_host,
+)
 from .summary import Summary
 
 BLOCK_BYTES = 2**26  # of a block in float64
@@ -35,11 +45,12 @@ def check_on_device(array: Any, name: str) -> Any:
 
 def beside(X: Any, value: Any, name: str) -> Any:
     """Return y or weights on X's device. Lists and numbers are put there, but no array is moved."""
-    if isinstance(value, list | tuple | int | float):
+    is_near = is_in_main_memory(X) and not is_foreign(value)
+    if is_near or isinstance(value, list | tuple | int | float | np.generic):
         with in_float64(X):
             return like(X, real_array(value, name))
     is_alike = is_foreign(value) and namespace(value) is namespace(X)
-    if not is_alike or compat.device(value) != compat.device(X):
+    if not is_alike or place(value) != place(X):
         raise ValueError(
             f"X is {describe(X)}, but {name} is {describe(value)}. Put them on one device."
         )
@@ -173,6 +184,7 @@ class DeviceTable(DistantTable):
         question: Callable[..., Answer],
         combine: Callable[[Answer, Answer], Answer],
         rows: int,
+        only_weights: bool,
     ) -> Answer:
         with in_float64(self.parts[0]):
             return reduce(combine, map(question, _cut(self.parts, rows)))

@@ -63,10 +63,12 @@ class DistantTable(DenseTable):
         question: Callable[..., Answer],
         combine: Callable[[Answer, Answer], Answer],
         rows: int,
+        only_weights: bool,
     ) -> Answer:
         """Return question(block) over all blocks, combined in order.
 
-        Where a source can choose, its blocks have at least so many `rows`.
+        Where a source can choose, its blocks have at least so many `rows`. A question that
+        is only about the weights needs no other part of a block.
         """
         raise NotImplementedError
 
@@ -139,16 +141,22 @@ class DistantTable(DenseTable):
         return RowMajor(np.ascontiguousarray(X, self.dtype), float_array(y), self.ones, weights)
 
     def _ask(
-        self, question: Any, combine: Callable[..., Answer], *args: Any, rows: int = 1
+        self,
+        question: Any,
+        combine: Callable[..., Answer],
+        *args: Any,
+        rows: int = 1,
+        only_weights: bool = False,
     ) -> Answer:
         began = time.perf_counter()
         with np.errstate(all="ignore"):
-            answer = self.ask(partial(_quietly, question, args), combine, rows)
-        self.pass_seconds = time.perf_counter() - began
+            answer = self.ask(partial(_quietly, question, args), combine, rows, only_weights)
+        if not only_weights:
+            self.pass_seconds = time.perf_counter() - began
         return answer
 
     def _scan(self, part: str, name: str) -> Scan:
-        scan = self._ask(self.reader.scan, combine_scans, part)
+        scan = self._ask(self.reader.scan, combine_scans, part, only_weights=part == "weights")
         if scan.first_bad:
             raise non_finite_error(name, scan.n_bad, *scan.first_bad, self.names)
         return scan

@@ -29,12 +29,28 @@ def in_float64(array: Any) -> AbstractContextManager[Any]:
 
 
 def detached(array: Any) -> Any:
-    return array.detach() if compat.is_torch_array(array) else array
+    if not compat.is_torch_array(array):
+        return array
+    if str(array.layout) != "torch.strided":
+        raise TypeError("A sparse tensor cannot be read. Pass a SciPy matrix, or use .to_dense().")
+    return array.detach()
+
+
+def place(array: Any) -> Any:
+    """Return what two arrays on one device, or spread over the same ones, have equal."""
+    return array.devices() if compat.is_jax_array(array) else compat.device(array)
+
+
+def is_in_main_memory(array: Any) -> bool:
+    """Return whether a PyTorch or JAX array is, whether or not NumPy has its dtype."""
+    if compat.is_jax_array(array):
+        return {device.platform for device in array.devices()} == {"cpu"}
+    return compat.is_torch_array(array) and array.device.type == "cpu"
 
 
 def host_view(array: Any) -> NDArray[Any] | None:
     """Return a NumPy view of an array in main memory, or None if there can be none."""
-    if compat.is_jax_array(array) and {device.platform for device in array.devices()} != {"cpu"}:
+    if compat.is_jax_array(array) and not is_in_main_memory(array):
         return None  # where the others refuse, JAX would copy
     try:
         view = np.asarray(detached(array))
@@ -63,7 +79,8 @@ def like(model: Any, values: NDArray[Any]) -> Any:
     """Return NumPy's values in the library and on the device of a model, if that is foreign."""
     if not is_foreign(model):
         return values
-    return namespace(model).asarray(values, device=compat.device(model))
+    is_spread = compat.is_jax_array(model) and len(model.devices()) > 1  # JAX then places them
+    return namespace(model).asarray(values, device=None if is_spread else compat.device(model))
 
 
 def describe(value: Any) -> str:

@@ -25,9 +25,9 @@ _SURELY_FITS = 2**28
 
 def find_map(array: Any) -> mmap.mmap | None:
     """Return the memory map that an array is a view of, if any."""
-    while array is not None and not isinstance(array, mmap.mmap):
-        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
-    return array
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.obj if isinstance(array, memoryview) else array.base
+    return array if isinstance(array, mmap.mmap) else None
 
 
 def fits_in_memory(X: Array) -> bool:
@@ -90,6 +90,7 @@ class MappedTable(DistantTable):
         question: Callable[..., Answer],
         combine: Callable[[Answer, Answer], Answer],
         rows: int,
+        only_weights: bool,
     ) -> Answer:
         blocks = self._read(max(rows, self.pass_rows))
         if self.n_readers == 1:

@@ -16,7 +16,7 @@ def predict_linear(X: Any, coef: Array, intercept: float) -> Any:
     if is_dask(X):
         from .chunked import predict_lazily
 
-        return predict_lazily(X, partial(_predict, coef, intercept, column_names(X)))
+        return predict_lazily(X, partial(_predict, coef.copy(), intercept, column_names(X)))
     if is_on_device(X):
         X = as_matrix(check_on_device(X, "X"))
         _require_columns(tuple(X.shape), len(coef))
