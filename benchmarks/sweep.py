@@ -9,6 +9,7 @@ import statistics
 import time
 import warnings
 from functools import partial
+from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
@@ -186,7 +187,7 @@ def epochs(case):
 
 
 def single_rows(case):
-    return epochs(case._replace(batch_size=1))
+    return *epochs(case._replace(batch_size=1))[:3], ("intercept", "weights", "l2", "history")
 
 
 def sparse_epochs(case):
@@ -217,7 +218,7 @@ def fit(case):
 
 def partial_fit(case):
     """The same updates on a small chunk."""
-    X, _, y = case._replace(m=min(case.batch_size, 256)).data()
+    X, _, y = case._replace(m=case.batch_size).data()
     rate = stable_rate(X)
     ours = fastgd.GDRegressor("stochastic", rate, alpha=1e-4, random_state=0)
     peer = SGDRegressor(learning_rate="constant", eta0=rate, random_state=0)
@@ -264,9 +265,9 @@ def measure(work, case):
     seconds, X = times.pop(None), case.data()[1]
     peer = min(times, key=times.get)
     group = WORKS[work][0] if work is not gradient or X.size >= 10_000 else "other"
-    case = case._replace(batch_size=1) if work is single_rows else case
     words = [f"by {case.batch_size}" if k == "batch_size" else k for k in used if getattr(case, k)]
     label = ", ".join([f"{case.m:,} × {case.d:,}", case.dtype, case.form, *words])
+    label = {minimize: "compiled", one_row: f"{case.d:,} columns, {case.dtype}"}.get(work, label)
     over_limit = seconds / (passes * time_to_read(X)) if passes and X.size > 1e6 else np.inf
     name = work.__name__.replace("_", " ")
     return Timing(name, group, label, seconds, peer, times[peer] / seconds, over_limit)
@@ -285,7 +286,6 @@ def print_cases(title, timings):
     for t in timings:
         mark = "" if t.over_limit > NEAR_LIMIT else " (at the limit)"
         print_row([t.work, t.label, milliseconds(t.seconds), f"{t.speed_up:.1f}×{mark}", t.peer])
-        yield t
 
 
 def print_groups(timings):
@@ -306,7 +306,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=5, help="each has about 20 cases")
     parser.add_argument("--only", nargs="+", choices=[work.__name__ for work in WORKS])
     options = parser.parse_args()
-    print_groups(list(print_cases("Cases", sweep(options.seed, options.rounds, options.only))))
+    shown, kept = tee(sweep(options.seed, options.rounds, options.only))
+    print_cases("Cases", shown)
+    print_groups(list(kept))
 
 
 if __name__ == "__main__":

@@ -302,7 +302,7 @@ def test_passes_are_few_and_predictions_lazy(capsys):
     long_run = {"learning_rate": RATE, "n_iterations": 10**5, "progress": True}
     for options, most in ({}, 2), (long_run, 2), (long_run | {"history": 10}, 4):
         reads.clear()
-        result = fastgd.batch_descent(lazy, Y, fit_intercept=True, **options)
+        result = fastgd.batch_descent(lazy, lazy.sum(axis=1) + Y, fit_intercept=True, **options)
         result.predict(lazy)
         assert len(reads) <= 2 * most
     assert "100k/100k" in capsys.readouterr().err

@@ -24,7 +24,10 @@ def test_signatures_match(name):
 
 
 @each_case
-def test_gradients_and_cost(case):
+@pytest.mark.parametrize("large", [False, True])
+def test_gradients_and_cost(case, large, request):
+    if large:
+        request.getfixturevalue("as_if_large")
     X, y, options = case.build()
     theta = options["theta0"][-case.d :]
     rows = np.random.default_rng(0).integers(-case.m, case.m, 11)

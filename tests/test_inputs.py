@@ -211,3 +211,31 @@ def test_many_selected_rows(order):
     rows, theta = np.arange(9001) * 7 % 500, np.ones(40)
     gradient = fastgd.minibatch_gradient(np.array(matrix, order=order), theta, y, rows)
     assert_close(gradient, (matrix[rows] @ theta - y[rows]) @ matrix[rows] / 9001, 1e-13)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (9, 3), (37, 8), (5, 4096), (5, 4097), (2500, 13)])
+@pytest.mark.parametrize("order", "CF")
+def test_small_arrays_take_a_shortcut_to_the_same_answers(shape, order):
+    """A list for theta takes the usual way."""
+    matrix, y = gaussian(*shape)
+    matrix, theta = np.array(matrix, order=order), np.linspace(1, 2, 2 * shape[1])[::2]
+    rows = np.arange(7) % shape[0]
+    for call in [
+        lambda theta: fastgd.batch_gradient(matrix, theta, y),
+        lambda theta: fastgd.batch_gradient(matrix[::-1, ::-1], theta, y[::-1]),
+        lambda theta: fastgd.batch_gradient(pd.DataFrame(matrix), theta, y),
+        lambda theta: fastgd.minibatch_gradient(matrix, theta, y, rows),
+        lambda theta: fastgd.minibatch_gradient(matrix, theta, y, rows - 1),
+        lambda theta: fastgd.stochastic_gradient(matrix[0], theta, y[0]),
+        lambda theta: fastgd.cost(matrix, theta, y),
+    ]:
+        assert_close(call(theta), call(theta.tolist()), 1e-13)
+        with pytest.raises(ValueError, match="theta must have shape"):
+            call(np.append(theta, 1))
+    for bad in rows + shape[0], rows[:0]:
+        with pytest.raises(ValueError, match="rows"):
+            fastgd.minibatch_gradient(matrix, theta, y, bad)
+    with pytest.raises(ValueError, match="y must have shape"):
+        fastgd.batch_gradient(matrix, theta, y[1:])
+    with pytest.raises(ValueError, match="n_threads"):
+        fastgd.batch_gradient(matrix, theta, y, n_threads=0)

@@ -50,7 +50,7 @@ def test_every_mix_matches_the_twin(case):
 
 
 @pytest.mark.parametrize("case", FEW, ids=str)
-@pytest.mark.parametrize("mix", [NAMES, NAMES[1:3], NAMES[2:3]], ids="-".join)
+@pytest.mark.parametrize("mix", [NAMES, NAMES[1:3], NAMES[2:3], NAMES[::2]], ids="-".join)
 @pytest.mark.usefixtures("as_if_large")
 def test_paths_of_large_data(case, mix, force_path):
     options = extras(case, mix) | {"history": 3}
@@ -62,7 +62,7 @@ def test_paths_of_large_data(case, mix, force_path):
 
 
 @pytest.mark.parametrize("case", FEW, ids=str)
-@pytest.mark.parametrize("mix", [NAMES, NAMES[:3], NAMES[2:]], ids="-".join)
+@pytest.mark.parametrize("mix", [NAMES, NAMES[:3], NAMES[2:], NAMES[::2]], ids="-".join)
 @pytest.mark.usefixtures("as_if_large")
 def test_history_threads_and_slices_change_no_bit(case, mix, monkeypatch):
     monkeypatch.setattr(effort, "SPARSE_WINDOW", 1000.0)

@@ -88,6 +88,8 @@ class Optimum:
     timeout = 300
 
     def setup(self, case):
+        if not hasattr(fastgd, "GDRegressor"):
+            raise NotImplementedError  # so that asv skips a commit from before it
         X, y, penalty = regression(case)
         self.fit = functools.partial(fastgd.GDRegressor(n_jobs=-1, **penalty).fit, X, y)
         self.fit()

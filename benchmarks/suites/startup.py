@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 DESCENTS = ["batch_descent", "stochastic_descent", "minibatch_descent"]
+DESCENTS += [f'{descent}, "auto"' for descent in DESCENTS[:2]]
 
 # Numba reads the variable when it is imported.
 EMPTY_CACHE = """
@@ -14,10 +15,12 @@ os.environ["NUMBA_CACHE_DIR"] = folder.name
 
 
 def first_fit(descent):
+    name, is_auto, _ = descent.partition(",")
+    options = "" if is_auto else ", learning_rate=0.01, n_iterations=1000"
     return f"""
 import fastgd, numpy
 x = numpy.linspace(0, 5, 500)
-fastgd.{descent}(x, 4 + 3 * x, learning_rate=0.01, n_iterations=1000, fit_intercept=True)
+fastgd.{name}(x, 4 + 3 * x, fit_intercept=True{options})
 """
 
 

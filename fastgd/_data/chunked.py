@@ -10,7 +10,7 @@ import numpy as np
 
 from .blocks import Block, Reader
 from .checks import as_column, as_matrix, check_rows, check_weight_shape
-from .convert import FLOAT32, FLOAT64, Array, column_names, is_dask, real_array
+from .convert import FLOAT32, FLOAT64, Array, is_dask, real_array
 from .distant import Answer, DistantTable
 
 _FAN_IN = 8  # answers combined in one task
@@ -152,10 +152,10 @@ class ChunkedTable(DistantTable):
         given = {"X": X, "y": y} | (
             {} if sample_weight is None else {"sample_weight": sample_weight}
         )
-        names, (X, y, *weights) = column_names(X), as_arrays(given)
+        self._given, (X, y, *weights) = X, as_arrays(given)
         X = in_whole_rows(X)
         dtype = FLOAT32 if X.dtype.str[1:] == "f4" else FLOAT64
-        super().__init__(X.shape, dtype, names, fit_intercept, n_threads)
+        super().__init__(X.shape, dtype, fit_intercept, n_threads)
         self.reader = Reader(self.ones, 1)  # Dask has a task for each core
         vectors = [as_column(y, "y", self.m), *(check_weight_shape(w, self.m) for w in weights)]
         vectors = [v if v.ndim else np.broadcast_to(np.asarray(v), self.m) for v in vectors]
@@ -163,11 +163,12 @@ class ChunkedTable(DistantTable):
         vectors = [v.rechunk(chunks, method="tasks") if is_dask(v) else v for v in vectors]
 
         starts, filled = np.cumsum((0, *chunks[0])), np.flatnonzero(chunks[0])
+        # Optimising would fuse a source that X and y share into each, and so compute it twice.
         columns: list[Any] = [
             part.to_delayed(optimize_graph=False).ravel()
             if is_dask(part)
             else np.split(part, starts[1:-1])
-            for part in dask.optimize(X, *vectors)  # together, so that a common source is shared
+            for part in (X, *vectors)
         ]
         columns += [[None] * len(starts)] * (not weights)
         self.parts = [

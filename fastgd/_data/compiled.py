@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.passes import SQUARED_RESIDUALS, Y_SQUARES, Y_SUM
-from .._kernels.simd import Floats, aligned_zeros
+from .._kernels.simd import LANES, Floats, aligned_zeros
 from .convert import Array
 from .table import Evaluation, Table
 from .workspace import Workspace
@@ -104,4 +104,6 @@ class CompiledTable(Table):
         return 10e3 + self.workspace.effort
 
     def costs(self, thetas: Array) -> Array:
-        return np.array([self.evaluate(theta).cost for theta in thetas])
+        space = Workspace(self.data, self.width, self.n_threads, LANES - self.width)
+        squares = [space.run(self.pad(theta))[SQUARED_RESIDUALS] for theta in thetas]
+        return np.array(squares) / (2 * self.m)

@@ -19,8 +19,10 @@ _FRAME_BLOCK = 4096  # rows: their cache lines stay put while each column is wri
 
 def column_names(value: Any) -> Names:
     """Return a pandas, Polars or Dask frame's column names, and None for anything else."""
-    if all(hasattr(type(value), part) for part in ("__array__", "columns", "dtypes")):
-        return tuple(map(str, value.columns))
+    kind = type(value)
+    if hasattr(kind, "columns") and hasattr(kind, "dtypes") and hasattr(kind, "__array__"):
+        names = value.columns
+        return tuple(map(str, names if isinstance(names, list) else names.tolist()))
     return None
 
 
@@ -48,10 +50,23 @@ def non_finite_error(
     return bad_values(name, count, "missing (NaN) or infinite", first)
 
 
+def frame_view(value: Any) -> Array | None:
+    """Return the real array that a pandas frame is a view of, if it is one.
+
+    The public way to tell, `dtypes`, takes longer than a small gradient.
+    """
+    if hasattr(type(value), "_can_fast_transpose") and value._can_fast_transpose:
+        view = value.to_numpy()
+        return view if view.dtype.kind in _REAL_KINDS else None
+    return None
+
+
 def real_array(value: Any, name: str) -> Array:
     """Return `value` as an array of some real dtype, copying only where that is needed."""
     if type(value) is np.ndarray and value.dtype.kind in _REAL_KINDS:
         return value
+    if (view := frame_view(value)) is not None:
+        return view
     _refuse_not_dense(value, name)
     if is_foreign(value):
         if not is_in_main_memory(value) and host_view(value) is None:

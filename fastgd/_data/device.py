@@ -168,7 +168,7 @@ class DeviceTable(DistantTable):
         X = as_matrix(check_on_device(X, "X"))
         xp = namespace(X)
         dtype = FLOAT32 if X.dtype == xp.float32 else FLOAT64
-        super().__init__(tuple(X.shape), dtype, None, fit_intercept, n_threads)
+        super().__init__(tuple(X.shape), dtype, fit_intercept, n_threads)
         self.reader, weights = DeviceReader(X, self.ones), None
         with in_float64(X):
             if sample_weight is not None:

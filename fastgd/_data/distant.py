@@ -16,7 +16,7 @@ from .._kernels.simd import LANES, Floats, Integers, padded
 from . import effort, summary
 from .blocks import Block, Reader, Scan, combine_means, combine_scans, combine_summaries
 from .checks import check_flag, check_threads, require_cells, require_some_weight
-from .convert import FLOAT64, Array, Names, float_array, non_finite_error
+from .convert import FLOAT64, Array, float_array, non_finite_error
 from .dense import DenseTable
 from .gram import Gram
 from .summary import Summary, covariance_of, evaluate_summary, pack
@@ -45,14 +45,13 @@ class DistantTable(DenseTable):
         self,
         shape: tuple[int, int],
         dtype: np.dtype[Any],
-        names: Names,
         fit_intercept: Any,
         n_threads: Any,
     ) -> None:
         require_cells(shape)
         self.ones = int(check_flag(fit_intercept, "fit_intercept"))
         self.n_threads = check_threads(n_threads)
-        (self.m, self.d), self.dtype, self.names, self.is_sparse = shape, dtype, names, False
+        (self.m, self.d), self.dtype, self.is_sparse = shape, dtype, False
         self.size, self.total_weight = self.d + self.ones, float(self.m)
         self.width = padded(self.size)
         self.nbytes = 0  # allowances that grow with X are for X that is in memory

@@ -9,7 +9,8 @@ from .convert import Array
 
 SLICE = 40e6  # between two returns to Python
 SPARSE_WINDOW = 20e6  # between two catch-ups of every column
-HAND_OFF = 150e3  # below this, waking threads costs more than it saves
+HAND_OFF = 40e3  # below this, waking threads costs more than it saves
+TRIFLE = 150e3  # below this, work hides among a call's overheads
 _PART = 8e3
 _CACHE_BYTES = 2**24
 

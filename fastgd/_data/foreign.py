@@ -1,6 +1,7 @@
 """Arrays of other libraries, such as CuPy, PyTorch and JAX, through the array API standard."""
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import array_api_compat as compat
@@ -9,10 +10,14 @@ from numpy.typing import NDArray
 
 
 def is_foreign(value: Any) -> bool:
-    if isinstance(value, np.ndarray | np.generic | list):
-        return False
-    is_standard = hasattr(type(value), "__array_namespace__")
-    return is_standard or compat.is_torch_array(value) or compat.is_cupy_array(value)
+    return _is_foreign_kind(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache
+def _is_foreign_kind(kind: type) -> bool:
+    libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    is_standard = hasattr(kind, "__array_namespace__") and "numpy" not in libraries
+    return is_standard or (hasattr(kind, "__dlpack__") and bool(libraries & {"torch", "cupy"}))
 
 
 def namespace(array: Any) -> Any:

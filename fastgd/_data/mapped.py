@@ -64,7 +64,7 @@ class MappedTable(DistantTable):
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
         X, y = check_data(X, y)
-        super().__init__(X.shape, float_array(X[:1, :1]).dtype, None, fit_intercept, n_threads)
+        super().__init__(X.shape, float_array(X[:1, :1]).dtype, fit_intercept, n_threads)
         weights = None
         if sample_weight is not None:
             weights = check_weight_shape(real_array(sample_weight, "sample_weight"), self.m)

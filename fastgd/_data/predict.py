@@ -1,5 +1,6 @@
 """X @ coef + intercept, where X is."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -35,14 +36,15 @@ def _predict(coef: Array, intercept: float, names: Names, X: Any, start: int | N
     _require_columns(matrix.shape, len(coef))
     dtype = coef.dtype if matrix.dtype.str[1:] == "f4" else FLOAT64
     predictions = np.empty(matrix.shape[0], dtype)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         if is_sparse(matrix):
             predictions[:] = matrix @ coef
         else:
             is_ready = matrix.dtype == dtype and matrix.itemsize in matrix.strides
             for rows in [slice(None)] if is_ready and matrix.flags.aligned else row_blocks(matrix):
                 np.matmul(matrix[rows].astype(dtype, copy=False), coef, out=predictions[rows])
-    if not np.isfinite(predictions).all():
+        is_finite = math.isfinite(predictions.dot(predictions))  # quicker than a look at each
+    if not is_finite:
         require_finite(matrix, "A chunk of X" if start is None else "X", names, start or 0)
     predictions += intercept
     return predictions

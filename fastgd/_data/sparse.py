@@ -3,6 +3,7 @@
 SciPy's own conversions trust a matrix's indices as the kernels do, so they are checked first.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,17 @@ import numpy as np
 from .convert import Array, float_array, non_finite_error
 
 Sparse = Any  # SciPy is imported only once a user has passed one of its matrices
+_INDICES = np.dtype(np.int32), np.dtype(np.int64)
 
 
 def is_sparse(value: Any) -> bool:
-    kind = type(value)
-    return hasattr(kind, "tocsr") and any(c.__module__[:12] == "scipy.sparse" for c in kind.__mro__)
+    kind: Any = type(value)
+    return hasattr(kind, "tocsr") and _is_scipys(kind)
+
+
+@cache
+def _is_scipys(kind: type) -> bool:
+    return any(base.__module__.startswith("scipy.sparse") for base in kind.__mro__)
 
 
 def as_csr(X: Sparse, name: str) -> Sparse:
@@ -34,6 +41,14 @@ def as_csr(X: Sparse, name: str) -> Sparse:
     if X.dtype.kind == "b":  # True twice is True, as in X.toarray()
         X = canonical(X)
     count = X.indptr[-1]
+    is_exact = count == len(X.data) == len(X.indices) and X.indices.dtype == X.indptr.dtype
+    if (
+        type(X) is csr_array
+        and is_exact
+        and X.indices.dtype in _INDICES
+        and float_array(X.data) is X.data
+    ):
+        return X
     return csr_array((float_array(X.data[:count]), X.indices[:count], X.indptr), shape=X.shape)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .checks import check_data, check_flag, check_weights, require_finite, row_blocks
-from .convert import FLOAT64, Array, column_names, float_array
+from .convert import FLOAT64, Array, Names, column_names, float_array
 from .sparse import Sparse, canonical
 
 # With theta under its own limit, data under this one leaves every sum finite.
@@ -34,13 +34,17 @@ class Table:
     is_weighted = False
     heaviest = 0  # the row that sums are measured from, so that variances survive large means
     is_distant = False  # whether the kernels cannot read the rows where they are
+    is_full: Array  # which sparse columns have an entry in every row that has weight
+    _has_entries: Array | bool = True
+    _given: Any = None
     _is_sound = False
     _moments: tuple[Array, Array] | None = None
 
     def __init__(self, X: Any, y: Any, fit_intercept: Any, sample_weight: Any = None) -> None:
         self.ones = int(check_flag(fit_intercept, "fit_intercept"))
         matrix, target = check_data(X, y)
-        self.names = None if matrix is X else column_names(X)
+        if matrix is not X:
+            self._given = X
         self.is_sparse = not isinstance(matrix, np.ndarray)
         self.X: Any = matrix if self.is_sparse else float_array(matrix)
         self.y = float_array(target)
@@ -52,6 +56,11 @@ class Table:
         if sample_weight is not None:
             self.weights, self.total_weight = check_weights(sample_weight, self.m)
             self.heaviest, self.is_weighted = int(self.weights.argmax()), True
+
+    @property
+    def names(self) -> Names:
+        """The columns' names, if X was a frame."""
+        return None if self._given is None else column_names(self._given)
 
     @cached_property
     def distinct(self) -> Sparse:
@@ -128,7 +137,7 @@ class Table:
         if self.is_sparse:
             sums, squares, stored, counts = self._sum_entries(origin)
             n_rows = self.m if self.weights is None else np.count_nonzero(self.weights)
-            self.is_full: Array = counts == n_rows
+            self.is_full, self._has_entries = counts == n_rows, counts > 0
             absent = np.where(self.is_full, 0.0, self.m - stored)
             return sums - absent * origin, squares + absent * origin * origin
         sums, squares = np.zeros(self.d), np.zeros(self.d)
@@ -181,7 +190,7 @@ class Table:
 
     def require_zeros(self, tiny: Array, y_is_tiny: bool) -> None:
         """Raise unless y and the `tiny` columns, whose squares are about 0, are all zeros."""
-        columns = np.flatnonzero(tiny[self.ones :])
+        columns = np.flatnonzero(tiny[self.ones :] & self._has_entries)
         *sizes, y_size = self._absolute_sums(columns, y_is_tiny)
         if y_size or any(sizes):
             j = int(columns[np.argmax(sizes)]) if sizes else 0

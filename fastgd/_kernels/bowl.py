@@ -31,13 +31,12 @@ from .simd import LANES, Floats, fma, load, store, total, zeros_like
     SEARCH,  # the standardised direction
     PROBE,  # the move whose product with the Hessian is wanted next
     PRODUCT,
-    SPARE,
     # The rest are for L1.
     SIGNS,
     HELD_SCALES,  # of the coefficients held at 0
     MOVE,  # not yet made, because it changes a sign
     MOVE_PRODUCT,
-) = range(18)
+) = range(17)
 N_VECTORS = MOVE_PRODUCT + 1
 
 RUNNING, REACHED_TARGET, REACHED_TOL, FLAT = range(4)

@@ -7,10 +7,10 @@ import numpy as np
 from .jit import implements, inline
 from .passes import BLOCK_ROWS, SQUARED_RESIDUALS, sum_part
 from .rows import SparseRows, add_scaled, fill, residual, weight_at
-from .simd import Floats, prefetch
+from .simd import LANES, Floats, prefetch
 
 N_COLUMN_SUMS = 4
-_AHEAD = 8  # rows between asking for a scattered row's place, its entries, and its use
+_AHEAD = 16  # rows between asking for a scattered row's place, its entries, and its use
 REQUEST_ROWS = 2 * _AHEAD
 
 
@@ -43,11 +43,12 @@ def entry(data: SparseRows, place: Any) -> tuple[Any, Any]:
 
 @inline
 def dot_row(data: SparseRows, row: int, vector: Floats) -> float:
-    total = 0.0
+    """Two sums, so that each waits for half as many additions."""
+    even = odd = 0.0
     for place in entries(data, row):
         j, value = entry(data, place)
-        total += value * vector[j]
-    return total
+        even, odd = odd, even + value * vector[j]
+    return even + odd
 
 
 @inline
@@ -60,11 +61,15 @@ def add_row(data: SparseRows, row: int, factor: float, out: Floats) -> None:
 @inline
 def request_row(data: SparseRows, rows: Any, at: int) -> None:
     """Prefetch for the rows that follow rows[at]: REQUEST_ROWS more must be listed."""
-    prefetch(data.starts, (rows[at + 2 * _AHEAD],), 0)
-    row = rows[at + _AHEAD]
-    start, end = np.int64(data.starts[row]), np.int64(data.starts[row + 1])
-    prefetch(data.values, (start, min(start + 8, end), end), 0)
-    prefetch(data.columns, (start, end), 0)
+    prefetch(data.starts, (rows[np.uint64(at + 2 * _AHEAD)],), 0)
+    row = rows[np.uint64(at + _AHEAD)]
+    start, end = np.int64(data.starts[np.uint64(row)]), np.int64(data.starts[np.uint64(row + 1)])
+    # Evenly spread, with no branch to mispredict. They cover rows of up to 40 entries.
+    step = (end - start) // 5
+    prefetch(
+        data.values, (start, start + step, start + 2 * step, end - 2 * step, end - step, end), 0
+    )
+    prefetch(data.columns, (start, start + 2 * step, end - step, end), 0)
     prefetch(data.y, (row,), 0)
 
 
@@ -80,18 +85,20 @@ def _sum_sparse_rows(
 ) -> None:
     start, end = _share(data, part, n_parts)
     intercept, block = theta[data.d] if data.ones else 0.0, max(BLOCK_ROWS, data.d)
+    width = out.size - LANES
     fill(out, out.size, 0.0)
     for first in range(start, end, block):
-        fill(scratch, theta.size, 0.0)
+        fill(scratch, width, 0.0)
         total = squares = 0.0
         for row in range(first, min(first + block, end)):
             error = residual(dot_row(data, row, theta) + intercept, data.y[np.uint64(row)])
             weighted = error * weight_at(data.weights, row)
-            add_row(data, row, weighted, scratch)
+            if width:
+                add_row(data, row, weighted, scratch)
             total, squares = total + weighted, squares + weighted * error
-        add_scaled(out, theta.size, 1.0, scratch)
-        out[theta.size + SQUARED_RESIDUALS] += squares
-        if data.ones:
+        add_scaled(out, width, 1.0, scratch)
+        out[width + SQUARED_RESIDUALS] += squares
+        if data.ones and width:
             out[data.d] += total
 
 

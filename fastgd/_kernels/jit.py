@@ -61,6 +61,30 @@ def kernel(function: Function) -> Function:
     return _cached(function, _FLAGS)
 
 
+class _EntryPoints(dict[tuple[Any, ...], Callable[..., Any]]):
+    def __init__(self, function: Callable[..., Any], ndims: tuple[int, ...]) -> None:
+        self.dispatcher: Any = kernel(function)
+        self.ndims = ndims
+
+    def __missing__(self, dtypes: tuple[Any, ...]) -> Callable[..., Any]:
+        kinds = [numba.from_dtype(dtype) for dtype in dtypes]
+        inputs = (
+            numba.types.Array(kind, ndim, "A", readonly=True) if ndim else kind
+            for kind, ndim in zip(kinds, self.ndims, strict=True)
+        )
+        self[dtypes] = self.dispatcher.compile((*inputs, kinds[0][::1]))
+        return self[dtypes]
+
+
+def unchecked_kernel(*ndims: int) -> Callable[[Callable[..., Any]], _EntryPoints]:
+    """Like `kernel`, without the microsecond that Numba takes to find its arguments' types.
+
+    The result maps the inputs' dtypes to a function, which trusts them to have those and these
+    `ndims`. Its last argument is a contiguous vector of the first's dtype, for the answer.
+    """
+    return lambda function: _EntryPoints(function, ndims)
+
+
 def array_kernel(function: Function) -> Function:
     """Like `kernel`, for ordinary NumPy code, which Python can also run as `.py_func`."""
     return _cached(function, _ARRAY_FLAGS | {"no_cfunc_wrapper": False})

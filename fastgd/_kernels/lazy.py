@@ -124,6 +124,30 @@ def settle(arrears: Arrears, rule: Rule, theta: Floats, d: int, scale: float, cl
             theta[j] *= scale
 
 
+@outline
+def _run_singles(
+    data: SparseRows, rows: Integers, rule: Rule, update: int, theta: Floats, scale: float
+) -> tuple[int, float]:
+    """Update on all but the last REQUEST_ROWS rows, one by one, without momentum or L1.
+
+    Return how many updates were made, which is fewer if theta must be settled, and the scale.
+    """
+    intercept, l2, made = theta[data.d] if data.ones else 0.0, rule.l2[0], 0
+    while made < rows.size - REQUEST_ROWS:
+        row, rate = rows[np.uint64(made)], rate_at(rule, update + made)
+        decayed = scale * (1 - rate * l2)
+        if not 1 / _SCALE_LIMIT < abs(decayed) < _SCALE_LIMIT:
+            break
+        request_row(data, rows, made)
+        error = residual(scale * dot_row(data, row, theta) + intercept, data.y[np.uint64(row)])
+        pace = -rate * weight_at(data.weights, row)
+        add_row(data, row, error * (pace / decayed), theta)
+        intercept, scale, made = intercept + error * (pace * data.ones), decayed, made + 1
+    if data.ones:
+        theta[data.d] = intercept
+    return made, scale
+
+
 @kernel
 def run_sparse_updates(
     data: SparseRows,
@@ -145,7 +169,8 @@ def run_sparse_updates(
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
     in_epoch, cursor, queued = position % order.epoch_size, 0, 0
-    for update in range(segment.start, segment.stop):
+    update, is_simple = segment.start, order.batch_size == 1 and not (momentum or arrears.l1)
+    while update < segment.stop:
         size, rate = min(order.batch_size, order.epoch_size - in_epoch), rate_at(rule, update)
         if cursor + size + REQUEST_ROWS > queued:
             cursor, queued = 0, min(queue.size, last - position + REQUEST_ROWS)
@@ -156,6 +181,13 @@ def run_sparse_updates(
                 value = _caught_up(arrears, rule, theta, j, clock)[0] if is_column else theta[j]
                 records[n_records, j] = scale * value if is_column else value
             next_record, n_records = next_record + segment.every, n_records + 1
+
+        if is_simple:
+            end = min(queued, cursor + min(next_record, segment.stop) - update + REQUEST_ROWS)
+            made, scale = _run_singles(data, queue[cursor:end], rule, update, theta, scale)
+            update, cursor, position = update + made, cursor + made, position + made
+            if made:
+                continue
 
         intercept, total, share = theta[d] if data.ones else 0.0, 0.0, 1 / size
         for i in range(size):
@@ -194,6 +226,6 @@ def run_sparse_updates(
                 add_row(data, row, -step * errors[i], theta)
             clock += abs(step) * arrears.l1
 
-        cursor, position = cursor + size, position + size
+        update, cursor, position = update + 1, cursor + size, position + size
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
     arrears.clocks[0], arrears.clocks[1] = scale, clock

@@ -54,7 +54,10 @@ _PREFETCH_BYTES = 2048
 def sum_part(
     model: Any, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    """Set `out` to one part's share of the sums. Each kind of model implements this."""
+    """Set `out` to one part's share of the sums. Each kind of model implements this.
+
+    Rows skip the gradient if `out` has room only for the sums that follow it.
+    """
     raise NotImplementedError
 
 
@@ -122,15 +125,16 @@ def _sum_tiles(
     lead = -(span[2] >> 1) if row_bytes > 3 * _PREFETCH_BYTES else 0
     origin = np.float64(data.y[0])
     moments = zeros_like((0, 0, 0))
-    fill(out, theta.size, 0.0)
+    gradient = out[: out.size - LANES]
+    fill(gradient, gradient.size, 0.0)
     while row < end:
         rows, ahead = spaced(row, step, count), spaced(row + distance, step, count)
         prefetch(data.X, ahead, 0)
         hint = ahead, lead
-        residuals, weighted, targets = add_gradient(data, span, rows, count, hint, theta, out)
+        residuals, weighted, targets = add_gradient(data, span, rows, count, hint, theta, gradient)
         moments = _add_moments(moments, count, residuals, weighted, targets - origin)
         row += 1
-    store(out, theta.size, totals(moments))
+    store(out, gradient.size, totals(moments))
 
 
 @inline
@@ -162,7 +166,7 @@ def _sum_across(data: RowMajor, row: int, end: int, theta: Floats, out: Floats) 
         moments = _add_moments(moments, LANES, residuals, weighted, targets - origin)
         row += LANES
     store(out, 0, totals(sums))
-    store(out, LANES, totals(moments))
+    store(out, out.size - LANES, totals(moments))
 
 
 @implements(sum_part, RowMajor)
@@ -172,6 +176,7 @@ def _sum_rows(
     m, d = data.X.shape
     row, end = m * part // n_parts, m * (part + 1) // n_parts
     fill(out, out.size, 0.0)
+    scratch = scratch[: out.size]
     while d + data.ones <= 4 and end - row >= LANES:
         block_end = row + min(BLOCK_ROWS, (end - row) & -LANES)
         _sum_across(data, row, block_end, theta, scratch)
@@ -208,7 +213,7 @@ def _sum_columns(
     columns, y, ones, weights = data
     d, m = columns.shape
     start, end = m * part // n_parts, m * (part + 1) // n_parts
-    origin = np.float64(y[0])
+    origin, width = np.float64(y[0]), out.size - LANES
     block = _column_block(d * columns.itemsize)
     fill(out, out.size, 0.0)
     while start < end:
@@ -232,11 +237,11 @@ def _sum_columns(
             store(scratch, i, weighted)
             r_sum = r_sum + weighted
             moments = _add_moments(moments, count, residuals, weighted, targets - origin)
-        store(out, theta.size, load(out, theta.size) + totals(moments))
-        if ones:
+        store(out, width, load(out, width) + totals(moments))
+        if ones and width:
             out[d] += total(r_sum)
 
-        for j in range(0, d, TILE):
+        for j in range(0, d if width else 0, TILE):
             count = min(TILE, d - j)
             tile = spaced(j, 1, count)
             dots = dot_rows(columns, tile, span, 0, scratch, (tile, start + size + (size >> 1)))

@@ -203,7 +203,7 @@ def add_rows(
 def add_gradient(
     data: RowMajor, span: Span, rows: Tile, count: int, hint: Hint, theta: Floats, out: Floats
 ) -> tuple[Any, Any, Any]:
-    """Add the first `count` rows' gradients to `out`.
+    """Add the first `count` rows' gradients to `out`, unless that is empty.
 
     Return their residuals, those times their weights, and their targets.
     """
@@ -212,7 +212,8 @@ def add_gradient(
     predictions = dot_rows(X, rows, span, ones, theta, hint)
     residuals = keep_first(count, residual(predictions, targets))
     weighted = weigh(residuals, weights, rows)
-    add_rows(X, rows, span, ones, weighted, out, (hint[0], hint[1] + (span[2] >> 1)))
+    if out.size:
+        add_rows(X, rows, span, ones, weighted, out, (hint[0], hint[1] + (span[2] >> 1)))
     return residuals, weighted, targets
 
 

@@ -6,6 +6,8 @@ is compiled only for runs that use it.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .jit import implements, inline
 from .rows import add_scaled
 from .simd import LANES, Floats, clamp, fma, load, store
@@ -30,7 +32,7 @@ class Rule(NamedTuple):
 
 @inline
 def rate_at(rule: Rule, update: int) -> float:
-    return rule.rates[min(update - rule.first, rule.rates.size - 1)]
+    return rule.rates[np.uint64(min(update - rule.first, rule.rates.size - 1))]
 
 
 @inline

@@ -111,6 +111,23 @@ def _widen(builder: Any, vector: Any) -> Any:
 _WHOLE = _INT64(LANES - 1)
 
 
+@intrinsic(prefer_literal=True)
+def stack_floats(_: Any, size: Any) -> Any:
+    """Return an aligned array of a constant size on the caller's stack, uninitialised."""
+    kind = types.Array(types.float64, 1, "C")
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        with builder.goto_entry_block():
+            memory = builder.alloca(_DOUBLE, size.literal_value)
+        memory.align = CACHE_LINE
+        array = context.make_array(kind)(context, builder)
+        layout = {"shape": [_INT64(size.literal_value)], "strides": [_INT64(8)], "itemsize": 8}
+        context.populate_array(array, data=memory, meminfo=None, **layout)
+        return array._getvalue()
+
+    return kind(size), generate
+
+
 @intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
     """Return array[start : start + LANES] of a contiguous 1-D array."""

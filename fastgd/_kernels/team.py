@@ -43,7 +43,11 @@ if hasattr(os, "register_at_fork"):
 
 
 def run_team(n_workers: int, kernel: Callable[..., Result], *args: Any) -> Result:
-    """Call kernel(*args, board, worker) on each worker, and return the leader's result."""
+    """Call kernel(*args, board, worker) on each worker, and return the leader's result.
+
+    Waiting for helpers to return would take as long as a small sum. Once dismissed, they
+    write nothing.
+    """
     if n_workers == 1:
         return kernel(*args, _ALONE, 0)
     board = np.zeros(4, np.int64)
@@ -56,8 +60,7 @@ def run_team(n_workers: int, kernel: Callable[..., Result], *args: Any) -> Resul
     finally:
         board[_DISMISSED] = 1
         for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+            helper.cancel()
 
 
 def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -47,7 +47,9 @@ class Cycles:
             self.l1 = np.zeros(table.width)
             self.l1[: table.d] = options.penalty.l1
         self.n_epochs = (options.length - options.start) / options.per_epoch
-        self.try_covariance(min(_CHEAP_COVARIANCE, self.n_epochs + 2), effort.HAND_OFF)
+        self.try_covariance(
+            min(_CHEAP_COVARIANCE, self.n_epochs + 2, table.size + 4), effort.TRIFLE
+        )
         self._measure_columns()
         self.use_hessian(on_rows=False)
 

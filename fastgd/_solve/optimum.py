@@ -46,7 +46,7 @@ class Search(Cycles):
         self._level_spreads()
 
         share = _TARGET[table.dtype] / (10 if self._is_small else 1)
-        if table.covariance is None and table.workspace.effort > effort.HAND_OFF:
+        if table.covariance is None and table.workspace.effort > effort.TRIFLE:
             share = _TARGET_ON_LARGE_ROWS
         self._target = share * self._spread
         self.begin(self._target)

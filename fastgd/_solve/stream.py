@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
 def start_stream(table: CompiledTable, method: str, given: State) -> Outcome:
     options = check_options(table, method, given | {"history": "epoch"}, keeps_thetas=False)
-    if options.rate is None and table.covariance_effort()[0] < 4 * effort.HAND_OFF:
+    if options.rate is None and table.covariance_effort()[0] < 4 * effort.TRIFLE:
         with np.errstate(all="ignore"):
             table.build_covariance()
     result = run_descent(table, options)

@@ -1,0 +1,91 @@
+"""Run the benchmarks and write docs/performance.md: python -m benchmarks.report --help."""
+
+import argparse
+import io
+import platform
+import re
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from pathlib import Path
+from string import Template
+
+import psutil
+from matplotlib.figure import Figure
+
+from . import sweep
+
+ROOT = Path(__file__).parents[1]
+KEPT = ROOT / ".asv" / "report"  # each part's last output
+SCRIPTS = ["compare", "optimum", "real_tables", "beyond_memory"]
+PACKAGES = ["numba", "numpy", "scipy", "jax", "torch", "scikit-learn", "dask"]
+SEED, ROUNDS = 2, 8
+
+
+def describe_machine():
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+    versions = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in PACKAGES)]
+    return {"hardware": f"{psutil.cpu_count()} cores of an {name}", "versions": ", ".join(versions)}
+
+
+def draw(timings, path):
+    works = list(dict.fromkeys(timing.work for timing in timings))[::-1]
+    ax = Figure(figsize=(7.5, 4.6), layout="constrained").subplots()
+    for label, colour, marker, is_near in (
+        ("C order or CSR", "C0", "o", True),
+        ("F order or frame", "C1", "^", False),
+    ):
+        shown = [t for t in timings if is_near != bool(re.search(r", (F|frame)\b", t.label))]
+        rows = [works.index(t.work) + (0.13 if is_near else -0.13) for t in shown]
+        ax.scatter(
+            [t.speed_up for t in shown], rows, 20, colour, marker, alpha=0.7, lw=0, label=label
+        )
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.set(
+        xscale="log",
+        xlabel="speed-up over the fastest peer",
+        yticks=range(len(works)),
+        yticklabels=works,
+    )
+    ax.xaxis.set_major_formatter("{x:g}×")
+    ax.grid(alpha=0.25)
+    ax.figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    ax.figure.savefig(path, dpi=110)
+
+
+def run_sweep():
+    timings = list(sweep.sweep(SEED, ROUNDS))
+    draw(timings, ROOT / "docs" / "pictures" / "speed.png")
+    with redirect_stdout(io.StringIO()) as groups:
+        sweep.print_groups(timings)
+    with redirect_stdout(io.StringIO()) as losses:
+        sweep.print_cases("Slower than a peer", [t for t in timings if round(t.speed_up, 1) < 1])
+    return {"sweep": groups.getvalue(), "losses": losses.getvalue()}
+
+
+def run_script(name):
+    command = [sys.executable, "-m", f"benchmarks.{name}"]
+    return {
+        name: subprocess.run(command, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Write docs/performance.md, in about 20 minutes.")
+    parts = [*SCRIPTS, "sweep"]
+    parser.add_argument(
+        "--only", nargs="*", choices=parts, default=parts, help="parts to run again"
+    )
+    KEPT.mkdir(parents=True, exist_ok=True)
+    for part in parser.parse_args().only:
+        for name, text in (run_sweep() if part == "sweep" else run_script(part)).items():
+            (KEPT / name).write_text(text, "utf-8")
+    tables = {file.name: file.read_text("utf-8") for file in KEPT.iterdir()}
+    template = Template(Path(__file__).with_name("performance.template.md").read_text("utf-8"))
+    page = template.substitute(tables | describe_machine())
+    (ROOT / "docs" / "performance.md").write_text(page.rstrip() + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
