@@ -227,11 +227,8 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             rng = None if method == "batch" else rng.randint(2**31)
         elif not (rng is None or isinstance(rng, np.random.Generator)):
             check_count(rng, "random_state", 0)
-        if (
-            self.max_iter is not None
-            and check_count(self.max_iter, "max_iter", 1) > _MOST_EPOCHS
-            and self.tol is None
-        ):
+        n_epochs = 1 if self.max_iter is None else check_count(self.max_iter, "max_iter", 1)
+        if n_epochs > _MOST_EPOCHS and self.tol is None:
             raise ValueError(
                 f"Without a tol, all max_iter epochs are run and kept in loss_curve_, so it must "
                 f"be at most {_MOST_EPOCHS:,}. Leave it as None to run until converged."
@@ -261,18 +258,15 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             is_ours = X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
         else:
             is_ours = X.ndim == 2 if is_sparse(X) else column_names(X) is not None
-        return (
-            X
-            if is_ours
-            else check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
-        )
+        if is_ours:
+            return X
+        return check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
 
     def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> CompiledTable:
         X = self._as_matrix(X)
         validate_data(self, _outline(X), y, reset=reset, skip_check_array=True)
-        is_flat = getattr(y, "ndim", 0) == 1 and not (
-            isinstance(y, np.ndarray) and y.dtype.kind == "c"
-        )
+        is_complex = isinstance(y, np.ndarray) and y.dtype.kind == "c"
+        is_flat = getattr(y, "ndim", 0) == 1 and not is_complex
         if not (is_flat or _is_elsewhere(X) or _is_elsewhere(y)):
             y = column_or_1d(y, warn=True)
         return open_table(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)

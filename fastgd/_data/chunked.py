@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from operator import itemgetter
 from typing import Any
+from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 from .blocks import Block, Reader
 from .checks import as_column, as_matrix, check_rows, check_weight_shape
@@ -49,20 +52,23 @@ def _from_frames(frames: dict[str, Any]) -> dict[str, Any]:
 
     dtypes = [_float_dtype(frame, name) for name, frame in frames.items()]
     count = next(iter(frames.values())).npartitions
-    cut = [
-        f if f.npartitions == count else f.repartition(npartitions=count) for f in frames.values()
-    ]
+    cut = (
+        f.repartition(npartitions=count) if f.npartitions != count else f for f in frames.values()
+    )
     loose = {"align_dataframes": False, "enforce_metadata": False, "transform_divisions": False}
-    parts = dd.map_partitions(
-        partial(_to_numpy, dtypes), *cut, meta=(None, object), **loose
-    ).to_delayed()
-    arrays = {}
+    joined = dd.map_partitions(partial(_to_numpy, dtypes), *cut, meta=(None, object), **loose)
+    parts, arrays = joined.to_delayed(), {}
     for k, (name, frame) in enumerate(frames.items()):
-        shape = (np.nan, len(frame.columns)) if frame.ndim == 2 else (np.nan,)
-        arrays[name] = da.concatenate(
-            [da.from_delayed(part[k], shape, dtypes[k]) for part in parts]
-        )
+        label, across = _new_name(), [(len(frame.columns),)] if frame.ndim == 2 else []
+        keys = ((label, i, 0)[: frame.ndim + 1] for i in range(count))
+        tasks = {key: (itemgetter(k), part.key) for key, part in zip(keys, parts, strict=True)}
+        graph = HighLevelGraph.from_collections(label, tasks, parts)
+        arrays[name] = da.Array(graph, label, [(np.nan,) * count, *across], dtypes[k])
     return arrays
+
+
+def _new_name() -> str:
+    return f"fastgd-{uuid4().hex}"
 
 
 def _to_numpy(dtypes: list[Any], *frames: Any) -> list[Array]:
@@ -149,9 +155,9 @@ class ChunkedTable(DistantTable):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
-        given = {"X": X, "y": y} | (
-            {} if sample_weight is None else {"sample_weight": sample_weight}
-        )
+        given = {"X": X, "y": y}
+        if sample_weight is not None:
+            given["sample_weight"] = sample_weight
         self._given, (X, y, *weights) = X, as_arrays(given)
         X = in_whole_rows(X)
         dtype = FLOAT32 if X.dtype.str[1:] == "f4" else FLOAT64

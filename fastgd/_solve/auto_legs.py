@@ -86,10 +86,10 @@ class ReducedLeg(AutoLeg):
         assert self.options.order is not None
         table, self.order, self.knows_costs = self.table, self.options.order, False
         batch_size = self.order.batch_size
-        self.row_entries = 1 + (table.X.nnz / table.m if table.is_sparse else table.d)
-        self.nanoseconds = batch_size * 2 * effort.sampled_row(int(self.row_entries))
+        row_entries = 1 + (table.X.nnz / table.m if table.is_sparse else table.d)
+        self.nanoseconds = batch_size * 2 * effort.sampled_row(int(row_entries))
         if isinstance(table, SparseTable):
-            self.nanoseconds = 2 * effort.sparse_update(batch_size * self.row_entries)
+            self.nanoseconds = 2 * effort.sparse_update(batch_size * row_entries)
             self.data: Any = table.distinct_rows()
         elif not is_gathered(table):
             self.data = row_major(table)

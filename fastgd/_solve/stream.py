@@ -79,10 +79,8 @@ def _blank(table: CompiledTable) -> State:
 
 
 def _cost_at_zero(state: State, table: CompiledTable) -> float:
-    (mean, variance), share = (
-        table.y_moments(),
-        table.total_weight / (table.total_weight + state["weight"]),
-    )
+    mean, variance = table.y_moments()
+    share = table.total_weight / (table.total_weight + state["weight"])
     return (1 - share) * state["cost_at_zero"] + share * (mean * mean + variance) / 2
 
 
