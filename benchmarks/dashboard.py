@@ -21,7 +21,7 @@ def main():
     commands = parser.add_subparsers(dest="command", required=True)
     serve = commands.add_parser("serve", help="time the commits that are new, and serve the site")
     serve.add_argument("--commits", type=int, default=4, help="how many, evenly spaced")
-    serve.add_argument("--range", default="main~24..main", help="of commits, as git takes it")
+    serve.add_argument("--range", default="main~15..main", help="of commits, as git takes it")
     serve.add_argument("--port", default=8080)
     compare = commands.add_parser("compare", help="fail if the second commit is slower")
     compare.add_argument("base")

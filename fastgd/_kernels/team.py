@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.extending import intrinsic
 
 from .jit import inline, outline
@@ -25,18 +25,24 @@ MAX_PARTS = 64
 DONE = -1
 
 # The board's counters only grow, so a slow helper cannot act on an earlier round.
-_OPENED, _CLAIMED, _FINISHED, _DISMISSED = range(4)
+_OPENED, _CLAIMED, _FINISHED, _DISMISSED, _RECALLED = range(5)
 _ALONE = np.zeros(0, np.int64)
+
+# Waking a thread takes as long as a small sum. So a dismissed helper stays awake for about
+# 200 µs, in case another call follows. Once recalled, it lets the leader release the GIL.
+_LINGER, _GRACE = 10_000, 100  # turns of a waiting loop
 
 Result = TypeVar("Result")
 
 
 def _start_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(MAX_PARTS, "fastgd")
+    global _pool, _last_board
+    n_threads = max(2, config.NUMBA_NUM_THREADS, config.NUMBA_DEFAULT_NUM_THREADS)
+    _pool, _last_board = ThreadPoolExecutor(n_threads - 1, "fastgd"), np.zeros(5, np.int64)
 
 
 _pool: ThreadPoolExecutor
+_last_board: Integers
 _start_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)  # threads do not survive a fork
@@ -45,17 +51,18 @@ if hasattr(os, "register_at_fork"):
 def run_team(n_workers: int, kernel: Callable[..., Result], *args: Any) -> Result:
     """Call kernel(*args, board, worker) on each worker, and return the leader's result.
 
-    Waiting for helpers to return would take as long as a small sum. Once dismissed, they
-    write nothing.
+    Nobody waits for the helpers to return. Once dismissed, they write nothing.
     """
+    global _last_board
     if n_workers == 1:
         return kernel(*args, _ALONE, 0)
-    board = np.zeros(4, np.int64)
+    board = np.zeros(5, np.int64)
     helpers = []
     try:
         with suppress(RuntimeError):  # no thread can be started, as during shutdown
             for worker in range(1, n_workers):
                 helpers.append(_pool.submit(kernel, *args, board, worker))
+        _last_board[_RECALLED], _last_board = 1, board
         return kernel(*args, board, 0)
     finally:
         board[_DISMISSED] = 1
@@ -118,6 +125,10 @@ def _claim(board: Integers, worker: int, n_parts: int, finished: int) -> int:
             if _replace(board, _CLAIMED, ticket, ticket + 1):
                 return int(ticket % n_parts)
         elif _read(board, _DISMISSED) if worker else _read(board, _FINISHED) == opened:
+            turns = _LINGER if worker else 0
+            while turns:
+                turns = min(turns - 1, _GRACE if _read(board, _RECALLED) else turns)
+                _relax()
             return DONE
         _relax()
 
