@@ -33,6 +33,7 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
     theta, made = options.theta0, options.start  # in float64, as float32 would lose small steps
     velocity = options.kept("velocity") if momentum else None
     velocity = np.zeros(table.size) if velocity is None else velocity
+    step = np.float64(rate if isinstance(rate, float) else 0)
     thetas: list[Array] = []
     costs: list[float] = []
     previous, auto, overflowed, limit = None, None, False, THETA_LIMIT[table.dtype]
@@ -72,7 +73,8 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
                 if auto:
                     updated, direction = auto.step(theta, batch, made), velocity
                 else:
-                    step = np.float64(rate.rate(made) if isinstance(rate, Schedule) else rate)
+                    if isinstance(rate, Schedule):
+                        step = np.float64(rate.rate(made))
                     direction = momentum * velocity + gradient if momentum else gradient
                     updated = theta - step * direction
                     if penalty.l1:
