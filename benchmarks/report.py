@@ -39,7 +39,14 @@ def draw(timings, path):
         shown = [t for t in timings if is_near != bool(re.search(r", (F|frame)\b", t.label))]
         rows = [works.index(t.work) + (0.13 if is_near else -0.13) for t in shown]
         ax.scatter(
-            [t.speed_up for t in shown], rows, 20, colour, marker, alpha=0.7, lw=0, label=label
+            [t.speed_up for t in shown],
+            rows,
+            s=20,
+            c=colour,
+            marker=marker,
+            alpha=0.7,
+            lw=0,
+            label=label,
         )
     ax.axvline(1, color="black", linewidth=0.8)
     ax.set(

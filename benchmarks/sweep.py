@@ -248,7 +248,8 @@ WORKS = {  # the group, the forms of X, and the cases in a round
 def time_to_read(X):
     values = X.data if sparse.issparse(X) else X.ravel(order="K")
     share = 1 + X.indices.nbytes / values.nbytes if sparse.issparse(X) else 1
-    return share * best_time(torch.from_numpy(values).sum, 0.02)
+    time.sleep(COOL_DOWN)
+    return share * min(best_time(read, 0.02) for read in (values.max, torch.from_numpy(values).sum))
 
 
 def measure(work, case):

@@ -116,7 +116,7 @@ class DescentResult:
         ndarray of shape (n,)
             In X's library and on its device; for Dask, a lazy array.
         """
-        names = column_names(X)
+        names = self.feature_names and column_names(X)
         if names and self.feature_names and names != self.feature_names:
             raise ValueError(_describe_mismatch(names, self.feature_names))
         return predict_linear(X, self.coef, self.intercept)

@@ -12,7 +12,7 @@ SPARSE_WINDOW = 20e6  # between two catch-ups of every column
 HAND_OFF = 40e3  # below this, waking threads costs more than it saves
 TRIFLE = 150e3  # below this, work hides among a call's overheads
 _PART = 8e3
-_CACHE_BYTES = 2**24
+CACHE_BYTES = 2**24
 
 
 def row_pass(m: int, d: int) -> float:
@@ -50,7 +50,7 @@ def sparse_update(n_entries: float) -> float:
 
 def shared_batch(batch_size: int, X: Array) -> tuple[float, int]:
     """Return the time of a mini-batch, and how many parts threads could gain from."""
-    in_cache = X.nbytes < _CACHE_BYTES
+    in_cache = X.nbytes < CACHE_BYTES
     nanoseconds = batch_size * (4 + 0.12 * X.shape[1] if in_cache else 8 + 0.3 * X.shape[1])
     # Each part starts its prefetching afresh, so beyond two they must be long to pay.
     most = max(min(batch_size / 64, nanoseconds / _PART), min(2, batch_size / 16))

@@ -22,7 +22,7 @@ def predict_linear(X: Any, coef: Array, intercept: float) -> Any:
         X = as_matrix(check_on_device(X, "X"))
         _require_columns(tuple(X.shape), len(coef))
         return predict_on_device(X, coef, intercept)
-    return like(X, _predict(coef, intercept, column_names(X), X, 0))
+    return like(X, _predict(coef, intercept, None, X, 0))
 
 
 def _require_columns(shape: tuple[int, ...], fitted: int) -> None:
@@ -45,6 +45,8 @@ def _predict(coef: Array, intercept: float, names: Names, X: Any, start: int | N
                 np.matmul(matrix[rows].astype(dtype, copy=False), coef, out=predictions[rows])
         is_finite = math.isfinite(predictions.dot(predictions))  # quicker than a look at each
     if not is_finite:
-        require_finite(matrix, "A chunk of X" if start is None else "X", names, start or 0)
+        require_finite(
+            matrix, "A chunk of X" if start is None else "X", names or column_names(X), start or 0
+        )
     predictions += intercept
     return predictions

@@ -41,8 +41,13 @@ def small_selection(X: Any, theta: Any, y: Any, rows: Any) -> Array | None:
     dtypes = X.dtype, theta.dtype, y.dtype
     if not (theta.ndim == y.ndim == rows.ndim == 1 and dtypes in _FLOATS and rows.dtype == _INT64):
         return None
-    if len(rows) * len(theta) > MOST_SELECTED:
+    if len(rows) * X.shape[1] > MOST_SELECTED:
         return None
+    if X.flags.fnc and len(X) == len(y):
+        try:
+            return small_answer(X[rows], theta, y[rows], False)
+        except IndexError:
+            return None
     out = empty(len(theta), dtypes[0])
     return None if of_some_rows[(*dtypes, _INT64)](X, theta, y, rows, out) == REFUSED else out
 

@@ -216,13 +216,16 @@ class Cycles:
             self._restart((y_variance + y_mean * y_mean) / 2, gradient, abs(y_mean))
 
     def _guess_passes(self) -> float:
-        """Guess from the last passes' pace, each time that their count has doubled."""
+        """Guess from the last passes' pace, at counts that grow by two thirds."""
         count, before, earlier = self.look
-        self.look = 2 * count, count, self.slope
+        self.look = count * 5 // 3, count, self.slope
         if self.state["weakest"] < TRUSTED_SUMS:
             return 0.0
         pace = np.log(earlier / np.float64(self.slope)) / (count - before)
         to_go = np.log(self.slope / self.state["target"]) / max(pace, 1e-3)
         if self.l1 is None:  # with it, an update can take many
             to_go = min(to_go, self.n_epochs - count)
-        return max(min(to_go, 1e6), count / 2)
+        # The pace slows, and a pass that leaves the cache takes longer than its estimate.
+        return max(min(to_go, 1e6), count / 2) * (
+            3 if self.table.nbytes > effort.CACHE_BYTES else 1.5
+        )
