@@ -67,7 +67,7 @@ class SparseTable(CompiledTable):
     def build_covariance(self, most_entries: float | None = None) -> None:
         """Only a column with an entry in every row is shifted, so the sums stay sparse."""
         if most_entries is None:  # it must be quicker to multiply by than the rows
-            most_entries = min(BUDGET_BYTES / 12, max(self.X.nnz, 2**16))
+            most_entries = min(BUDGET_BYTES / 12, max(self.X.nnz / 3, 2**16))
         means, (y_mean, _) = self.column_moments()[0][self.ones :], self.y_moments()
         if np.diff(self.distinct.indptr).max() > most_entries**0.5:
             self._is_too_dense = True

@@ -225,7 +225,7 @@ class Cycles:
         to_go = np.log(self.slope / self.state["target"]) / max(pace, 1e-3)
         if self.l1 is None:  # with it, an update can take many
             to_go = min(to_go, self.n_epochs - count)
-        # The pace slows, and a pass that leaves the cache takes longer than its estimate.
-        return max(min(to_go, 1e6), count / 2) * (
-            3 if self.table.nbytes > effort.CACHE_BYTES else 1.5
-        )
+        # Dense passes take longer than their estimate out of the cache, and the pace slows.
+        is_large = self.table.nbytes > effort.CACHE_BYTES
+        factor = 1 if self.table.is_sparse else 3 if is_large else 1.5
+        return max(min(to_go, 8 * count), count / 2) * factor
