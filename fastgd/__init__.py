@@ -38,6 +38,10 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name != "GDRegressor":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .estimator import GDRegressor
-
+    try:
+        from .estimator import GDRegressor
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            'GDRegressor needs scikit-learn, which the "sklearn" extra installs.'
+        ) from error
     return GDRegressor

@@ -1,6 +1,6 @@
 """The cost, and its gradient over all rows, one row or some rows.
 
-These let NaN and inf through, as NumPy does, and change none of their arguments. A gradient
+These let NaN and inf through without an error, and change none of their arguments. A gradient
 of CuPy, PyTorch or JAX data is in that library, and on the data's device.
 """
 

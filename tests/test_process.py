@@ -104,6 +104,19 @@ print(len(compiles.buffer), sorted(extras & set(sys.modules)))
     assert python("-c", script) == "0 []"
 
 
+def test_the_estimator_names_its_missing_extra():
+    script = """
+import sys
+sys.modules["joblib"] = sys.modules["sklearn"] = None
+from fastgd import *
+try:
+    from fastgd import GDRegressor
+except ImportError as error:
+    print(error)
+"""
+    assert '"sklearn" extra' in python("-c", script)
+
+
 def test_the_cache_is_used_and_never_stale(tmp_path):
     shutil.copytree(ROOT / "fastgd", tmp_path / "fastgd", ignore=lambda *_: ["__pycache__"])
     script = GRADIENT + "; print(len(fastgd._kernels.passes.run_pass.stats.cache_hits))"
