@@ -1,6 +1,10 @@
 """Seeded problems, and the one table of cases behind every equivalence test."""
 
+import _thread
+import gc
+import threading
 import warnings
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -129,3 +133,28 @@ def runs(case, **extra):
             fastgd.minibatch_descent(X, y, 7, n_epochs=3, rng=0, **options),
             fastgd.minibatch_descent(X, y, 260, n_epochs=3, tol=0.1, rng=0, **options),
         ]
+
+
+@contextmanager
+def ctrl_c_after(seconds):
+    """Interrupt the block, and again every few seconds: Python drops an interrupt that strikes
+    in a finaliser, and the test would then never end."""
+    is_over = threading.Event()
+
+    def press():
+        delay = seconds
+        while not is_over.wait(delay):
+            _thread.interrupt_main()
+            delay = 10
+
+    thread = threading.Thread(target=press)
+    gc.collect()
+    gc.disable()
+    thread.start()
+    try:
+        with pytest.raises(KeyboardInterrupt) as caught:
+            yield caught
+    finally:
+        is_over.set()
+        thread.join()
+        gc.enable()

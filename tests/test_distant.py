@@ -1,9 +1,7 @@
 """Memory maps and Dask collections give what arrays in memory do."""
 
-import _thread
 import os
 import signal
-import threading
 import time
 import tracemalloc
 
@@ -20,7 +18,7 @@ from fastgd._data import mapped, summary
 from fastgd._data.windows import Windows
 from fastgd._kernels.order import SEQUENTIAL, Order
 
-from .cases import assert_close, assert_identical, gaussian
+from .cases import assert_close, assert_identical, ctrl_c_after, gaussian
 
 X, Y = gaussian(230, 5)
 X = np.round(X * 8 + [0, 3, 40, 0, -9])
@@ -319,12 +317,8 @@ def test_ctrl_c_starts_no_slow_pass(descent, seconds):
 
     lazy = da.from_array(X, (115, -1)).map_blocks(read, meta=X[:0])
     descent(da.from_array(X), Y, learning_rate=1e-9, n_iterations=99)  # compile first
-    counts = []
-    timer = threading.Timer(0.2, lambda: (counts.append(len(reads)), _thread.interrupt_main()))
-    timer.start()
-    with pytest.raises(KeyboardInterrupt) as caught:
+    with ctrl_c_after(0.2) as caught:
         descent(lazy, Y, learning_rate=1e-9, n_iterations=10**12)
-    timer.join()
     result = caught.value.result
     assert np.isfinite(result.theta).all()
     if seconds:

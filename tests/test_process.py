@@ -1,11 +1,9 @@
 """Living in a real process: threads, forks, Ctrl-C, imports and the compile cache."""
 
-import _thread
 import os
 import shutil
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import pytest
 
 import fastgd
 
-from .cases import assert_identical, gaussian
+from .cases import assert_identical, ctrl_c_after, gaussian
 
 ROOT = Path(__file__).parents[1]
 GRADIENT = "import fastgd; print(fastgd.batch_gradient([[1], [2]], [0], [1, 2])[0])"
@@ -78,11 +76,8 @@ def test_ctrl_c_carries_the_run_so_far(descent, shape):
     options = {"learning_rate": 1e-8, "history": 10**7}
     options |= {} if descent.__name__ == "batch_descent" else {"rng": 0}
     descent(X, y, n_iterations=300, **options)  # compile first
-    timer = threading.Timer(0.15, _thread.interrupt_main)
-    timer.start()
-    with pytest.raises(KeyboardInterrupt) as caught:
+    with ctrl_c_after(0.15) as caught:
         descent(X, y, n_iterations=10**12, **options)
-    timer.join()
     result = caught.value.result
     assert 0 < result.n_iterations == result.history.iteration[-1]
     unbroken = descent(X, y, n_iterations=result.n_iterations, **options)
