@@ -1,7 +1,7 @@
 """Seeded problems, and the one table of cases behind every equivalence test."""
 
 import _thread
-import gc
+import signal
 import threading
 import warnings
 from contextlib import contextmanager
@@ -137,24 +137,14 @@ def runs(case, **extra):
 
 @contextmanager
 def ctrl_c_after(seconds):
-    """Interrupt the block, and again every few seconds: Python drops an interrupt that strikes
-    in a finaliser, and the test would then never end."""
-    is_over = threading.Event()
-
-    def press():
-        delay = seconds
-        while not is_over.wait(delay):
-            _thread.interrupt_main()
-            delay = 10
-
-    thread = threading.Thread(target=press)
-    gc.collect()
-    gc.disable()
-    thread.start()
+    """Interrupt the block, even in a shell's background job, which starts with SIGINT ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(seconds, _thread.interrupt_main)
+    timer.start()
     try:
         with pytest.raises(KeyboardInterrupt) as caught:
             yield caught
     finally:
-        is_over.set()
-        thread.join()
-        gc.enable()
+        timer.cancel()
+        timer.join()
+        signal.signal(signal.SIGINT, previous)

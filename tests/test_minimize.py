@@ -1,10 +1,8 @@
 """`minimize`: interpreted, compiled, and its twin."""
 
-import _thread
 import functools
 import math
 import pickle
-import threading
 import warnings
 
 import numba
@@ -17,7 +15,7 @@ from fastgd import ConvergenceWarning, DivergenceError
 from fastgd._kernels.given_rate import follow_rates
 from fastgd._minimize import driver
 
-from .cases import assert_close
+from .cases import assert_close, ctrl_c_after
 from .functions import STANDARD, booth, parabola, parabola_slope, rosenbrock
 
 jit = functools.cache(numba.njit)
@@ -348,11 +346,8 @@ def test_bad_arguments(gd, f, x0, options, error, message):
 def test_ctrl_c_carries_the_run_so_far(minimize):
     options = {"gradient": parabola_slope, "learning_rate": 1e-12, "history": 10**6}
     minimize(parabola, 4, n_iterations=9, **options)  # compile first
-    timer = threading.Timer(0.15, _thread.interrupt_main)
-    timer.start()
-    with pytest.raises(KeyboardInterrupt) as caught:
+    with ctrl_c_after(0.15) as caught:
         minimize(parabola, 4, n_iterations=10**12, **options)
-    timer.join()
     history = caught.value.result.history
     assert history.iteration[-1] > 0
     assert_close(history.x, -0.3 + 4.3 * np.exp(-1e-11 * history.iteration), 1e-7)
