@@ -129,7 +129,7 @@ def test_penalised_optima_match_scikit_learn(descent, form, fit_intercept, l1, l
     X, y = raw(70, 9, density=0.6)
     weights = 1 + np.arange(70) % 3
     if l1:
-        peer = ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), tol=1e-14, max_iter=10**6)
+        peer = ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), tol=1e-12, max_iter=10**6)
     else:
         peer = Ridge(l2 * weights.sum())
     peer.set_params(fit_intercept=fit_intercept).fit(X, y, weights)

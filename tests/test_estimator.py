@@ -65,7 +65,7 @@ def test_alpha_means_what_it_does_in_elastic_net(method):
     X, y = raw(80, 6)
     for ours, peer in [
         (GDRegressor(method, alpha=0.2), Ridge(80 * 0.2)),
-        (GDRegressor(method, alpha=0.2, l1_ratio=0.7), ElasticNet(0.2, l1_ratio=0.7, tol=1e-14)),
+        (GDRegressor(method, alpha=0.2, l1_ratio=0.7), ElasticNet(0.2, l1_ratio=0.7, tol=1e-12)),
     ]:
         assert_close(theta(ours.fit(X, y)), theta(peer.set_params(max_iter=10**6).fit(X, y)), 1e-8)
         assert type(ours.intercept_) is float

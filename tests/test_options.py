@@ -107,7 +107,7 @@ def test_cost_and_gradient_norm_include_weights_and_penalties(gd):
 def test_penalised_optima_match_elastic_net(gd, momentum, l1, l2, form):
     X, y = gaussian(60, 12)
     weights = np.arange(60) % 3
-    peer = ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), tol=1e-14).fit(X, y + 5, weights)
+    peer = ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), tol=1e-12).fit(X, y + 5, weights)
     options = {"l1": l1, "l2": l2, "sample_weight": weights, "fit_intercept": True}
     result = gd.batch_descent(form(X), y + 5, learning_rate=0.1, momentum=momentum, **options)
     assert_close(result.theta, [peer.intercept_, *peer.coef_], 1e-8)
