@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._data.checks import check_row, check_theta, check_threads
+from ._data.direct import COST, GRADIENT, direct_pass, direct_row, direct_selection
 from ._data.foreign import is_foreign, like
 from ._data.penalty import check_penalty
 from ._data.selection import selected_gradient
-from ._data.small import small_answer, small_row, small_selection
 from ._data.sources import open_table, select_rows
 
 Gradient = NDArray[np.floating[Any]]
@@ -44,8 +44,8 @@ def batch_gradient(
     """
     if n_threads is not None:
         check_threads(n_threads)
-    if (gradient := small_answer(X, theta, y, False)) is not None:
-        return gradient
+    if found := direct_pass(GRADIENT, X, theta, y, n_threads):
+        return found[0]
     table = open_table(X, y, False, n_threads)
     theta = check_theta(theta, "theta", table.d)
     gradient = table.evaluate(theta.reshape(-1)).gradient
@@ -71,7 +71,7 @@ def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradien
     >>> stochastic_gradient([1, 2], [0, 0], 3)
     array([-3., -6.])
     """
-    if (gradient := small_row(x, theta, y)) is not None:
+    if (gradient := direct_row(x, theta, y)) is not None:
         return gradient
     row, target = check_row(x, y)
     return like(x, batch_gradient(row, theta, target))
@@ -112,7 +112,7 @@ def minibatch_gradient(
         return batch_gradient(X, theta, y, n_threads=n_threads)
     if n_threads is not None:
         check_threads(n_threads)
-    if (gradient := small_selection(X, theta, y, rows)) is not None:
+    if (gradient := direct_selection(X, theta, y, rows, n_threads)) is not None:
         return gradient
     matrix, target, indices = select_rows(X, y, rows)
     if indices is None:
@@ -163,8 +163,8 @@ def cost(
     if n_threads is not None:
         check_threads(n_threads)
     is_plain = fit_intercept is False and sample_weight is None and type(l1) is type(l2) is float
-    if is_plain and l1 == l2 == 0 and (found := small_answer(X, theta, y, True)) is not None:
-        return found
+    if is_plain and l1 == l2 == 0 and (found := direct_pass(COST, X, theta, y, n_threads)):
+        return found[1]
     table = open_table(X, y, fit_intercept, n_threads, sample_weight)
     theta = check_theta(theta, "theta", table.d, bool(table.ones)).reshape(-1)
     penalty = check_penalty(l1, l2, table.ones)

@@ -2,7 +2,7 @@ import numba
 import pytest
 
 import fastgd
-from fastgd._data import effort, small
+from fastgd._data import direct, effort
 from fastgd._solve import batch_legs, driver, sampled_legs
 
 
@@ -44,8 +44,9 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(effort, "_PART", 1.0)
     monkeypatch.setattr(effort, "HAND_OFF", 1.0)
     monkeypatch.setattr(effort, "TRIFLE", 1.0)
-    monkeypatch.setattr(small, "MOST_ENTRIES", 0)
-    monkeypatch.setattr(small, "MOST_SELECTED", 0)
+    monkeypatch.setattr(effort, "_QUICK_HAND_OFF", 1.0)
+    for name in "_prepare", "_prepare_selection":  # which would remember how they cut the rows
+        monkeypatch.setattr(direct, name, getattr(direct, name).__wrapped__)
     monkeypatch.setattr(sampled_legs, "GATHER_BYTES", 2000)
     monkeypatch.setattr(sampled_legs, "_SMALL_PASS", 0.0)
     monkeypatch.setattr(numba.config, "NUMBA_DEFAULT_NUM_THREADS", 8)

@@ -93,6 +93,12 @@ def real_array(value: Any, name: str) -> Array:
         raise ValueError(f"{name} has a number too large for float64.") from error
 
 
+def is_read_in_place(array: Array) -> bool:
+    """Return whether the kernels can read an array without a copy."""
+    is_float = array.dtype in (FLOAT32, FLOAT64) and array.flags.aligned
+    return is_float and (array.ndim < 2 or array.shape[1] == 1 or array.itemsize in array.strides)
+
+
 def float_array(array: Array) -> Array:
     """Return a real array as aligned, native float32 if it is float32, and else float64."""
     if (array.dtype is FLOAT64 or array.dtype is FLOAT32) and array.flags.aligned:

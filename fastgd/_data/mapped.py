@@ -14,7 +14,7 @@ from .._kernels.rows import RowMajor
 from . import effort
 from .blocks import Block, Reader
 from .checks import check_data, check_weight_shape
-from .convert import FLOAT32, FLOAT64, Array, float_array, real_array
+from .convert import Array, float_array, is_read_in_place, real_array
 from .distant import Answer, DistantTable
 from .windows import take_rows
 
@@ -37,11 +37,6 @@ def fits_in_memory(X: Array) -> bool:
     import psutil
 
     return X.nbytes <= psutil.virtual_memory().total // 2
-
-
-def is_read_in_place(array: Array) -> bool:
-    is_float = array.dtype in (FLOAT32, FLOAT64) and array.flags.aligned
-    return is_float and (array.ndim < 2 or array.shape[1] == 1 or array.itemsize in array.strides)
 
 
 def _map_ahead(

@@ -99,5 +99,6 @@ class MemoryTable(DenseTable):
         nanoseconds = 2.0 * (X.size + y.size)
         n_parts = effort.count_parts(nanoseconds, min(len(rows), 2 * self.n_threads))
         n_workers = effort.count_workers(nanoseconds, n_parts, self.n_threads)
-        run_team(n_workers, gather_rows, self.data, rows, X, y, n_parts)
+        counts, places = np.zeros(2 + min(count, 2048), np.int64), np.empty_like(rows)
+        run_team(n_workers, gather_rows, self.data, rows, counts, places, X, y, n_parts)
         return RowMajor(X, y, self.ones, None if self.weights is None else self.weights[rows])

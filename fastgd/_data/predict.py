@@ -1,19 +1,23 @@
 """X @ coef + intercept, where X is."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .checks import as_matrix, check_matrix, require_finite, row_blocks
-from .convert import FLOAT64, Array, Names, column_names, is_dask
+from .convert import FLOAT64, Array, Names, column_names, float_array, is_dask, is_read_in_place
 from .device import check_on_device, predict_on_device
+from .direct import MOST_ENTRIES, PREDICTIONS, direct_pass
 from .foreign import is_on_device, like
 from .sparse import is_sparse
 
 
 def predict_linear(X: Any, coef: Array, intercept: float) -> Any:
+    if (found := direct_pass(PREDICTIONS, X, coef, -intercept, None)) and found[1] < math.inf:
+        return found[0]
     if is_dask(X):
         from .chunked import predict_lazily
 
@@ -34,19 +38,24 @@ def _predict(coef: Array, intercept: float, names: Names, X: Any, start: int | N
     """Predict rows from number `start`, or from an unknown one in a larger array."""
     matrix = check_matrix(X)
     _require_columns(matrix.shape, len(coef))
-    dtype = coef.dtype if matrix.dtype.str[1:] == "f4" else FLOAT64
-    predictions = np.empty(matrix.shape[0], dtype)
-    with np.errstate(invalid="ignore", over="ignore"):
-        if is_sparse(matrix):
-            predictions[:] = matrix @ coef
-        else:
-            is_ready = matrix.dtype == dtype and matrix.itemsize in matrix.strides
-            for rows in [slice(None)] if is_ready and matrix.flags.aligned else row_blocks(matrix):
-                np.matmul(matrix[rows].astype(dtype, copy=False), coef, out=predictions[rows])
-        is_finite = math.isfinite(predictions.dot(predictions))  # quicker than a look at each
+    out = np.empty(matrix.shape[0], coef.dtype if matrix.dtype.str[1:] == "f4" else FLOAT64)
+    is_finite = True
+    for rows, block in _readable_blocks(matrix):
+        found = direct_pass(PREDICTIONS, block, coef, -intercept, None)
+        assert found is not None
+        out[rows], is_finite = found[0], is_finite and found[1] < math.inf
     if not is_finite:
         require_finite(
             matrix, "A chunk of X" if start is None else "X", names or column_names(X), start or 0
         )
-    predictions += intercept
-    return predictions
+    return out
+
+
+def _readable_blocks(X: Any) -> Iterator[tuple[slice, Any]]:
+    m, d = X.shape
+    if is_sparse(X):
+        return iter([(slice(None), X)] if m else [])
+    if is_read_in_place(X):
+        step = max(1, MOST_ENTRIES // d)
+        return ((rows := slice(start, start + step), X[rows]) for start in range(0, m, step))
+    return ((rows, np.ascontiguousarray(float_array(X[rows]))) for rows in row_blocks(X))

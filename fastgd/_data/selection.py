@@ -8,7 +8,7 @@ from .._kernels.rows import RowMajor
 from .._kernels.scattered import Selection
 from .._kernels.simd import Integers, aligned_zeros, padded
 from .checks import BLOCK_ITEMS, check_threads
-from .convert import Array, float_array
+from .convert import Array, float_array, is_read_in_place
 from .memory import MemoryTable
 from .workspace import Workspace
 
@@ -16,10 +16,7 @@ from .workspace import Workspace
 def selected_gradient(X: Array, y: Array, rows: Integers, theta: Array, n_threads: Any) -> Array:
     """Return the mean gradient of X[rows], for checked arrays of any real dtype."""
     d, dtype = X.shape[1], float_array(X[:1, :1]).dtype
-    readable = (
-        X.dtype == dtype and y.dtype in (np.float32, np.float64) and X.strides[1] == X.itemsize
-    )
-    if readable and X.flags.aligned and y.flags.aligned:
+    if is_read_in_place(X) and is_read_in_place(y) and X.strides[1] == X.itemsize:
         point = aligned_zeros(padded(d))
         point[:d] = theta
         selection = Selection(RowMajor(X, y, 0), rows)

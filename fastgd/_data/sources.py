@@ -7,10 +7,10 @@ import numpy as np
 from . import device
 from .checks import check_selection
 from .compiled import CompiledTable
-from .convert import Array, is_dask
+from .convert import Array, is_dask, is_read_in_place
 from .csr import SparseTable
 from .foreign import is_on_device
-from .mapped import MappedTable, find_map, fits_in_memory, is_read_in_place
+from .mapped import MappedTable, find_map, fits_in_memory
 from .memory import MemoryTable
 from .sparse import is_sparse
 

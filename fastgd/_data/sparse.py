@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .convert import Array, float_array, non_finite_error
+from .convert import FLOAT32, FLOAT64, Array, float_array, non_finite_error
 
 Sparse = Any  # SciPy is imported only once a user has passed one of its matrices
-_INDICES = np.dtype(np.int32), np.dtype(np.int64)
+_KERNEL_DTYPES = frozenset(
+    (value, np.dtype(index), np.dtype(index))
+    for value in (FLOAT32, FLOAT64)
+    for index in ("i4", "i8")
+)
 
 
 def is_sparse(value: Any) -> bool:
@@ -25,7 +29,7 @@ def _is_scipys(kind: type) -> bool:
 
 
 def as_csr(X: Sparse, name: str) -> Sparse:
-    """Return a float CSR array, which shares X's memory if it can. A 1-D X is one column."""
+    """Return a plain CSR array, which shares X's memory if it can. A 1-D X is one column."""
     from scipy.sparse import csr_array
 
     if X.dtype.kind not in "fiub":
@@ -42,14 +46,22 @@ def as_csr(X: Sparse, name: str) -> Sparse:
         X = canonical(X)
     count = X.indptr[-1]
     is_exact = count == len(X.data) == len(X.indices) and X.indices.dtype == X.indptr.dtype
-    if (
-        type(X) is csr_array
-        and is_exact
-        and X.indices.dtype in _INDICES
-        and float_array(X.data) is X.data
-    ):
+    if type(X) is csr_array and is_exact and is_plain_csr(X) and X.data.flags.aligned:
         return X
-    return csr_array((float_array(X.data[:count]), X.indices[:count], X.indptr), shape=X.shape)
+    parts = float_array(X.data[:count]), X.indices[:count], X.indptr
+    return csr_array(tuple(map(np.ascontiguousarray, parts)), shape=X.shape)
+
+
+def is_plain_csr(X: Sparse) -> bool:
+    """Return whether a sparse matrix's arrays are of the kinds that the kernels read."""
+    if X.format != "csr":
+        return False
+    values, columns, starts = X.data, X.indices, X.indptr
+    return (
+        (values.dtype, columns.dtype, starts.dtype) in _KERNEL_DTYPES
+        and values.strides == (values.itemsize,)
+        and columns.strides == starts.strides == (starts.itemsize,)
+    )
 
 
 def take_rows(X: Sparse, rows: Array) -> Sparse:

@@ -1,49 +1,68 @@
 """The memory and threads for passes over one model."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.batch import Segment, Test, descend
-from .._kernels.csr import SparseMoments, SparseSquare
+from .._kernels.dense import MAX_COLUMN_BLOCK
 from .._kernels.gram import Quadratic
-from .._kernels.moments import ColumnMoments, RowMoments
-from .._kernels.passes import BLOCK_ROWS, MAX_COLUMN_BLOCK, Given, run_pass
-from .._kernels.rows import ColumnMajor, SparseRows
+from .._kernels.passes import BLOCK_ROWS, Given, run_pass
+from .._kernels.rows import ColumnMajor, RowMajor, SparseRows
 from .._kernels.scattered import Batches, Selection
-from .._kernels.simd import LANES, Floats, aligned_zeros
+from .._kernels.simd import LANES, Floats, aligned_zeros, padded
 from .._kernels.team import run_team
 from . import effort
 
 # Hardware prefetches the lines after one in use, so threads' scratch stays a page apart.
 PAGE_ITEMS = 512
-_SPARSE = frozenset({SparseRows, SparseMoments, SparseSquare})
 
 
-def _measure(model: Any, width: int) -> tuple[float, int, int]:
-    """Return a pass's nanoseconds, its number of parts, and a worker's items of scratch."""
-    kind, scratch = type(model), width + LANES
+class Cut(NamedTuple):
+    """How a pass is divided."""
+
+    nanoseconds: float
+    n_parts: int
+    n_scratch: int  # items for each worker
+
+
+def cut_dense(m: int, d: int, width: int, by_columns: bool) -> Cut:
+    """Each part has a gradient of its own, which must stay small beside its rows."""
+    nanoseconds, scratch, most = effort.row_pass(m, d), width + LANES, max(m / 128, min(4, m / 16))
+    if by_columns:  # and its pieces of the columns must be long
+        scratch, most = (
+            min(padded(m), MAX_COLUMN_BLOCK),
+            max(m / 1024, min(4, m / 256), min(2, m / 16)),
+        )
+    return Cut(nanoseconds, effort.count_parts(nanoseconds, most), scratch)
+
+
+def cut_sparse(m: int, n_entries: int, width: int) -> Cut:
+    """Each part has sums for every column, which must stay few beside its entries."""
+    nanoseconds = effort.sparse_pass(m, n_entries, width)
+    most = max(n_entries / (16 * width), min(2, n_entries / (2 * width)))
+    return Cut(nanoseconds, effort.count_parts(nanoseconds, most), width + LANES)
+
+
+def _cut(model: Any, width: int) -> Cut:
+    kind = type(model)
+    if kind is RowMajor:
+        return cut_dense(*model.X.shape, width, False)
     if kind is Quadratic:
         nanoseconds = effort.gram_step(width)
-        return nanoseconds, effort.count_parts(nanoseconds, width / 128), 0
-    if kind is Batches:
-        return *effort.shared_batch(model.order.batch_size, model.data.X), width + 2 * BLOCK_ROWS
-    if kind is RowMoments or kind is ColumnMoments:
-        return *_measure(model.data, width)[:2], 2 * width
-    if kind in _SPARSE:
-        data = model if kind is SparseRows else model.data
-        nanoseconds = effort.sparse_pass(data.starts.size, data.values.size, width)
-        # Each part has sums for every column, which must stay few beside its entries.
-        most = max(data.values.size / (16 * width), min(2, data.values.size / (2 * width)))
-        return nanoseconds, effort.count_parts(nanoseconds, most), scratch
-    m = len(model.rows if kind is Selection else model.y)
-    nanoseconds, least_rows = effort.row_pass(m, width), 128
+        return Cut(nanoseconds, effort.count_parts(nanoseconds, width / 128), 0)
     if kind is ColumnMajor:
-        scratch, least_rows = MAX_COLUMN_BLOCK, 1024
-    # Each part has a gradient of its own, which must stay small beside its rows.
-    most = max(m / least_rows, min(4, m / 8))
-    return nanoseconds, effort.count_parts(nanoseconds, most), scratch
+        return cut_dense(*model.columns.shape[::-1], width, True)
+    if kind is SparseRows:
+        return cut_sparse(model.starts.size - 1, model.values.size, width)
+    if kind is Selection:
+        return cut_dense(len(model.rows), model.data.X.shape[1], width, False)
+    if kind is Batches:
+        return Cut(
+            *effort.shared_batch(model.order.batch_size, model.data.X), width + 2 * BLOCK_ROWS
+        )
+    return _cut(model.data, width)._replace(n_scratch=2 * width)  # moments, or a sparse square
 
 
 class Workspace:
@@ -51,7 +70,7 @@ class Workspace:
 
     def __init__(self, model: Any, width: int, n_threads: int, n_extra: int = LANES) -> None:
         self.model, self.n_threads = model, n_threads
-        self.effort, n_parts, scratch = _measure(model, width)
+        self.effort, n_parts, scratch = _cut(model, width)
         self.n_parts, size = n_parts, width + n_extra
         n_workers = min(n_parts, n_threads)
         scratch += PAGE_ITEMS * (n_workers > 1)
@@ -64,8 +83,6 @@ class Workspace:
         return 1 + int(effort.SLICE / self.effort)
 
     def workers(self, n_passes: int) -> int:
-        if self.n_parts == 1:
-            return 1
         return effort.count_workers(n_passes * self.effort, self.n_parts, self.n_threads)
 
     def descend(

@@ -15,7 +15,6 @@ from .scattered import Batches
 from .simd import (
     LANES,
     Floats,
-    Integers,
     add_weighted,
     fma,
     load,
@@ -138,8 +137,7 @@ def descend(
     records: Floats,
     sums: Floats,
     scratch: Floats,
-    board: Integers,
-    worker: int,
+    board: int,
 ) -> int:
     """Update `theta` in place and return the update reached.
 
@@ -152,9 +150,9 @@ def descend(
         if test.bound < 0 and plain_rate(rule):
             unwatched = min(next_record, segment.stop - 1) - update
             update += coast(model, theta, plain_rate(rule) / m, unwatched)
-        n_rows = m if worker else begin_update(model, update, m)
-        sum_parts(model, theta, sums, scratch, board, worker)
-        if worker or has_converged(rule, test, theta, gradient, n_rows):
+        n_rows = begin_update(model, update, m)
+        sum_parts(model, theta, sums, scratch, board)
+        if has_converged(rule, test, theta, gradient, n_rows):
             return update
         if update == next_record:
             record(theta, records[n_records])

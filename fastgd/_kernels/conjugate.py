@@ -41,14 +41,14 @@ from .bowl import (
 from .faces import begin_projection, choose_face, extend_move, judge_projection, would_cross
 from .jit import inline, kernel, outline
 from .passes import SQUARED_RESIDUALS, sum_parts
-from .rows import TILE, add_scaled, fill, spaced
+from .rows import TILE, add_scaled, fill
 from .rule import shrink
 from .simd import (
     LANES,
     Floats,
-    Integers,
     add_weighted,
     fma,
+    indices,
     keep_first,
     load,
     load_rows,
@@ -100,7 +100,7 @@ def _finish_product(v: Floats, state: State, sums: Floats) -> tuple[float, float
 def _remove_basis(basis: Floats, count: int, residual: Floats) -> None:
     for first in range(0, count, TILE):
         n_rows = min(TILE, count - first)
-        rows = spaced(first, 1, n_rows)
+        rows = indices(TILE, first, 1, n_rows)
         sums = zeros_like(rows)
         for j in range(0, residual.size, LANES):
             sums = fma(load_rows(basis, rows, j), load(residual, j), sums)
@@ -190,8 +190,7 @@ def run_conjugate(
     records: Floats,
     sums: Floats,
     scratch: Floats,
-    board: Integers,
-    worker: int,
+    board: int,
 ) -> int:
     """Make a segment's updates, and return the one reached.
 
@@ -199,18 +198,16 @@ def run_conjugate(
     Each record is theta and then its cost.
     """
     update, next_record, n_records = segment.start, segment.first_record, 0
-    while worker or (
+    while (
         update < segment.stop
         and state.status == RUNNING
         and state.n_products < state.most_products
         and not 0 < len(basis) <= state.n_steps
     ):
-        if update == next_record and not worker:
+        if update == next_record:
             record(v[THETA], records[n_records])
             records[n_records, v.shape[1]] = state.cost
-        sum_parts(model, v[PROBE], sums, scratch, board, worker)
-        if worker:
-            break
+        sum_parts(model, v[PROBE], sums, scratch, board)
         state.n_products += 1
         if _use_product(v, state, l1, basis, sums[0]):
             if update == next_record:

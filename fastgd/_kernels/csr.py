@@ -6,8 +6,8 @@ import numpy as np
 
 from .jit import implements, inline
 from .passes import BLOCK_ROWS, SQUARED_RESIDUALS, sum_part
-from .rows import SparseRows, add_scaled, fill, residual, weight_at
-from .simd import LANES, Floats, prefetch
+from .rows import SparseRows, add_scaled, fill, keep, residual, weight_at
+from .simd import LANES, Floats, lane, prefetch, take, zeros_like
 
 N_COLUMN_SUMS = 4
 _AHEAD = 16  # rows between asking for a scattered row's place, its entries, and its use
@@ -79,6 +79,22 @@ def _share(data: SparseRows, part: int, n_parts: int) -> tuple[int, int]:
     return m * part // n_parts, m * (part + 1) // n_parts
 
 
+@inline
+def is_sound(data: SparseRows, part: int, n_parts: int) -> bool:
+    """Return whether a part's rows lie in order within the entries, and those within X."""
+    start, end = _share(data, part, n_parts)
+    starts, first, last = data.starts, data.starts[start], data.starts[end]
+    is_rising: Any = 0 <= first <= last <= min(data.values.size, data.columns.size)
+    for row in range(np.uint64(start), np.uint64(end)):
+        is_rising &= starts[row] <= starts[row + np.uint64(1)]
+    if not is_rising:
+        return False
+    is_inside: Any = True
+    for place in range(np.uint64(first), np.uint64(last)):
+        is_inside &= np.uint64(data.columns[place]) < np.uint64(data.d)
+    return bool(is_inside)
+
+
 @implements(sum_part, SparseRows)
 def _sum_sparse_rows(
     data: SparseRows, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
@@ -91,7 +107,10 @@ def _sum_sparse_rows(
         fill(scratch, width, 0.0)
         total = squares = 0.0
         for row in range(first, min(first + block, end)):
-            error = residual(dot_row(data, row, theta) + intercept, data.y[np.uint64(row)])
+            error = residual(
+                dot_row(data, row, theta) + intercept, lane(take(data.y, (row,), 0), 0)
+            )
+            keep(data.residuals, (row,), zeros_like(0) + error)
             weighted = error * weight_at(data.weights, row)
             if width:
                 add_row(data, row, weighted, scratch)

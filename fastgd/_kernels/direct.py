@@ -1,73 +1,165 @@
-"""Whole answers from one call, for data so small that a workspace would cost more than the sums.
+"""Whole answers from one call, where setting up a table would take longer than the sums.
 
-Each kernel sets `out` to the mean gradient or, if that is empty, returns the cost. It checks
-sizes and strides itself, and returns REFUSED for any that it cannot take.
+Given an array y, a pass sets `out` to the mean gradient, unless that is empty. Given a number,
+it sets `out` to X @ theta - y. It returns the cost, or REFUSED for indices that lie outside X.
+
+Its `memory` has room for theta, and for each part's sums and `n_scratch` more items.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float64, int64
 from numpy.typing import NDArray
 
-from .jit import inline, unchecked_kernel
-from .passes import MAX_COLUMN_BLOCK, SQUARED_RESIDUALS, sum_part
-from .rows import ColumnMajor, RowMajor
+from .csr import is_sound
+from .jit import CONTIGUOUS, MATRIX, OUT, VECTOR, implements, inline, unchecked_kernel
+from .passes import SQUARED_RESIDUALS, sum_part, sum_parts
+from .rows import ColumnMajor, RowMajor, SparseRows, residual
 from .scattered import Selection
-from .simd import LANES, stack_floats, store
+from .simd import (
+    LANES,
+    Floats,
+    floats_at,
+    keep_first,
+    load,
+    put,
+    store,
+    take_run,
+    total,
+    zeros_like,
+)
 
 Array = NDArray[Any]
 
 REFUSED = -1.0
-_MOST_COLUMNS = 4096
-_ROOM = _MOST_COLUMNS + MAX_COLUMN_BLOCK
+_PLAN = [int64] * 4
+
+
+class _Unchecked(NamedTuple):
+    """Sparse rows whose indices each part must check. A fault counts in the last of the sums."""
+
+    data: SparseRows
+
+
+@implements(sum_part, _Unchecked)
+def _check_and_sum(
+    model: _Unchecked, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    if is_sound(model.data, part, n_parts):
+        sum_part(model.data, theta, part, n_parts, out, scratch)
+    else:
+        out[out.size - 1] = 1.0
+
+
+def _assign(y: Any, out: Array) -> tuple[Array | None, Array]:
+    """Return where the residuals go, and where the gradient does."""
+    raise NotImplementedError
+
+
+@implements(_assign, np.ndarray)
+def _for_gradient(y: Array, out: Array) -> tuple[None, Array]:
+    return None, out
+
+
+@implements(_assign, float)
+def _for_residuals(y: float, out: Array) -> tuple[Array, Array]:
+    return out, out[:0]
 
 
 @inline
-def _fits(X: Array, theta: Array, y: Array, axis: int) -> bool:
-    m, d = X.shape
-    is_contiguous = X.strides[axis] == X.itemsize or X.shape[axis] == 1
-    return is_contiguous and 0 < m == y.size and 0 < d == theta.size and d <= _MOST_COLUMNS
+def _answer(model: Any, m: int, theta: Array, gradient: Array, plan: Any) -> float:
+    (n_parts, n_scratch, memory, board), d = plan, theta.size
+    width = (d + LANES - 1) & -LANES
+    size = (width if gradient.size else 0) + LANES
+    point, sums = floats_at(memory, (width,)), floats_at(memory + 8 * width, (n_parts, size))
+    scratch = floats_at(memory + 8 * (width + sums.size), (n_parts, n_scratch))
+    for j in range(0, d, LANES):
+        store(point, j, keep_first(d - j, take_run(theta, j, d - j)))
+    sum_parts(model, point, sums, scratch, board)
+    for j in range(0, gradient.size, LANES):
+        put(gradient, 0, j, min(LANES, d - j), load(sums[0], j) * (1 / m))
+    return REFUSED if sums[0, size - 1] else sums[0, size - LANES + SQUARED_RESIDUALS] / (2 * m)
 
 
-@inline
-def _answer(model: Any, n_rows: int, theta: Array, out: Array) -> float:
-    point, sums, scratch = stack_floats(_ROOM), stack_floats(_ROOM), stack_floats(_ROOM)
-    width, share = (theta.size + LANES - 1) & -LANES, 1 / n_rows
-    store(point, width - LANES, 0.0)
-    for j in range(np.uint64(theta.size)):
-        point[j] = theta[j]
-    sum_part(model, point[:width], 0, 1, sums[: (width if out.size else 0) + LANES], scratch)
-    for j in range(np.uint64(out.size)):
-        out[j] = sums[j] * share
-    return 0.0 if out.size else sums[SQUARED_RESIDUALS] / (2 * n_rows)
+@unchecked_kernel(MATRIX, VECTOR, VECTOR, OUT, *_PLAN)
+def by_rows(
+    X: Array,
+    theta: Array,
+    y: Any,
+    out: Array,
+    n_parts: int,
+    n_scratch: int,
+    memory: int,
+    board: int,
+) -> float:
+    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, board)
+    return _answer(RowMajor(X, y, 0, None, residuals), len(X), theta, gradient, plan)
 
 
-@unchecked_kernel(2, 1, 1)
-def by_rows(X: Array, theta: Array, y: Array, out: Array) -> float:
-    return (
-        _answer(RowMajor(X, y, 0, None), y.size, theta, out) if _fits(X, theta, y, 1) else REFUSED
+@unchecked_kernel(MATRIX, VECTOR, VECTOR, OUT, *_PLAN)
+def by_columns(
+    X: Array,
+    theta: Array,
+    y: Any,
+    out: Array,
+    n_parts: int,
+    n_scratch: int,
+    memory: int,
+    board: int,
+) -> float:
+    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, board)
+    return _answer(ColumnMajor(X.T, y, 0, None, residuals), len(X), theta, gradient, plan)
+
+
+@unchecked_kernel(*[CONTIGUOUS] * 3, VECTOR, VECTOR, OUT, *_PLAN)
+def by_entries(
+    values: Array,
+    columns: Array,
+    starts: Array,
+    theta: Array,
+    y: Any,
+    out: Array,
+    n_parts: int,
+    n_scratch: int,
+    memory: int,
+    board: int,
+) -> float:
+    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, board)
+    data, m = (
+        SparseRows(values, columns, starts, theta.size, y, 0, None, residuals),
+        starts.size - 1,
     )
+    return _answer(_Unchecked(data), m, theta, gradient, plan)
 
 
-@unchecked_kernel(2, 1, 1)
-def by_columns(X: Array, theta: Array, y: Array, out: Array) -> float:
-    if not _fits(X, theta, y, 0):
-        return REFUSED
-    return _answer(ColumnMajor(X.T, y, 0, None), y.size, theta, out)
-
-
-@unchecked_kernel(2, 1, 1, 1)
-def of_some_rows(X: Array, theta: Array, y: Array, rows: Array, out: Array) -> float:
-    is_inside: Any = rows.size > 0
+@unchecked_kernel(MATRIX, VECTOR, VECTOR, VECTOR, OUT, *_PLAN)
+def of_some_rows(
+    X: Array,
+    theta: Array,
+    y: Array,
+    rows: Array,
+    out: Array,
+    n_parts: int,
+    n_scratch: int,
+    memory: int,
+    board: int,
+) -> float:
+    is_inside: Any = True
     for row in rows:
         is_inside &= np.uint64(row) < np.uint64(y.size)
-    if not (is_inside and _fits(X, theta, y, 1)):
+    if not is_inside:
         return REFUSED
-    return _answer(Selection(RowMajor(X, y, 0, None), rows), rows.size, theta, out)
+    selection = Selection(RowMajor(X, y, 0, None, None), rows)
+    return _answer(selection, rows.size, theta, out, (n_parts, n_scratch, memory, board))
 
 
-@unchecked_kernel(2, 1, 0)
-def of_one_row(X: Array, theta: Array, target: float, out: Array) -> float:
-    y = stack_floats(1)
-    y[0] = target
-    return _answer(RowMajor(X, y, 0, None), 1, theta, out) if _fits(X, theta, y, 1) else REFUSED
+@unchecked_kernel(VECTOR, VECTOR, float64, OUT)
+def of_one_row(x: Array, theta: Array, y: float, out: Array) -> None:
+    d, even, odd = x.size, zeros_like(0), zeros_like(0)
+    for j in range(0, d, LANES):
+        products = take_run(x, j, d - j) * take_run(theta, j, d - j)
+        even, odd = odd, even + keep_first(d - j, products)
+    error = residual(total(even + odd), y)
+    for j in range(0, d, LANES):
+        put(out, 0, j, min(LANES, d - j), take_run(x, j, d - j) * error)

@@ -1,44 +1,67 @@
-"""Scattered rows of column-major data, copied into a small row-major block."""
+"""Scattered rows of column-major data, copied into a small row-major block.
+
+Each value lies in a cache line of its own. So the rows are first sorted, roughly: those that
+share a line or a page are then read together, and memory is walked in one direction.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import kernel
+from .jit import inline, kernel
 from .rows import ColumnMajor
-from .simd import Integers, prefetch
-from .team import DONE, next_part
+from .simd import LANES, Integers, indices, prefetch, put, take
+from .team import bind, share
 
-_COLUMNS = 8  # at a time: few enough to keep their pages mapped, enough to fill a cache line
-_IN_FLIGHT = 96  # values asked for ahead of their use
+_AHEAD = 16  # rows between asking for a value and its use
+
+
+@inline
+def _sort_roughly(rows: Integers, m: int, counts: Integers, places: Integers) -> None:
+    """Set `places` to the positions in `rows`, in the order of the rows' leading bits."""
+    shift = 0
+    while m >> shift >= counts.size - 1:
+        shift += 1
+    for row in rows:
+        counts[np.uint64((row >> shift) + 1)] += 1
+    for k in range(1, counts.size):
+        counts[k] += counts[k - 1]
+    for i in range(rows.size):
+        bucket = np.uint64(rows[i] >> shift)
+        places[np.uint64(counts[bucket])] = i
+        counts[bucket] += 1
+
+
+@inline
+def _copy_part(job: Any, part: int, worker: int) -> None:
+    data, rows, places, X, y, n_parts = job
+    columns, d = data.columns, len(data.columns)
+    start, end = rows.size * part // n_parts, rows.size * (part + 1) // n_parts
+    for j in range(0, d, LANES):
+        count = min(LANES, d - j)
+        tile = indices(LANES, j, 1, count)
+        for k in range(start, end):
+            i = places[np.uint64(k)]
+            row, later = rows[np.uint64(i)], places[np.uint64(min(k + _AHEAD, end - 1))]
+            prefetch(columns, tile, rows[np.uint64(later)])
+            prefetch(X, (later,), j)
+            put(X, i, j, count, take(columns, tile, row))
+            if j == 0:
+                y[np.uint64(i)] = data.y[np.uint64(row)]
 
 
 @kernel
 def gather_rows(
     data: ColumnMajor,
     rows: Integers,
+    counts: Integers,
+    places: Integers,
     X: NDArray[Any],
     y: NDArray[Any],
     n_parts: int,
-    board: Integers,
-    worker: int,
+    board: int,
 ) -> None:
-    """Set `X` and `y` to the data's, at the rows."""
-    columns = data.columns
-    distance = _IN_FLIGHT // (min(len(columns), _COLUMNS) + 1)
-    part = DONE
-    while True:
-        part = next_part(board, worker, n_parts, part)
-        if part == DONE:
-            break
-        start, end = rows.size * part // n_parts, rows.size * (part + 1) // n_parts
-        for first in range(0, len(columns), _COLUMNS):
-            for i in range(start, end):
-                row, ahead = np.uint64(rows[i]), rows[min(i + distance, end - 1)]
-                for j in range(first, min(first + _COLUMNS, len(columns))):
-                    prefetch(columns, (j,), ahead)
-                    X[np.uint64(i), np.uint64(j)] = columns[np.uint64(j), row]
-                if first == 0:
-                    prefetch(data.y, (ahead,), 0)
-                    y[i] = data.y[row]
+    """Set `X` and `y` to the data's, at the rows. `counts` is zeros, and `places` is scratch."""
+    _sort_roughly(rows, data.y.size, counts, places)
+    share(bind(_copy_part, (data, rows, places, X, y, n_parts)), n_parts, board)

@@ -4,7 +4,7 @@ Only the lower triangle is kept, as squares of LANES by LANES, one block row aft
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from .rows import Strided, add_scaled, fill
 from .simd import (
     LANES,
     Floats,
-    Integers,
     add_square,
     add_weighted,
     fma,
-    lane_indices,
+    indices,
     load,
     load_rows,
     load_square,
@@ -30,7 +29,7 @@ from .simd import (
     totals,
     zeros_like,
 )
-from .team import DONE, next_part
+from .team import bind, share
 
 SQUARE = LANES * LANES
 DEPTH = 128  # rows packed at a time: three panels of them fit in the first cache level
@@ -54,9 +53,9 @@ def square_at(row: int, column: int) -> int:
 
 
 @inline
-def _first_block_row(n_blocks: int, share: int, n_shares: int) -> int:
-    """Cut the triangle into shares of equal area."""
-    return int(n_blocks * math.sqrt(share / n_shares) + 0.5)
+def _first_block_row(n_blocks: int, piece: int, n_pieces: int) -> int:
+    """Cut the triangle into pieces of equal area."""
+    return int(n_blocks * math.sqrt(piece / n_pieces) + 0.5)
 
 
 @outline
@@ -113,7 +112,7 @@ def _weigh(weights: Floats | None, start: int, count: int, n_panels: int, panels
 def _add_squares(panels: Floats, count: int, row: int, column: int, matrix: Floats) -> None:
     """Add to three squares of a block row, or to those before the diagonal's end."""
     left, right, at = row * PANEL, column * PANEL, square_at(row, column)
-    first = second = third = zeros_like(lane_indices(0, 1))
+    first = second = third = zeros_like(indices(LANES, 0, 1, 1))
     k = 0
     if column + 2 <= row:  # three fill the registers: 3 + LANES loads feed 3 * LANES products
         while k < count * LANES:
@@ -136,40 +135,36 @@ def _add_squares(panels: Floats, count: int, row: int, column: int, matrix: Floa
         column += 1
 
 
+@inline
+def _add_stripe(job: Any, task: int, worker: int) -> None:
+    source, matrices, n_stripes, scratch = job
+    m, d = source.X.shape
+    n_parts, n_blocks = len(matrices), (d + source.ones + (source.y.size > 0) + LANES - 1) // LANES
+    part, stripe, panels = task // n_stripes, task % n_stripes, scratch[worker]
+    low = _first_block_row(n_blocks, stripe, n_stripes)
+    high = _first_block_row(n_blocks, stripe + 1, n_stripes)
+    start, end = m * part // n_parts, m * (part + 1) // n_parts
+    while start < end:
+        count = min(DEPTH, end - start)
+        _pack(source, start, count, high, panels)
+        _shift(source.origin, count, high, panels)
+        _weigh(source.weights, start, count, high, panels)
+        for column in range(0, high, 3):
+            for row in range(max(low, column), high):
+                _add_squares(panels, count, row, column, matrices[part])
+        start += count
+
+
 @kernel
 def add_gram(
-    source: Strided,
-    matrices: Floats,
-    n_stripes: int,
-    scratch: Floats,
-    board: Integers,
-    worker: int,
+    source: Strided, matrices: Floats, n_stripes: int, scratch: Floats, board: int
 ) -> None:
     """Add the Gram matrix of each part of the rows to its own row of `matrices`.
 
     Workers also divide a matrix between them, in stripes, which changes no sum's order.
     """
-    m, d = source.X.shape
-    n_parts, n_blocks = len(matrices), (d + source.ones + (source.y.size > 0) + LANES - 1) // LANES
-    panels = scratch[worker]
-    task = DONE
-    while True:
-        task = next_part(board, worker, n_parts * n_stripes, task)
-        if task == DONE:
-            break
-        part, stripe = task // n_stripes, task % n_stripes
-        low = _first_block_row(n_blocks, stripe, n_stripes)
-        high = _first_block_row(n_blocks, stripe + 1, n_stripes)
-        start, end = m * part // n_parts, m * (part + 1) // n_parts
-        while start < end:
-            count = min(DEPTH, end - start)
-            _pack(source, start, count, high, panels)
-            _shift(source.origin, count, high, panels)
-            _weigh(source.weights, start, count, high, panels)
-            for column in range(0, high, 3):
-                for row in range(max(low, column), high):
-                    _add_squares(panels, count, row, column, matrices[part])
-            start += count
+    job = source, matrices, n_stripes, scratch
+    share(bind(_add_stripe, job), len(matrices) * n_stripes, board)
 
 
 @kernel

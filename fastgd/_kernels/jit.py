@@ -3,19 +3,26 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import resources
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba import types
 from numba.core import caching
 from numba.extending import overload, register_jitable
+
+from .pipeline import HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: kernels spell out their vector arithmetic, so its order is fixed and NaN
 # stays NaN. No runtime (_nrt): they allocate nothing and count no references.
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INLINE_FLAGS = _FLAGS | {"forceinline": True}
+_KERNEL_FLAGS = _FLAGS | {"pipeline_class": KernelCompiler}
+_HELPER_FLAGS = _FLAGS | {"pipeline_class": HelperCompiler}
+_INLINE_FLAGS = _HELPER_FLAGS | {"forceinline": True}
 _ARRAY_FLAGS = _FLAGS | {"_nrt": True}
 
 _SOURCE_DIGEST = hashlib.sha256(
@@ -58,31 +65,39 @@ def _cached(function: Function, flags: dict[str, Any]) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile on first call, cache on disk and release the GIL."""
-    return _cached(function, _FLAGS)
+    return _cached(function, _KERNEL_FLAGS)
 
 
-class _EntryPoints(dict[tuple[Any, ...], Callable[..., Any]]):
-    def __init__(self, function: Callable[..., Any], ndims: tuple[int, ...]) -> None:
+# The arrays of an `unchecked_kernel`, less their dtypes.
+MATRIX = partial(types.Array, ndim=2, layout="A", readonly=True)
+VECTOR = partial(MATRIX, ndim=1)
+CONTIGUOUS = partial(VECTOR, layout="C")
+OUT = partial(CONTIGUOUS, readonly=False)
+
+
+class EntryPoints(dict[tuple[Any, ...], Callable[..., Any]]):
+    def __init__(self, function: Callable[..., Any], kinds: tuple[Any, ...]) -> None:
         self.dispatcher: Any = kernel(function)
-        self.ndims = ndims
+        self.kinds = kinds
 
     def __missing__(self, dtypes: tuple[Any, ...]) -> Callable[..., Any]:
-        kinds = [numba.from_dtype(dtype) for dtype in dtypes]
-        inputs = (
-            numba.types.Array(kind, ndim, "A", readonly=True) if ndim else kind
-            for kind, ndim in zip(kinds, self.ndims, strict=True)
-        )
-        self[dtypes] = self.dispatcher.compile((*inputs, kinds[0][::1]))
+        def complete(kind: Any) -> Any:
+            if not isinstance(kind, partial):
+                return kind
+            return types.float64 if (dtype := next(left)) is None else kind(numba.from_dtype(dtype))
+
+        left = iter(dtypes)
+        self[dtypes] = self.dispatcher.compile(tuple(map(complete, self.kinds)))
         return self[dtypes]
 
 
-def unchecked_kernel(*ndims: int) -> Callable[[Callable[..., Any]], _EntryPoints]:
+def unchecked_kernel(*kinds: Any) -> Callable[[Callable[..., Any]], EntryPoints]:
     """Like `kernel`, without the microsecond that Numba takes to find its arguments' types.
 
-    The result maps the inputs' dtypes to a function, which trusts them to have those and these
-    `ndims`. Its last argument is a contiguous vector of the first's dtype, for the answer.
+    The result maps the arrays' dtypes to a function, which trusts its arguments to be of those
+    and these `kinds`. A dtype of None puts a number in the array's place.
     """
-    return lambda function: _EntryPoints(function, ndims)
+    return lambda function: EntryPoints(function, kinds)
 
 
 def array_kernel(function: Function) -> Function:
@@ -99,7 +114,9 @@ def compiled_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
     """Give array kernels this function where Python runs `plain`."""
 
     def register(function: Function) -> Function:
-        overload(plain, jit_options=_INLINE_FLAGS, strict=False)(lambda *_: function)
+        overload(plain, jit_options=_FLAGS | {"forceinline": True}, strict=False)(
+            lambda *_: function
+        )
         return function
 
     return register
@@ -112,18 +129,19 @@ def inline(function: Function) -> Function:
 
 def outline(function: Function) -> Function:
     """Like `inline`, for a function too large or too rarely called to gain from it."""
-    return cast(Function, register_jitable(**_FLAGS)(function))
+    return cast(Function, register_jitable(**_HELPER_FLAGS)(function))
 
 
 def implements(generic: Callable[..., Any], *records: type) -> Callable[[Function], Function]:
     """Inline a function as `generic` wherever its first argument is of the `records`.
 
-    `float` stands for a number.
+    `float` stands for a number, and `np.ndarray` for an array.
     """
 
     def register(function: Function) -> Function:
         def choose(first: Any, *others: Any) -> Function | None:
-            return function if getattr(first, "instance_class", float) in records else None
+            plain = np.ndarray if isinstance(first, types.Array) else float
+            return function if getattr(first, "instance_class", plain) in records else None
 
         overload(generic, jit_options=_INLINE_FLAGS, strict=False)(choose)
         return function

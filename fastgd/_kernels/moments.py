@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from .jit import implements
 from .passes import sum_part
-from .rows import TILE, ColumnMajor, RowMajor, add_scaled, fill, spaced, span_of, weigh
+from .rows import TILE, ColumnMajor, RowMajor, add_scaled, fill, span_of, weigh, weigh_run
 from .simd import (
     LANES,
     Floats,
     add_weighted,
     fma,
+    indices,
     keep_first,
-    lane_indices,
     load,
     load_rows,
     load_tails,
@@ -41,10 +41,10 @@ def _sum_by_rows(
     fill(scratch, out.size, 0.0)
     for first in range(start, end, TILE):
         count = min(TILE, end - first)
-        rows = spaced(first, 1, count)
+        rows = indices(TILE, first, 1, count)
         weights = keep_first(count, weigh(zeros_like(0) + 1.0, model.data.weights, rows))
         for j in range(0, d, LANES):
-            prefetch(X, spaced(first + distance, 1, TILE), j)
+            prefetch(X, indices(TILE, first + distance, 1, TILE), j)
             x = load_rows(X, rows, j) if j + LANES <= d else load_tails(X, rows, j, d, 0)
             x = fma(-1.0, load(theta, j), x)
             store(scratch, j, add_weighted(load(scratch, j), weights, fma(x, x, zeros_like(x))))
@@ -65,10 +65,10 @@ def _sum_by_columns(
         if start + whole < end:
             spare = end - start - whole
             x = keep_first(spare, load_tails(columns, (j,), start + whole, end, 0)[0] - theta[j])
-            sums = weigh(x, weights, lane_indices(start + whole, spare))
+            sums = weigh_run(x, weights, start + whole, spare)
             squares = sums * x
         for i in range(start, start + whole, LANES):
             x = load_rows(columns, (j,), i)[0] - theta[j]
-            weighted = weigh(x, weights, lane_indices(i, LANES))
+            weighted = weigh_run(x, weights, i, LANES)
             sums, squares = sums + weighted, fma(weighted, x, squares)
         out[j], out[theta.size + j] = total(squares), total(sums)

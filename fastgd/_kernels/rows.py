@@ -14,48 +14,54 @@ from .jit import inline
 from .simd import (
     LANES,
     Floats,
-    Integers,
     add_weighted,
     fma,
+    halves,
     keep_first,
     load,
     load_rows,
     load_tails,
     prefetch,
+    scatter,
     store,
     take,
+    take_run,
     totals,
     zeros_like,
 )
 
-TILE = 4  # rows in a sweep: each vector of parameters is loaded once for all of them
+# Rows in a sweep: each vector of parameters is loaded once for all of them. Long runs of rows
+# go LANES at a time, and what is left over in pairs.
+TILE, PAIR = 4, 2
 MAX_LOOKAHEAD = 64
-Tile = tuple[int, int, int, int]
+Tile = tuple[int, ...]
 Span = tuple[int, int, int]  # first column, how many fill whole vectors, and the end
-# Rows and a column to prefetch from, at half the sweep's pace. Two sweeps cover the rows
-# between them, so memory stays busy while the second one reads from the cache.
-Hint = tuple[Tile, int]
+Hint = tuple[Tile, int]  # rows for a sweep to prefetch, from a column on
+NO_HINT = -1  # in place of that column
 
 
 class RowMajor(NamedTuple):
     """X (m, d) with contiguous rows, y (m,), and 1 if a column of ones follows X.
 
-    Weights have a mean of 1. Without any, their code is not compiled.
+    Weights have a mean of 1. A pass writes each row's residual to `residuals`. Code for a member
+    that is None is not compiled. In a pass, y may be one number for every row.
     """
 
     X: NDArray[Any]
-    y: NDArray[Any]
+    y: Any
     ones: int
     weights: Floats | None = None
+    residuals: NDArray[Any] | None = None
 
 
 class ColumnMajor(NamedTuple):
     """Like `RowMajor`, for contiguous columns: `columns` is X transposed."""
 
     columns: NDArray[Any]
-    y: NDArray[Any]
+    y: Any
     ones: int
     weights: Floats | None = None
+    residuals: NDArray[Any] | None = None
 
 
 class Strided(NamedTuple):
@@ -78,9 +84,10 @@ class SparseRows(NamedTuple):
     columns: NDArray[Any]
     starts: NDArray[Any]
     d: int
-    y: NDArray[Any]
+    y: Any
     ones: int
     weights: Floats | None = None
+    residuals: NDArray[Any] | None = None
 
 
 @typeof_impl.register(RowMajor)
@@ -104,25 +111,9 @@ def _type_sparse_by_dtype(record: SparseRows, context: Any) -> Any:
 
 
 @inline
-def spaced(first: int, step: int, count: int) -> Tile:
-    """Return `count` indices, `step` apart. The last is repeated to fill the tile."""
-    last = count - 1
-    return first, first + step * min(1, last), first + step * min(2, last), first + step * last
-
-
-@inline
-def listed(rows: Integers, first: int, count: int) -> Tile:
-    """Return rows[first : first + count] as a tile."""
-    tile = rows[np.uint64(first)]
-    second = rows[np.uint64(first + 1)] if count > 1 else tile
-    third = rows[np.uint64(first + 2)] if count > 2 else tile
-    return tile, second, third, rows[np.uint64(first + 3)] if count > 3 else tile
-
-
-@inline
 def lookahead(data: RowMajor) -> int:
     """Return how many scattered rows early to ask for one, so that it arrives in time."""
-    return max(TILE, min(MAX_LOOKAHEAD, 8192 // (data.X.shape[1] * data.X.itemsize)))
+    return max(LANES, min(MAX_LOOKAHEAD, 8192 // (data.X.shape[1] * data.X.itemsize)))
 
 
 @inline
@@ -133,7 +124,7 @@ def request(data: RowMajor, span: Span, rows: Tile) -> None:
     prefetch(data.X, rows, tail)
     prefetch(data.X, rows, tail + LANES - 1)
     prefetch(data.y, rows, 0)
-    _request_weights(data.weights, rows)
+    prefetch(data.weights, rows, 0)
 
 
 @inline
@@ -156,16 +147,24 @@ def weigh(values: Any, weights: Floats | None, rows: Any) -> Any:
 
 
 @inline
+def weigh_run(values: Any, weights: Floats | None, first: int, count: int) -> Any:
+    """Like `weigh`, for consecutive rows."""
+    if weights is None:
+        return values
+    return values * take_run(weights, first, count)
+
+
+@inline
+def keep(out: NDArray[Any] | None, rows: Tile, residuals: Any) -> None:
+    if out is not None:
+        scatter(out, rows, residuals)
+
+
+@inline
 def weight_at(weights: Floats | None, row: int) -> float:
     if weights is None:
         return 1.0
     return weights[np.uint64(row)]
-
-
-@inline
-def _request_weights(weights: Floats | None, rows: Tile) -> None:
-    if weights is not None:
-        prefetch(weights, rows, 0)
 
 
 @inline
@@ -177,7 +176,8 @@ def dot_rows(X: NDArray[Any], rows: Tile, span: Span, ones: int, vector: Floats,
         sums = fma(load_tails(X, rows, start + whole, end, ones), load(vector, whole), sums)
     j = 0
     while j < whole:
-        prefetch(X, hint[0], hint[1] + (j >> 1))
+        if hint[1] != NO_HINT:
+            prefetch(X, hint[0], hint[1] + j)
         sums = fma(load_rows(X, rows, start + j), load(vector, j), sums)
         j += LANES
     return totals(sums)
@@ -194,7 +194,8 @@ def add_rows(
         store(out, whole, add_weighted(load(out, whole), weights, tails))
     j = 0
     while j < whole:
-        prefetch(X, hint[0], hint[1] + (j >> 1))
+        if hint[1] != NO_HINT:
+            prefetch(X, hint[0], hint[1] + j)
         store(out, j, add_weighted(load(out, j), weights, load_rows(X, rows, start + j)))
         j += LANES
 
@@ -205,15 +206,19 @@ def add_gradient(
 ) -> tuple[Any, Any, Any]:
     """Add the first `count` rows' gradients to `out`, unless that is empty.
 
-    Return their residuals, those times their weights, and their targets.
+    Return their residuals, those times their weights, and their targets. Each sweep prefetches
+    half of the hint's rows, so memory stays busy while the second reads from the cache.
     """
-    X, y, ones, weights = data
-    targets = take(y, rows, 0)
-    predictions = dot_rows(X, rows, span, ones, theta, hint)
-    residuals = keep_first(count, residual(predictions, targets))
-    weighted = weigh(residuals, weights, rows)
+    X, ones, (early, late) = data.X, data.ones, halves(hint[0])
+    targets = take(data.y, rows, 0)
     if out.size:
-        add_rows(X, rows, span, ones, weighted, out, (hint[0], hint[1] + (span[2] >> 1)))
+        predictions = dot_rows(X, rows, span, ones, theta, (early, hint[1]))
+    else:
+        predictions = dot_rows(X, rows, span, ones, theta, hint)
+    residuals = keep_first(count, residual(predictions, targets))
+    weighted = weigh(residuals, data.weights, rows)
+    if out.size:
+        add_rows(X, rows, span, ones, weighted, out, (late, hint[1]))
     return residuals, weighted, targets
 
 

@@ -1,95 +1,146 @@
-"""The loop of single-row and mini-batch descent."""
+"""The loops of single-row and mini-batch descent."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from .batch import Segment, Test, count_records, has_converged, record, segment_of
-from .jit import kernel
+from .jit import implements, inline, kernel
 from .order import Order, fill_rows, stream_position, updates_per_epoch
 from .passes import run_pass
-from .rows import (
-    MAX_LOOKAHEAD,
-    TILE,
-    RowMajor,
-    add_gradient,
-    add_rows,
-    fill,
-    listed,
-    lookahead,
-    request,
-    span_of,
-)
+from .rows import MAX_LOOKAHEAD, TILE, RowMajor, add_rows, fill, lookahead, request, span_of
 from .rule import move
-from .simd import Floats, Integers
-from .singles import can_tile, find_products, find_steps
+from .scattered import add_listed
+from .simd import LANES, Floats, Integers, halves, indices, look_up
+from .singles import find_products, find_steps
+from .team import ALONE
 
 QUEUE_SIZE = 4096
 
 
-@kernel
-def run_updates(
+class Tiled(NamedTuple):
+    """The loop for single rows under a rule that `singles` allows.
+
+    `queues` is (2, QUEUE_SIZE): the coming rows, and scratch for making them.
+    """
+
+    queues: Integers
+
+
+class Summed(NamedTuple):
+    """The loop for any other updates. `gradient` is zeros, and is left so."""
+
+    queues: Integers
+    gradient: Floats
+
+
+def _loop(
+    loop: Any,
     data: RowMajor,
     order: Order,
     theta: Floats,
     rule: Any,
     segment: Segment,
     records: Floats,
-    gradient: Floats,
-    queues: Integers,
 ) -> None:
-    """Make a segment's updates in place. `gradient` is zeros, and is left so.
+    raise NotImplementedError
 
-    `queues` is (2, QUEUE_SIZE): the coming rows, and scratch for making them.
-    """
-    d, single = data.X.shape[1], order.batch_size == 1 and can_tile(rule)
-    span, distance, queue = span_of(0, d), lookahead(data), queues[0]
+
+@inline
+def _refill(queues: Integers, order: Order, position: int, last: int) -> int:
+    """Queue the rows from a position on. Return how many have enough others after them."""
+    count = min(last - position, queues.shape[1] - MAX_LOOKAHEAD - LANES)
+    fill_rows(order, position, queues[0][: count + MAX_LOOKAHEAD + LANES], queues[1])
+    return count
+
+
+@implements(_loop, Tiled)
+def _update_by_tiles(
+    loop: Tiled,
+    data: RowMajor,
+    order: Order,
+    theta: Floats,
+    rule: Any,
+    segment: Segment,
+    records: Floats,
+) -> None:
+    span, distance, queue = span_of(0, data.X.shape[1]), lookahead(data), loop.queues[0]
     update, next_record, n_records = segment.start, segment.first_record, 0
-    position, last = stream_position(order, update), stream_position(order, segment.stop)
-    in_epoch, cursor, queued = position % order.epoch_size, 0, 0
+    in_epoch, cursor, queued = update % order.m, 0, 0
     while update < segment.stop:
-        # Single rows go in tiles aligned to the epoch, so that segments round alike.
-        size = min(TILE - in_epoch % TILE, segment.stop - update) if single else order.batch_size
-        size = min(size, order.epoch_size - in_epoch)
-        end = position + size
-        while position < end:
-            if cursor + distance + TILE > queued:
-                cursor, queued = 0, min(queue.size, last - position + MAX_LOOKAHEAD + TILE)
-                fill_rows(order, position, queue[:queued], queues[1])
-            count = min(TILE, end - position)
-            rows, ahead = listed(queue, cursor, count), listed(queue, cursor + distance, count)
-            request(data, span, ahead)
-            if single:
-                products = find_products(data, span, rows, ahead, theta)
-                while update <= next_record < update + count:
-                    out, made = records[n_records][: theta.size], next_record - update
-                    record(theta, out)
-                    steps = find_steps(rule, data, rows, products, update, made, out)
-                    add_rows(data.X, rows, span, data.ones, steps, out, (ahead, 0))
-                    next_record, n_records = next_record + segment.every, n_records + 1
-                steps = find_steps(rule, data, rows, products, update, count, theta)
-                add_rows(data.X, rows, span, data.ones, steps, theta, (ahead, d >> 1))
-            else:
-                add_gradient(data, span, rows, count, (ahead, 0), theta, gradient)
-            cursor, position = cursor + count, position + count
-        if not single:
-            if update == next_record:
-                record(theta, records[n_records])
-                next_record, n_records = next_record + segment.every, n_records + 1
-            move(rule, update, theta, gradient, size + 0.0)
-            fill(gradient, theta.size, 0.0)
-        update += size if single else 1
+        # Tiles are aligned to the epoch, so that segments round alike.
+        count = min(TILE - (in_epoch & TILE - 1), segment.stop - update, order.m - in_epoch)
+        if cursor + count > queued:
+            cursor, queued = 0, _refill(loop.queues, order, update, segment.stop)
+        rows = look_up(queue, indices(TILE, cursor, 1, count))
+        ahead = look_up(queue, indices(TILE, cursor + distance, 1, TILE))
+        early, late = halves(ahead)
+        request(data, span, ahead)
+        products = find_products(data, span, rows, early, theta)
+        while next_record < update + count:
+            out, made = records[n_records][: theta.size], next_record - update
+            record(theta, out)
+            steps = find_steps(rule, data, rows, products, update, made, out)
+            add_rows(data.X, rows, span, data.ones, steps, out, (late, 0))
+            next_record, n_records = next_record + segment.every, n_records + 1
+        steps = find_steps(rule, data, rows, products, update, count, theta)
+        add_rows(data.X, rows, span, data.ones, steps, theta, (late, 0))
+        update, cursor = update + count, cursor + count
+        in_epoch = in_epoch + count if in_epoch + count < order.m else 0
+
+
+@implements(_loop, Summed)
+def _update_by_sums(
+    loop: Summed,
+    data: RowMajor,
+    order: Order,
+    theta: Floats,
+    rule: Any,
+    segment: Segment,
+    records: Floats,
+) -> None:
+    queue, gradient, distance = loop.queues[0], loop.gradient, lookahead(data)
+    next_record, n_records = segment.first_record, 0
+    position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
+    in_epoch, cursor, queued = position % order.epoch_size, 0, 0
+    for update in range(segment.start, segment.stop):
+        size = left = min(order.batch_size, order.epoch_size - in_epoch)
+        while left:
+            if cursor + min(left, LANES) > queued:
+                cursor, queued = 0, _refill(loop.queues, order, position, last)
+            # A batch is cut between tiles, so that segments round alike.
+            count = left if cursor + left <= queued else (queued - cursor) & -LANES
+            add_listed(data, queue, cursor, cursor + count, distance, theta, gradient)
+            cursor, position, left = cursor + count, position + count, left - count
+        if update == next_record:
+            record(theta, records[n_records])
+            next_record, n_records = next_record + segment.every, n_records + 1
+        move(rule, update, theta, gradient, size + 0.0)
+        fill(gradient, theta.size, 0.0)
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
 
 
 @kernel
-def run_tested_epochs(
+def run_updates(
+    loop: Any,
     data: RowMajor,
     order: Order,
     theta: Floats,
     rule: Any,
     segment: Segment,
     records: Floats,
-    gradient: Floats,
-    queues: Integers,
+) -> None:
+    """Make a segment's updates in place."""
+    _loop(loop, data, order, theta, rule, segment, records)
+
+
+@kernel
+def run_tested_epochs(
+    loop: Any,
+    data: RowMajor,
+    order: Order,
+    theta: Floats,
+    rule: Any,
+    segment: Segment,
+    records: Floats,
     test: Test,
     sums: Floats,
     scratch: Floats,
@@ -99,10 +150,10 @@ def run_tested_epochs(
     while update < segment.stop:
         epoch_end = (update // per_epoch + 1) * per_epoch
         piece = segment_of(update, min(epoch_end, segment.stop), segment.every)
-        run_updates(data, order, theta, rule, piece, records, gradient, queues)
+        run_updates(loop, data, order, theta, rule, piece, records)
         update, records = piece.stop, records[count_records(piece, piece.stop) :]
         if update == epoch_end:
-            run_pass(data, theta, sums, scratch, queues[0][:0], 0)
+            run_pass(data, theta, sums, scratch, ALONE)
             if has_converged(rule, test, theta, sums[0], order.m + 0.0):
                 return update
     return 0

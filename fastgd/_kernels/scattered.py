@@ -8,17 +8,17 @@ from .jit import implements, inline
 from .order import Order, fill_rows
 from .passes import BLOCK_ROWS, sum_part
 from .rows import (
-    TILE,
+    PAIR,
     RowMajor,
+    Tile,
     add_gradient,
     add_scaled,
     fill,
-    listed,
     lookahead,
     request,
     span_of,
 )
-from .simd import LANES, Floats, Integers, prefetch
+from .simd import LANES, Floats, Integers, indices, look_up, prefetch
 
 _WARM_UP_COLUMNS = 256
 
@@ -45,25 +45,49 @@ class Batches(NamedTuple):
 @inline
 def _share(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
     """Return one part of a range, cut between tiles."""
-    n_tiles = (end - start + TILE - 1) // TILE
-    low, high = n_tiles * part // n_parts * TILE, n_tiles * (part + 1) // n_parts * TILE
+    n_tiles = (end - start + LANES - 1) // LANES
+    low, high = n_tiles * part // n_parts * LANES, n_tiles * (part + 1) // n_parts * LANES
     return start + low, min(start + high, end)
+
+
+@inline
+def _add_tile(
+    data: RowMajor, rows: Tile, count: int, ahead: Tile, theta: Floats, out: Floats
+) -> None:
+    span = span_of(0, data.X.shape[1])
+    request(data, span, ahead)
+    add_gradient(data, span, rows, count, (ahead, 0), theta, out)
+
+
+@inline
+def add_listed(
+    data: RowMajor, rows: Integers, at: int, end: int, distance: int, theta: Floats, out: Floats
+) -> None:
+    """Add the gradients of rows[at:end] to `out`, and prefetch the rows `distance` later."""
+    while at < end:
+        later = min(at + distance, rows.size - 1)
+        if end - at > LANES // 2:
+            count = min(LANES, end - at)
+            tile = look_up(rows, indices(LANES, at, 1, count))
+            ahead = look_up(rows, indices(LANES, later, 1, rows.size - later))
+            _add_tile(data, tile, count, ahead, theta, out)
+        else:
+            count = min(PAIR, end - at)
+            pair = look_up(rows, indices(PAIR, at, 1, count))
+            pair_ahead = look_up(rows, indices(PAIR, later, 1, rows.size - later))
+            _add_tile(data, pair, count, pair_ahead, theta, out)
+        at += count
 
 
 @inline
 def _add_block(data: RowMajor, rows: Integers, theta: Floats, out: Floats, scratch: Floats) -> None:
     span, distance = span_of(0, data.X.shape[1]), lookahead(data)
+    for row in rows[:distance]:  # no sweep runs before these to prefetch them
+        request(data, span, (row,))
+        for j in range(0, min(span[1], _WARM_UP_COLUMNS), LANES):
+            prefetch(data.X, (row,), j)
     fill(scratch, theta.size, 0.0)
-    for i in range(-distance // TILE * TILE, rows.size, TILE):  # early, to start prefetching
-        first_ahead = max(0, min(i + distance, rows.size - 1))
-        ahead = listed(rows, first_ahead, rows.size - first_ahead)
-        request(data, span, ahead)
-        if i >= 0:
-            count = min(TILE, rows.size - i)
-            add_gradient(data, span, listed(rows, i, count), count, (ahead, 0), theta, scratch)
-        else:  # no sweep runs yet to prefetch the rest of these rows
-            for j in range(0, min(span[1], _WARM_UP_COLUMNS), LANES):
-                prefetch(data.X, ahead, j)
+    add_listed(data, rows, 0, rows.size, distance, theta, scratch)
     add_scaled(out, theta.size, 1.0, scratch)
 
 
@@ -73,7 +97,7 @@ def _sum_selected(
 ) -> None:
     data, rows = selection
     start, end = _share(0, rows.size, part, n_parts)
-    fill(out, theta.size, 0.0)
+    fill(out, out.size, 0.0)
     for first in range(start, end, BLOCK_ROWS):
         _add_block(data, rows[first : min(first + BLOCK_ROWS, end)], theta, out, scratch)
 

@@ -32,10 +32,15 @@ def padded(size: int) -> int:
     return -(-size // LANES) * LANES
 
 
+def address_of(array: Any) -> int:
+    """Return where a writable, contiguous array starts, sooner than its `ctypes` does."""
+    return ctypes.addressof(_view_as_byte(array))
+
+
 def aligned_zeros(size: int) -> Floats:
     """Return zeros that start on a cache line, so that no vector straddles two."""
     buffer: Any = np.zeros(size + CACHE_LINE // 8)
-    start = -ctypes.addressof(_view_as_byte(buffer)) % CACHE_LINE >> 3
+    start = -address_of(buffer) % CACHE_LINE >> 3
     return buffer[start : start + size]
 
 
@@ -70,6 +75,12 @@ def _splat(builder: Any, value: Any) -> Any:
         return value
     one = builder.insert_element(ir.VectorType(value.type, 1)(None), value, _INT32(0))
     return _shuffle(builder, one, one, [0] * LANES)
+
+
+def _first(builder: Any, count: Any) -> Any:
+    """Return the mask of the first `count` lanes."""
+    lanes = ir.VectorType(_INT64, LANES)(list(range(LANES)))
+    return builder.icmp_signed("<", lanes, _splat(builder, count))
 
 
 def _fma(builder: Any, *operands: Any) -> Any:
@@ -108,24 +119,37 @@ def _widen(builder: Any, vector: Any) -> Any:
     return vector if vector.type == _VECTOR else builder.fpext(vector, _VECTOR)
 
 
+def _narrow(builder: Any, vector: Any, kind: Any) -> Any:
+    is_double = kind.dtype == types.float64
+    return vector if is_double else builder.fptrunc(vector, ir.VectorType(ir.FloatType(), LANES))
+
+
+def _count_up(builder: Any, first: Any, count: Any, size: int) -> list[Any]:
+    last = builder.sub(count, _INT64(1))
+    steps = (
+        builder.select(builder.icmp_signed("<", k, last), k, last) for k in map(_INT64, range(size))
+    )
+    return [builder.add(first, step) for step in steps]
+
+
+_slot = cgutils.alloca_once
 _WHOLE = _INT64(LANES - 1)
 
 
-@intrinsic(prefer_literal=True)
-def stack_floats(_: Any, size: Any) -> Any:
-    """Return an aligned array of a constant size on the caller's stack, uninitialised."""
-    kind = types.Array(types.float64, 1, "C")
+@intrinsic
+def floats_at(_: Any, address: Any, shape: Any) -> Any:
+    """Return a C-ordered array in memory that the caller keeps alive."""
+    kind = types.Array(types.float64, len(shape), "C")
 
-    def generate(context: Any, builder: Any, *_: Any) -> Any:
-        with builder.goto_entry_block():
-            memory = builder.alloca(_DOUBLE, size.literal_value)
-        memory.align = CACHE_LINE
-        array = context.make_array(kind)(context, builder)
-        layout = {"shape": [_INT64(size.literal_value)], "strides": [_INT64(8)], "itemsize": 8}
-        context.populate_array(array, data=memory, meminfo=None, **layout)
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        array, sizes = context.make_array(kind)(context, builder), _members(builder, args[1])
+        strides = [*(builder.mul(size, _INT64(8)) for size in sizes[1:]), _INT64(8)]
+        data = builder.inttoptr(args[0], _DOUBLE.as_pointer())
+        layout = {"shape": sizes, "strides": strides, "itemsize": 8}
+        context.populate_array(array, data=data, meminfo=None, **layout)
         return array._getvalue()
 
-    return kind(size), generate
+    return kind(types.int64, types.UniTuple(types.int64, len(shape))), generate
 
 
 @intrinsic
@@ -191,45 +215,162 @@ def load_tails(_: Any, X: Any, rows: Any, start: Any, end: Any, ones: Any) -> An
     return _tile(len(rows))(X, types.UniTuple(integer, len(rows)), *[integer] * 3), generate
 
 
+def _item(context: Any, builder: Any, kind: Any, array: Any, index: list[Any]) -> Any:
+    """Point at array[index], with any strides."""
+    view = context.make_array(kind)(context, builder, array)
+    return cgutils.get_item_pointer(
+        context, builder, kind, view, index[: kind.ndim], boundscheck=config.BOUNDSCHECK
+    )
+
+
+def _gather(context: Any, builder: Any, kind: Any, array: Any, rows: list[Any], column: Any) -> Any:
+    if kind == types.float64:
+        return _splat(builder, array)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)(None)
+    for k, row in enumerate(rows):
+        value = builder.load(_item(context, builder, kind, array, [row, column]))
+        vector = builder.insert_element(vector, value, _INT32(k))
+    return _widen(builder, vector)
+
+
 @intrinsic
 def take(_: Any, X: Any, rows: Any, column: Any) -> Any:
-    """Return X[rows, column] in a vector's first lanes. A 1-D X has only column 0."""
+    """Return X[rows, column] in a vector's first lanes.
+
+    A 1-D X has only column 0, and a number is the same in every row.
+    """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        view = context.make_array(X)(context, builder, args[0])
-        vector = ir.VectorType(context.get_data_type(X.dtype), LANES)(None)
-        for k, row in enumerate(_members(builder, args[1])):
-            index = [row, args[2]][: X.ndim]
-            pointer = cgutils.get_item_pointer(
-                context, builder, X, view, index, boundscheck=config.BOUNDSCHECK
-            )
-            vector = builder.insert_element(vector, builder.load(pointer), _INT32(k))
-        return _widen(builder, vector)
+        return _gather(context, builder, X, args[0], _members(builder, args[1]), args[2])
 
     return _vector(X, types.UniTuple(types.int64, len(rows)), types.int64), generate
 
 
 @intrinsic
-def lane_indices(_: Any, first: Any, count: Any) -> Any:
-    """Return an index for each lane, counting up from `first`; the last of `count` repeats."""
+def take_run(_: Any, values: Any, first: Any, count: Any) -> Any:
+    """Return `take` of `lane_indices(first, count)`, in one load if the values lie together."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        last = builder.sub(args[1], _INT64(1))
-        steps = [
-            builder.select(builder.icmp_signed("<", k, last), k, last)
-            for k in map(_INT64, range(LANES))
-        ]
-        return cgutils.pack_array(builder, [builder.add(args[0], step) for step in steps])
+        array, first, count = args
+        if values == types.float64:
+            return _splat(builder, array)
+        view, result = context.make_array(values)(context, builder, array), _slot(builder, _VECTOR)
+        step, itemsize = builder.extract_value(view.strides, 0), _INT64(values.dtype.bitwidth // 8)
+        is_whole = builder.icmp_signed(">=", count, _INT64(LANES))
+        is_run = builder.and_(is_whole, builder.icmp_signed("==", step, itemsize))
+        with builder.if_else(is_run, likely=True) as (together, apart):
+            with together:
+                pointer = _vector_address(context, builder, values, array, [first], _WHOLE)
+                builder.store(_widen(builder, builder.load(pointer, align=1)), result)
+            with apart:
+                rows = _count_up(builder, first, count, LANES)
+                builder.store(_gather(context, builder, values, array, rows, None), result)
+        return builder.load(result)
 
-    return types.UniTuple(types.int64, LANES)(types.int64, types.int64), generate
+    return _vector(values, types.int64, types.int64), generate
+
+
+NARROW = 4
+
+
+@intrinsic
+def load_columns(_: Any, X: Any, row: Any) -> Any:
+    """Return the columns of LANES rows that touch each other, filled up to NARROW with zeros."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        array, row = args
+        view = context.make_array(X)(context, builder, array)
+        _item(context, builder, X, array, [builder.add(row, _WHOLE), _INT64(0)])
+        start = _address(context, builder, X, array, [row, _INT64(0)])
+        result = _slot(builder, ir.ArrayType(_VECTOR, NARROW))
+        end = builder.append_basic_block()
+        choice = builder.switch(builder.extract_value(view.shape, 1), end)
+        for d in range(1, NARROW + 1):
+            choice.add_case(d, case := builder.append_basic_block())
+            builder.position_at_end(case)
+            stored = ir.VectorType(context.get_data_type(X.dtype), d * LANES)
+            flat = builder.load(builder.bitcast(start, stored.as_pointer()), align=1)
+            own = [_shuffle(builder, flat, flat, list(range(j, d * LANES, d))) for j in range(d)]
+            tile = [_widen(builder, column) for column in own] + [_VECTOR(None)] * (NARROW - d)
+            builder.store(cgutils.pack_array(builder, tile), result)
+            builder.branch(end)
+        builder.position_at_end(end)
+        return builder.load(result)
+
+    return _tile(NARROW)(X, types.int64), generate
+
+
+@intrinsic
+def scatter(_: Any, values: Any, rows: Any, vector: Any) -> Any:
+    """Set values[rows] to a vector's first lanes. A row that repeats gets its first."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        vector = _narrow(builder, args[2], values)
+        for k, row in reversed(list(enumerate(_members(builder, args[1])))):
+            pointer = _item(context, builder, values, args[0], [row])
+            builder.store(builder.extract_element(vector, _INT32(k)), pointer)
+
+    return types.none(values, types.UniTuple(types.int64, len(rows)), _vector), generate
+
+
+@intrinsic
+def put(_: Any, X: Any, row: Any, start: Any, count: Any, vector: Any) -> Any:
+    """Set X[row, start : start + count] to a vector's first lanes. A 1-D X has only row 0."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        array, row, start, count, vector = args
+        index, last = [row, start][-X.ndim :], builder.sub(count, _INT64(1))
+        pointer = _vector_address(context, builder, X, array, index, last)
+        vector = _narrow(builder, vector, X)
+        name = f"llvm.masked.store.v{LANES}f{X.dtype.bitwidth}.p0"
+        _call(builder, name, ir.VoidType(), vector, pointer, _INT32(1), _first(builder, count))
+
+    return types.none(X, *[types.int64] * 3, _vector), generate
+
+
+@intrinsic(prefer_literal=True)
+def indices(_: Any, size: Any, first: Any, step: Any, count: Any) -> Any:
+    """Return a constant number of indices, `step` apart. The last of `count` repeats."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        places = _count_up(builder, _INT64(0), args[3], size.literal_value)
+        return cgutils.pack_array(
+            builder, [builder.add(args[1], builder.mul(k, args[2])) for k in places]
+        )
+
+    return types.UniTuple(types.int64, size.literal_value)(size, *[types.int64] * 3), generate
+
+
+@intrinsic
+def look_up(_: Any, array: Any, places: Any) -> Any:
+    """Return a 1-D array's items at some places, as a tuple."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        items = (_item(context, builder, array, args[0], [at]) for at in _members(builder, args[1]))
+        return cgutils.pack_array(builder, [builder.load(item) for item in items])
+
+    return types.UniTuple(array.dtype, len(places))(array, places), generate
+
+
+@intrinsic
+def halves(_: Any, members: Any) -> Any:
+    """Return a tuple's first half and its second."""
+    half = types.UniTuple(members.dtype, len(members) // 2)
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        items = _members(builder, args[0])
+        pair = items[: len(half)], items[len(half) :]
+        return cgutils.pack_array(builder, [cgutils.pack_array(builder, some) for some in pair])
+
+    return types.UniTuple(half, 2)(members), generate
 
 
 @intrinsic
 def prefetch(_: Any, X: Any, rows: Any, column: Any) -> Any:
-    """Start fetching X[rows, column]; a 1-D X has only column 0. Any address is harmless."""
+    """Start fetching what `take` would. Any address is harmless, as is None for X."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        for row in _members(builder, args[1]):
+        for row in _members(builder, args[1]) if isinstance(X, types.Array) else ():
             pointer = _address(context, builder, X, args[0], [row, args[2]])
             for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
             pointer = builder.bitcast(pointer, cgutils.voidptr_t)
@@ -251,9 +392,7 @@ def keep_first(_: Any, count: Any, vector: Any) -> Any:
     """Zero all but the first `count` lanes."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        lanes = ir.VectorType(_INT64, LANES)(list(range(LANES)))
-        kept = builder.icmp_signed("<", lanes, _splat(builder, args[0]))
-        return builder.select(kept, args[1], _VECTOR(None))
+        return builder.select(_first(builder, args[0]), args[1], _VECTOR(None))
 
     return _vector(types.int64, _vector), generate
 

@@ -46,14 +46,10 @@ def find_products(data: RowMajor, span: Span, rows: Tile, ahead: Tile, theta: Fl
         sums = _add_products(load_tails(X, rows, whole, d, ones), load(theta, whole), sums)
     j = 0
     while j < whole:
-        prefetch(X, ahead, j >> 1)
+        prefetch(X, ahead, j)
         sums = _add_products(load_rows(X, rows, j), load(theta, j), sums)
         j += LANES
     return totals(sums[0]), totals(sums[1]), totals(sums[2])
-
-
-def can_tile(rule: Any) -> bool:
-    raise NotImplementedError
 
 
 def find_steps(
@@ -61,16 +57,6 @@ def find_steps(
 ) -> Any:
     """Make a tile's first `count` updates, but for adding multiples of its rows: return those."""
     raise NotImplementedError
-
-
-@implements(can_tile, float)
-def _always(rate: float) -> bool:
-    return True
-
-
-@implements(can_tile, Rule)
-def _if_linear(rule: Rule) -> bool:
-    return not (rule.momentum or rule.l1[0])
 
 
 @implements(find_steps, float)

@@ -1,104 +1,145 @@
-"""Threads that share the parts of a sum inside one kernel call.
+"""Threads that share the parts of a task inside a kernel call.
 
-Every worker calls the same kernel. Worker 0 leads: it opens a round for each sum, and
-all claim parts until none is left. It waits only for parts that were claimed, so a
-helper that is late or missing costs nothing. The parts are fixed by the data's shape and
-added in order, so who computed which changes no bit.
+The calling thread leads. For each task it opens a round on its board, which says what function
+to call on what arguments, and everyone claims parts until none is left. The leader waits only
+for parts that were claimed, so a helper that is late or missing costs nothing. The parts are
+fixed by the data's shape and added in order, so who computed which changes no bit.
+
+Helpers wait in compiled code, where a round reaches them in well under a microsecond.
 """
 
 import os
 import platform
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from time import monotonic
 from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import inline, outline
-from .simd import Integers
+from .jit import inline, kernel, outline
+from .simd import Integers, address_of
 
 MAX_PARTS = 64
-DONE = -1
+ALONE = 0  # in place of a board's address
 
-# The board's counters only grow, so a slow helper cannot act on an earlier round.
-_OPENED, _CLAIMED, _FINISHED, _DISMISSED, _RECALLED = range(5)
-_ALONE = np.zeros(0, np.int64)
+# A board's slots. Those that different threads write are on different cache lines.
+_ROUND, _N_PARTS, _TASK, _ARGUMENTS, _N_WORKERS = range(5)
+_FINISHED, _ON_DUTY = 16, 32
+_MOST_THREADS = max(2, config.NUMBA_NUM_THREADS, config.NUMBA_DEFAULT_NUM_THREADS)
+_TICKETS = _ON_DUTY + _MOST_THREADS + 8  # a part's holds the round's number until it is claimed
+_SLOTS = _TICKETS + 2 * max(MAX_PARTS, _MOST_THREADS)
 
-# Waking a thread takes as long as a small sum. So a dismissed helper stays awake for about
-# 200 µs, in case another call follows. Once recalled, it lets the leader release the GIL.
-_LINGER, _GRACE = 10_000, 100  # turns of a waiting loop
+# Waking a thread takes as long as a small sum. So a helper stays for about 200 µs after a call,
+# in case another follows.
+_LINGER = 10_000  # turns of a waiting loop
+_SOON, _STREAK = 150e-6, 8  # seconds between calls, and so many in a row, that suggest a loop
+# Boards are replaced this often, or a busy daemon thread's helpers would keep Python from exiting.
+_BOARD_SECONDS = 0.5
 
+_INT64 = ir.IntType(64)
 Result = TypeVar("Result")
 
 
+class _Leader(threading.local):
+    board: memoryview
+    address: int
+    expiry = last_asked = 0.0
+    streak = 0
+
+
 def _start_pool() -> None:
-    global _pool, _last_board
-    n_threads = max(2, config.NUMBA_NUM_THREADS, config.NUMBA_DEFAULT_NUM_THREADS)
-    _pool, _last_board = ThreadPoolExecutor(n_threads - 1, "fastgd"), np.zeros(5, np.int64)
+    global _pool, _leader
+    _pool, _leader = ThreadPoolExecutor(_MOST_THREADS - 1, "fastgd"), _Leader()
 
 
 _pool: ThreadPoolExecutor
-_last_board: Integers
+_leader: _Leader
 _start_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)  # threads do not survive a fork
 
 
-def run_team(n_workers: int, kernel: Callable[..., Result], *args: Any) -> Result:
-    """Call kernel(*args, board, worker) on each worker, and return the leader's result.
+def is_in_demand() -> bool:
+    """Note a wish for helpers. Return whether such wishes come often enough to keep them awake."""
+    leader, now = _leader, monotonic()
+    leader.streak = leader.streak + 1 if now < leader.last_asked + _SOON else 0
+    leader.last_asked = now
+    return leader.streak > _STREAK
 
-    Nobody waits for the helpers to return. Once dismissed, they write nothing.
-    """
-    global _last_board
+
+def run_team(n_workers: int, function: Callable[..., Result], *args: Any) -> Result:
+    """Return function(*args, board), for a kernel that will `share` tasks among the workers."""
     if n_workers == 1:
-        return kernel(*args, _ALONE, 0)
-    board = np.zeros(5, np.int64)
-    helpers = []
+        return function(*args, ALONE)
+    leader = _leader
+    if monotonic() > leader.expiry:
+        slots = np.zeros(_SLOTS, np.int64)
+        leader.board, leader.address = slots.data, address_of(slots)
+        leader.expiry = monotonic() + _BOARD_SECONDS
+    board, address = leader.board, leader.address
     try:
-        with suppress(RuntimeError):  # no thread can be started, as during shutdown
-            for worker in range(1, n_workers):
-                helpers.append(_pool.submit(kernel, *args, board, worker))
-        _last_board[_RECALLED], _last_board = 1, board
-        return kernel(*args, board, 0)
+        board[_N_WORKERS] = n_workers
+        for worker in range(1, n_workers):
+            if not board[_ON_DUTY + worker]:
+                _wake(board, worker)
+        return function(*args, address)
     finally:
-        board[_DISMISSED] = 1
-        for helper in helpers:
-            helper.cancel()
+        board[_N_WORKERS] = 0
 
 
-def _counter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    board = context.make_array(signature.args[0])(context, builder, args[0])
-    return builder.gep(board.data, [args[1]])
+def _wake(board: Any, worker: int) -> None:
+    board[_ON_DUTY + worker] = 1
+    if not _serve.overloads:  # type: ignore[attr-defined]
+        _serve(np.zeros(_SLOTS, np.int64), 1)  # here, since a fork could strand a compiling thread
+    with suppress(RuntimeError):  # no thread can be started, as during shutdown
+        _pool.submit(_serve, board.obj, worker)
 
 
-@intrinsic
-def _read(_: Any, board: Any, counter: Any) -> Any:
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load_atomic(_counter(context, builder, *call), "acquire", 8)
-
-    return types.int64(board, types.int64), generate
+def _slot(builder: Any, board: Any, index: Any) -> Any:
+    return builder.gep(builder.inttoptr(board, _INT64.as_pointer()), [index])
 
 
 @intrinsic
-def _add(_: Any, board: Any, counter: Any, amount: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _counter(context, builder, signature, args)
-        return builder.atomic_rmw("add", pointer, args[2], "acq_rel")
+def _read(_: Any, board: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load_atomic(_slot(builder, *args), "acquire", 8)
 
-    return types.int64(board, types.int64, types.int64), generate
+    return types.int64(types.int64, types.int64), generate
 
 
 @intrinsic
-def _replace(_: Any, board: Any, counter: Any, old: Any, new: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _counter(context, builder, signature, args)
-        return builder.extract_value(builder.cmpxchg(pointer, *args[2:], "acq_rel", "acquire"), 1)
+def _write(_: Any, board: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store_atomic(args[2], _slot(builder, *args[:2]), "release", 8)
 
-    return types.boolean(board, types.int64, types.int64, types.int64), generate
+    return types.none(*[types.int64] * 3), generate
+
+
+@intrinsic
+def _add(_: Any, board: Any, index: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.atomic_rmw("add", _slot(builder, *args[:2]), args[2], "acq_rel")
+
+    return types.none(*[types.int64] * 3), generate
+
+
+@intrinsic
+def _take(_: Any, board: Any, index: Any, value: Any) -> Any:
+    """Clear a slot if it holds the value, and return whether it did."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        slot = _slot(builder, *args[:2])
+        outcome = builder.cmpxchg(slot, args[2], _INT64(0), "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(*[types.int64] * 3), generate
 
 
 @intrinsic
@@ -113,32 +154,98 @@ def _relax(_: Any) -> Any:
     return types.none(), generate
 
 
+_BOUND = [types.int64] * 3  # a bound task takes its arguments' address, the part and the worker
+
+
+@intrinsic
+def bind(typing: Any, task: Any, arguments: Any) -> Any:
+    """Return the addresses of code for task(arguments, part, worker), and of those arguments.
+
+    They stay on the caller's stack.
+    """
+    signature = task.get_call_type(typing, (arguments, types.int64, types.int64), {})
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        convention, stored = context.call_conv, cgutils.alloca_once_value(builder, args[1])
+        name = builder.module.get_unique_name(builder.function.name + ".task")
+        function = ir.Function(
+            builder.module, convention.get_function_type(types.none, _BOUND), name
+        )
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        inner = ir.IRBuilder(function.append_basic_block())
+        address, *place = convention.get_arguments(function)
+        loaded = inner.load(inner.inttoptr(address, stored.type))
+        context.get_function(task, signature)(inner, [loaded, *place])
+        convention.return_native_none(inner)
+        return cgutils.pack_array(
+            builder, [builder.ptrtoint(p, _INT64) for p in (function, stored)]
+        )
+
+    return types.UniTuple(types.int64, 2)(task, arguments), generate
+
+
+@intrinsic
+def _perform(_: Any, code: Any, arguments: Any, part: Any, worker: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        convention = context.call_conv
+        kind = convention.get_function_type(types.none, _BOUND)
+        function = builder.inttoptr(args[0], kind.as_pointer())
+        status, _ = convention.call_function(builder, function, types.none, _BOUND, args[1:])
+        with cgutils.if_unlikely(builder, status.is_error):  # only a bounds check raises
+            convention.return_status_propagate(builder, status)
+
+    return types.none(types.int64, *_BOUND), generate
+
+
+@inline
+def _work(board: int, number: int, worker: int, n_workers: int) -> None:
+    """Claim what is left of a round. Each worker starts at parts that its cache may still hold."""
+    n_parts, n_done = _read(board, _N_PARTS), 0
+    part, left = n_parts * worker // n_workers, n_parts
+    while left:
+        # A claim proves that the round is still open, and so that the board describes it.
+        if _read(board, _TICKETS + part) == number and _take(board, _TICKETS + part, number):
+            _perform(_read(board, _TASK), _read(board, _ARGUMENTS), part, worker)
+            n_done += 1
+        part, left = part + 1 if part + 1 < n_parts else 0, left - 1
+    if n_done:
+        _add(board, _FINISHED, n_done)
+
+
+@kernel
+def _serve(slots: Integers, worker: int) -> None:
+    board, seen, idle = np.int64(slots.ctypes.data), 0, 0
+    while idle < _LINGER:
+        number = _read(board, _ROUND)
+        n_workers = _read(board, _N_WORKERS)
+        idle = 0 if worker < n_workers else idle + 1
+        if number != seen and worker < n_workers:
+            _work(board, number, worker, n_workers)
+        seen = number
+        _relax()
+    _write(board, _ON_DUTY + worker, 0)
+
+
 @outline
-def _claim(board: Integers, worker: int, n_parts: int, finished: int) -> int:
-    if finished != DONE:
-        _add(board, _FINISHED, 1)
-    elif worker == 0:
-        _add(board, _OPENED, n_parts)
-    while True:
-        ticket, opened = _read(board, _CLAIMED), _read(board, _OPENED)
-        if ticket < opened:
-            if _replace(board, _CLAIMED, ticket, ticket + 1):
-                return int(ticket % n_parts)
-        elif _read(board, _DISMISSED) if worker else _read(board, _FINISHED) == opened:
-            turns = _LINGER if worker else 0
-            while turns:
-                turns = min(turns - 1, _GRACE if _read(board, _RECALLED) else turns)
-                _relax()
-            return DONE
+def _lead(task: tuple[int, int], n_parts: int, board: int) -> None:
+    number, goal = _read(board, _ROUND) + 1, _read(board, _FINISHED) + n_parts
+    _write(board, _TASK, task[0])
+    _write(board, _ARGUMENTS, task[1])
+    _write(board, _N_PARTS, n_parts)
+    for part in range(n_parts):
+        _write(board, _TICKETS + part, number)
+    _write(board, _ROUND, number)
+    _work(board, number, 0, 1)
+    while _read(board, _FINISHED) < goal:
         _relax()
 
 
 @inline
-def next_part(board: Integers, worker: int, n_parts: int, finished: int) -> int:
-    """Hand in a finished part, or DONE to begin, and return the next part, or DONE.
-
-    The leader gets DONE when the round is complete, and a helper when it is dismissed.
-    """
-    if board.size:
-        return _claim(board, worker, n_parts, finished)
-    return finished + 1 if finished + 1 < n_parts else DONE
+def share(task: tuple[int, int], n_parts: int, board: int) -> None:
+    """Have every part of a task from `bind` done."""
+    if board:
+        _lead(task, n_parts, board)
+    else:
+        for part in range(n_parts):
+            _perform(task[0], task[1], part, 0)

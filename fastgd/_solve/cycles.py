@@ -48,7 +48,7 @@ class Cycles:
             self.l1[: table.d] = options.penalty.l1
         self.n_epochs = (options.length - options.start) / options.per_epoch
         self.try_covariance(
-            min(_CHEAP_COVARIANCE, self.n_epochs + 2, table.size + 4), effort.TRIFLE
+            min(_CHEAP_COVARIANCE, self.n_epochs + 2, table.size + 12), effort.TRIFLE
         )
         self._measure_columns()
         self.use_hessian(on_rows=False)

@@ -14,7 +14,7 @@ from .._kernels.lazy import Arrears, run_sparse_updates, settle
 from .._kernels.order import SEQUENTIAL, Order, stream_position
 from .._kernels.rows import TILE, ColumnMajor, RowMajor
 from .._kernels.rule import Rule
-from .._kernels.sampled import QUEUE_SIZE, run_tested_epochs, run_updates
+from .._kernels.sampled import QUEUE_SIZE, Summed, Tiled, run_tested_epochs, run_updates
 from .._kernels.scattered import Batches
 from .._kernels.simd import Floats, aligned_zeros
 from .legs import NO_TEST, Leg, Point, Slice
@@ -63,8 +63,12 @@ class SampledLeg(Leg):
         self.nanoseconds = self.order.batch_size * effort.sampled_row(self.table.size)
         self.shortest_slice = TILE if self.order.batch_size == 1 else 1
         self.pauses = self.options.wants_convergence
-        self.gradient = aligned_zeros(self.table.width)
-        self.queues = np.empty((2, QUEUE_SIZE), np.int64)
+
+    def _choose_loop(self) -> Tiled | Summed:
+        queues = np.empty((2, QUEUE_SIZE), np.int64)
+        if self.order.batch_size == 1 and not (self.options.momentum or self.options.penalty.l1):
+            return Tiled(queues)
+        return Summed(queues, aligned_zeros(self.table.width))
 
     def slice_end(self, start: int, length: int) -> int:
         per_epoch = self.options.per_epoch
@@ -98,20 +102,18 @@ class InPlaceLeg(SampledLeg):
 
     def prepare(self) -> None:
         super().prepare()
-        self.data = row_major(self.table)
+        self.loop, self.data = self._choose_loop(), row_major(self.table)
         self.pauses &= self.table.workspace.effort > _SMALL_PASS
 
     def _run(
         self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
     ) -> int:
-        run = self.data, self.order, theta, rule, segment, records
+        run = self.loop, self.data, self.order, theta, rule, segment, records
         if test is None or self.pauses:
-            run_updates(*run, self.gradient, self.queues)
+            run_updates(*run)
             return 0
         space = Workspace(self.data, self.table.width, 1)
-        return run_tested_epochs(
-            *run, self.gradient, self.queues, self._kernel_test(test), space.sums, space.scratch
-        )
+        return run_tested_epochs(*run, self._kernel_test(test), space.sums, space.scratch)
 
 
 class SharedLeg(SampledLeg):
@@ -132,6 +134,10 @@ class SharedLeg(SampledLeg):
 class GatheredLeg(SampledLeg):
     """The table copies out the coming rows."""
 
+    def prepare(self) -> None:
+        super().prepare()
+        self.loop = self._choose_loop()
+
     def slice_end(self, start: int, length: int) -> int:
         per_epoch = self.options.per_epoch
         longest = max(self.shortest_slice, longest_gather(self.table, self.order))
@@ -144,7 +150,7 @@ class GatheredLeg(SampledLeg):
         block, in_turn, local = gather(self.table, self.order, segment)
         if isinstance(rule, Rule):
             rule = rule._replace(first=0)
-        run_updates(block, in_turn, theta, rule, local, records, self.gradient, self.queues)
+        run_updates(self.loop, block, in_turn, theta, rule, local, records)
         return 0
 
 
@@ -169,7 +175,7 @@ class SparseLeg(SampledLeg):
             self.nanoseconds = nanoseconds + 3 * effort.sampled_row(table.d)
         leaves = min(self.window, 1 << (self.end - options.start).bit_length())
         self.maps = np.empty((2 * leaves if options.momentum else 0, 4))
-        self.errors = np.empty(batch_size)
+        self.gradient, self.errors = aligned_zeros(table.width), np.empty(batch_size)
         self.queues = np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
 
     def slice_end(self, start: int, length: int) -> int:

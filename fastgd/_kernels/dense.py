@@ -1,0 +1,268 @@
+"""The passes over dense rows, in either layout."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .jit import implements, inline
+from .passes import BLOCK_ROWS, sum_part
+from .rows import (
+    NO_HINT,
+    PAIR,
+    ColumnMajor,
+    RowMajor,
+    Span,
+    Tile,
+    add_gradient,
+    add_rows,
+    add_scaled,
+    dot_rows,
+    fill,
+    keep,
+    residual,
+    span_of,
+    weigh_run,
+)
+from .simd import (
+    LANES,
+    NARROW,
+    Floats,
+    add_weighted,
+    fma,
+    halves,
+    indices,
+    keep_first,
+    lane,
+    load,
+    load_columns,
+    load_rows,
+    prefetch,
+    put,
+    store,
+    take,
+    take_run,
+    total,
+    totals,
+    zeros_like,
+)
+
+MAX_COLUMN_BLOCK = 4096
+# Data this small is likely to be in the second or the third level of the cache.
+_NEAR_BYTES, _CACHED_BYTES = 2**19, 2**24
+_NARROW_AHEAD = 256  # rows
+
+
+@inline
+def _add_moments(moments: Any, count: int, residuals: Any, weighted: Any, deviations: Any) -> Any:
+    deviations = keep_first(count, deviations)
+    squares, y_sum, y_squares = moments
+    return (
+        fma(residuals, weighted, squares),
+        y_sum + deviations,
+        fma(deviations, deviations, y_squares),
+    )
+
+
+@inline
+def _keep_run(out: NDArray[Any] | None, row: int, count: int, residuals: Any) -> None:
+    if out is not None:
+        put(out, 0, row, count, residuals)
+
+
+@inline
+def _compare_run(
+    data: Any, row: int, count: int, predictions: Any, origin: float, moments: Any
+) -> tuple[Any, Any]:
+    """Return the weighted residuals of consecutive rows, and the moments with theirs added."""
+    targets = take_run(data.y, row, count)
+    residuals = keep_first(count, residual(predictions, targets))
+    _keep_run(data.residuals, row, count, residuals)
+    weighted = weigh_run(residuals, data.weights, row, count)
+    return weighted, _add_moments(moments, count, residuals, weighted, targets - origin)
+
+
+@inline
+def _first_target(y: Any) -> float:
+    return lane(take(y, (0,), 0), 0)
+
+
+def _narrow_columns(data: Any, row: int) -> Any:
+    """Return NARROW columns of LANES rows. Those past X's own may be any of them, or zeros."""
+    raise NotImplementedError
+
+
+@implements(_narrow_columns, RowMajor)
+def _pick_columns(data: RowMajor, row: int) -> Any:
+    prefetch(data.X, indices(NARROW, row + _NARROW_AHEAD, LANES // NARROW, NARROW), 0)
+    return load_columns(data.X, row)
+
+
+@implements(_narrow_columns, ColumnMajor)
+def _read_columns(data: ColumnMajor, row: int) -> Any:
+    tile = indices(NARROW, 0, 1, len(data.columns))
+    prefetch(data.columns, tile, row + _NARROW_AHEAD)
+    return load_rows(data.columns, tile, row)
+
+
+@inline
+def _sum_narrow(data: Any, d: int, row: int, end: int, theta: Floats, out: Floats) -> int:
+    """Add to `out` the sums of whole vectors of rows, one a lane. Return the row reached."""
+    origin, width = _first_target(data.y), out.size - LANES
+    point, intercept = keep_first(d, load(theta, 0)), theta[d] if data.ones else 0.0
+    while end - row >= LANES:
+        block_end = row + min(BLOCK_ROWS, (end - row) & -LANES)
+        sums, r_sum, moments = zeros_like((0, 0, 0, 0)), zeros_like(0), zeros_like((0, 0, 0))
+        while row < block_end:
+            prefetch(data.y, (row + _NARROW_AHEAD,), 0)
+            x = _narrow_columns(data, row)
+            predictions = add_weighted(zeros_like(0) + intercept, point, x)
+            weighted, moments = _compare_run(data, row, LANES, predictions, origin, moments)
+            sums, r_sum = fma(x, weighted, sums), r_sum + weighted
+            row += LANES
+        store(out, width, load(out, width) + totals(moments))
+        if width:
+            store(out, 0, load(out, 0) + keep_first(d, totals(sums)))
+            out[d] += total(r_sum) if data.ones else 0.0
+    return row
+
+
+@inline
+def _sum_tiles(
+    data: RowMajor, row: int, end: int, step: int, count: int, theta: Floats, out: Floats
+) -> None:
+    """Set `out` to the sums of `count` rows `step` apart, from each row in row:end."""
+    X, origin, moments = data.X, _first_target(data.y), zeros_like((0, 0, 0))
+    (m, d), gradient = X.shape, out[: out.size - LANES]
+    # As a column, so that the hint needs no addresses of its own.
+    distance = (1 + 512 // (d * X.itemsize)) * (X.strides[0] // X.itemsize)
+    if m * d * X.itemsize < (_CACHED_BYTES if d * X.itemsize > 2048 else _NEAR_BYTES):
+        distance = NO_HINT  # it would only push the rows in use out of the first level
+    span = span_of(0, d)
+    fill(gradient, gradient.size, 0.0)
+    while row < end:
+        rows = indices(LANES, row, step, count)
+        if distance != NO_HINT:
+            prefetch(X, rows, distance + span[1])
+        hint = rows, distance
+        residuals, weighted, targets = add_gradient(data, span, rows, count, hint, theta, gradient)
+        keep(data.residuals, rows, residuals)
+        moments = _add_moments(moments, count, residuals, weighted, targets - origin)
+        row += 1
+    store(out, gradient.size, totals(moments))
+
+
+@implements(sum_part, RowMajor)
+def _sum_rows(
+    data: RowMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    m, d = data.X.shape
+    row, end = m * part // n_parts, m * (part + 1) // n_parts
+    fill(out, out.size, 0.0)
+    scratch = scratch[: out.size]
+    if d <= NARROW and data.X.strides[0] == d * data.X.itemsize:
+        row = _sum_narrow(data, d, row, end, theta, out)
+
+    # A tile takes a row from each of LANES stretches: memory serves several long streams
+    # faster than one. The spare rows make one last tile.
+    step, spare = (end - row) // LANES, (end - row) % LANES
+    stretch_end = row + step
+    while row < stretch_end + (spare > 0):
+        if row < stretch_end:
+            last, count = min(row + BLOCK_ROWS // LANES, stretch_end), LANES
+        else:
+            row, last, step, count = end - spare, end - spare + 1, 1, spare
+        _sum_tiles(data, row, last, step, count, theta, scratch)
+        add_scaled(out, out.size, 1.0, scratch)
+        row = last
+
+
+@inline
+def _add_columns(
+    columns: NDArray[Any],
+    tile: Tile,
+    count: int,
+    span: Span,
+    theta: Floats,
+    ahead: int,
+    out: Floats,
+) -> None:
+    factors = keep_first(count, take(theta, tile, 0))
+    add_rows(columns, tile, span, 0, factors, out, (halves(tile)[0], ahead))
+
+
+@inline
+def _dot_columns(
+    columns: NDArray[Any],
+    tile: Tile,
+    count: int,
+    span: Span,
+    errors: Floats,
+    ahead: int,
+    out: Floats,
+) -> None:
+    dots = keep_first(count, dot_rows(columns, tile, span, 0, errors, (halves(tile)[1], ahead)))
+    store(out, tile[0], load(out, tile[0]) + dots)
+
+
+@inline
+def _plan_block(columns: NDArray[Any], has_two_sweeps: bool) -> tuple[int, bool]:
+    """Return how many rows to take at a time, and whether the cache has room for the next."""
+    d, itemsize = len(columns), columns.itemsize
+    if columns.size * itemsize < _CACHED_BYTES:
+        return 512 if d <= 32 else 1024, False
+    if d * itemsize > 1600 or not has_two_sweeps:
+        return MAX_COLUMN_BLOCK, False  # memory serves long runs faster
+    return 1024 // itemsize if d <= 32 else 256, True
+
+
+@implements(sum_part, ColumnMajor)
+def _sum_columns(
+    data: ColumnMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    """Take a block of rows that stays in the cache between the two sweeps."""
+    columns, ones, (d, m) = data.columns, data.ones, data.columns.shape
+    start, end = m * part // n_parts, m * (part + 1) // n_parts
+    origin, width = _first_target(data.y), out.size - LANES
+    block, is_hinted = _plan_block(columns, width > 0)
+    fill(out, out.size, 0.0)
+    if d <= NARROW:
+        start = _sum_narrow(data, d, start, end, theta, out)
+    while start < end:
+        size = min(block, end - start)
+        span, ahead = span_of(start, start + size), start + size if is_hinted else NO_HINT
+        fill(scratch, size, theta[d] if ones else 0.0)
+        j = 0
+        while j < d:
+            count = min(LANES, d - j)
+            if count > LANES // 2:
+                _add_columns(
+                    columns, indices(LANES, j, 1, count), count, span, theta, ahead, scratch
+                )
+            else:
+                count = min(PAIR, count)
+                _add_columns(
+                    columns, indices(PAIR, j, 1, count), count, span, theta, ahead, scratch
+                )
+            j += count
+
+        r_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
+        for i in range(0, size, LANES):
+            prefetch(data.y, (start + size + i,), 0)
+            count, predictions = min(LANES, size - i), load(scratch, i)
+            weighted, moments = _compare_run(data, start + i, count, predictions, origin, moments)
+            store(scratch, i, weighted)
+            r_sum = r_sum + weighted
+        store(out, width, load(out, width) + totals(moments))
+        if ones and width:
+            out[d] += total(r_sum)
+
+        j = 0 if width else d
+        while j < d:
+            count = min(LANES, d - j)
+            if count > LANES // 2:
+                _dot_columns(columns, indices(LANES, j, 1, count), count, span, scratch, ahead, out)
+            else:
+                count = min(PAIR, count)
+                _dot_columns(columns, indices(PAIR, j, 1, count), count, span, scratch, ahead, out)
+            j += count
+        start += size

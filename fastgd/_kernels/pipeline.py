@@ -1,0 +1,42 @@
+"""How LLVM treats the kernels: optimised once, as a whole, with their loops left rolled.
+
+Numba would optimise every helper twice and make machine code for it, though only its inlined
+copies ever run. It would also unroll loops that are already in vectors, which slows the short
+ones and spills registers.
+"""
+
+from typing import Any
+
+from llvmlite import binding
+from numba.core import codegen, compiler
+
+
+class _WholeKernel(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        tuning = binding.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization, tuning.loop_unrolling = True, False
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _Fragment(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # keeps a copy for the kernels
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class KernelCompiler(compiler.Compiler):
+    library_class: type = _WholeKernel
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        library.enable_object_caching()
+        self.state.library = library
+        return super().compile_extra(function)
+
+
+class HelperCompiler(KernelCompiler):
+    library_class = _Fragment
