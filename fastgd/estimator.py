@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import errors
 from ._data.checks import WeightlessError, check_count, check_flag, check_number, check_threads
 from ._data.compiled import CompiledTable
-from ._data.convert import FLOAT64, column_names, float_array, is_dask
+from ._data.convert import FLOAT64, column_names, is_dask
 from ._data.foreign import is_foreign
 from ._data.mapped import find_map
 from ._data.predict import predict_linear
@@ -179,8 +179,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self, "coef_")
         X = self._as_matrix(X)
         validate_data(self, _outline(X), reset=False, skip_check_array=True)
-        coef = float_array(np.ravel(self.coef_))  # users may have set these
-        return predict_linear(X, coef, float(np.asarray(self.intercept_).item()))
+        return predict_linear(X, self.coef_, float(np.asarray(self.intercept_).item()))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², which for mapped, Dask and device data is summed where the rows are.

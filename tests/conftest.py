@@ -2,7 +2,8 @@ import numba
 import pytest
 
 import fastgd
-from fastgd._data import direct, effort
+from fastgd._data import direct, effort, gram, workspace
+from fastgd._kernels import team
 from fastgd._solve import batch_legs, driver, sampled_legs
 
 
@@ -42,11 +43,15 @@ def force_path(monkeypatch):
 def as_if_large(monkeypatch):
     """Treat small data as large data is: in parts, on threads, and gathered by blocks."""
     monkeypatch.setattr(effort, "_PART", 1.0)
-    monkeypatch.setattr(effort, "HAND_OFF", 1.0)
+    for module in team, gram:
+        monkeypatch.setattr(module, "HAND_OFF", 1.0)
     monkeypatch.setattr(effort, "TRIFLE", 1.0)
-    monkeypatch.setattr(effort, "_QUICK_HAND_OFF", 1.0)
-    for name in "_prepare", "_prepare_selection":  # which would remember how they cut the rows
-        monkeypatch.setattr(direct, name, getattr(direct, name).__wrapped__)
+    for module in team, effort:
+        monkeypatch.setattr(module, "QUICK_HAND_OFF", 1.0)
+    remembered = [(direct, name) for name in ("_prepare", "_prepare_selection", "cut_dense")]
+    for module, name in [*remembered, (workspace, "cut_dense")]:
+        monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
     monkeypatch.setattr(sampled_legs, "GATHER_BYTES", 2000)
+    monkeypatch.setattr(sampled_legs, "_SMALL_COPY", 0)
     monkeypatch.setattr(sampled_legs, "_SMALL_PASS", 0.0)
     monkeypatch.setattr(numba.config, "NUMBA_DEFAULT_NUM_THREADS", 8)

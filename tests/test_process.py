@@ -70,6 +70,19 @@ def test_a_call_during_shutdown_agrees():
     assert python("-c", THREADED_FIT + script) == "True"
 
 
+def test_a_busy_daemon_thread_lets_python_exit():
+    script = """
+import threading
+fit()
+def work():
+    while True:
+        fit()
+threading.Thread(target=work, daemon=True).start()
+print(fit() == fit())
+"""
+    assert python("-c", THREADED_FIT + script) == "True"
+
+
 @pytest.mark.parametrize("shape", [(50, 2), (20_000, 30), (40, 300)])
 def test_ctrl_c_carries_the_run_so_far(descent, shape):
     X, y = gaussian(*shape)

@@ -1,4 +1,8 @@
-"""Jitted JAX, with the data already on its device and compilation left out."""
+"""Jitted JAX, with the data already on its device and compilation left out.
+
+Its arrays are always row-major. So, like the other peers, it pays for copying F-ordered X to that
+layout in each run of epochs. Its gradients and batch updates get the copy for nothing.
+"""
 
 from functools import partial
 
@@ -41,6 +45,9 @@ def _epoch(X, y, theta, order, rate, batch_size):
     return update(theta, order[whole:])[0] if whole < len(y) else theta
 
 
+_transpose = jax.jit(jnp.transpose)
+
+
 def gradient(X, theta, y):
     arrays = jax.block_until_ready(jax.device_put((X, theta, y)))
     return lambda: _gradient(*arrays).block_until_ready()
@@ -52,14 +59,15 @@ def batch(X, y, rate):
 
 
 def epochs(X, y, rate, batch_size):
-    X, y = jax.block_until_ready(jax.device_put((X, y)))
+    is_by_rows = X.flags.c_contiguous
+    stored, y = jax.block_until_ready(jax.device_put((X if is_by_rows else X.T, y)))
     start = jnp.zeros(X.shape[1], X.dtype)
 
     def call(n_epochs):
         # On a CPU, NumPy shuffles several times faster than jax.random, and it does so
         # while JAX is still running the epoch before.
         rng = np.random.default_rng(0)
-        theta = start
+        X, theta = stored if is_by_rows else _transpose(stored), start
         for _ in range(n_epochs):
             theta = _epoch(X, y, theta, rng.permutation(len(y)), rate, batch_size)
         return theta.block_until_ready()

@@ -10,7 +10,7 @@ import numpy as np
 
 from .convert import Array
 from .memory import MemoryTable
-from .summary import Summary, merge, summarise_rows
+from .summary import Summary, merge, pool, summarise_rows
 
 
 class Block(NamedTuple):
@@ -114,13 +114,12 @@ def _share(first: float, second: float) -> float:
 
 
 def combine_means(first: Means, second: Means) -> Means:
-    b, gap = _share(first.weight, second.weight), second.y_mean - first.y_mean
-    a = _share(second.weight, first.weight) if b else 1.0
+    major, minor = (first, second) if first.weight >= second.weight else (second, first)
+    b, gap = _share(major.weight, minor.weight), minor.y_mean - major.y_mean
     return Means(
         first.weight + second.weight,
-        a * first.values + b * second.values,
-        first.y_mean + b * gap if a >= b else second.y_mean - a * gap,
-        a * first.y_variance + b * second.y_variance + a * b * gap * gap,
+        (1 - b) * major.values + b * minor.values,
+        *pool(major.y_mean, (major.y_variance, minor.y_variance), gap, 1 - b, b),
     )
 
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.passes import SQUARED_RESIDUALS, Y_SQUARES, Y_SUM
-from .._kernels.simd import LANES, Floats, aligned_zeros
+from .._kernels.simd import LANES, Floats, aligned_zeros, padded
+from .checks import check_threads
 from .convert import Array
 from .table import Evaluation, Table
 from .workspace import Workspace
@@ -45,6 +46,10 @@ class CompiledTable(Table):
     covariance: Covariance | None = None
     has_rows = True  # or only their sums
     _y_moments: tuple[float, float] | None = None
+
+    def _attach(self, data: Any, n_threads: Any) -> None:
+        self.data, self.n_threads, self.width = data, check_threads(n_threads), padded(self.size)
+        self.workspace = Workspace(data, self.width, self.n_threads)
 
     def pad(self, theta: Array) -> Floats:
         """Return a copy of parameters, (size,) or (k, size), in the kernels' order."""

@@ -8,9 +8,8 @@ import numpy as np
 
 from .._kernels.csr import N_COLUMN_SUMS, SparseMoments, SparseSquare
 from .._kernels.rows import SparseRows
-from .._kernels.simd import aligned_zeros, padded
+from .._kernels.simd import aligned_zeros
 from . import effort
-from .checks import check_threads
 from .compiled import CompiledTable, Covariance
 from .convert import Array
 from .gram import BUDGET_BYTES
@@ -36,10 +35,7 @@ class SparseTable(CompiledTable):
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
         super().__init__(X, y, fit_intercept, sample_weight)
-        self.n_threads = check_threads(n_threads)
-        self.width = padded(self.size)
-        self.data = self._view(self.X)
-        self.workspace = Workspace(self.data, self.width, self.n_threads)
+        self._attach(self._view(self.X), n_threads)
 
     def distinct_rows(self) -> SparseRows:
         return self._view(self.distinct)
@@ -54,13 +50,14 @@ class SparseTable(CompiledTable):
         return space.run(point).reshape(-1, N_COLUMN_SUMS)[: self.d].T
 
     @cached_property
-    def _products(self) -> Array:
-        """The running count, row by row, of the products in XᵀX."""
-        return np.square(np.diff(self.X.indptr), dtype=np.float64).cumsum()
+    def _n_products(self) -> float:
+        """How many there are in XᵀX."""
+        lengths = np.diff(self.X.indptr)
+        return float(np.einsum("i,i", lengths, lengths, dtype=np.float64))
 
     def covariance_effort(self) -> tuple[float, float]:
         n_entries = self.X.nnz
-        building = effort.sparse_square(n_entries, self._products[-1], self.d)
+        building = effort.sparse_square(self.m, n_entries, self._n_products, self.d)
         multiplying = effort.sparse_pass(self.d, min(self.d**2, n_entries // 8), self.d) / 2
         return np.inf if self._is_too_dense else building, multiplying
 
@@ -74,8 +71,9 @@ class SparseTable(CompiledTable):
             return
         matrix, (origin, offsets, cross) = None, np.zeros((3, self.width))
         origin[: self.d] = np.where(self.is_full, means, 0.0)
-        cuts = np.arange(_BLOCK_PRODUCTS, self._products[-1], _BLOCK_PRODUCTS)
-        bounds = np.unique([0, *np.searchsorted(self._products, cuts), self.m])
+        products = np.square(np.diff(self.X.indptr), dtype=np.float64).cumsum()
+        cuts = np.arange(_BLOCK_PRODUCTS, products[-1], _BLOCK_PRODUCTS)
+        bounds = np.unique([0, *np.searchsorted(products, cuts), self.m])
         for start, end in pairwise(bounds):
             block = self.distinct[start:end].astype(np.float64, copy=False)
             block.data = block.data - origin[block.indices]

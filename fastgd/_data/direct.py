@@ -8,17 +8,16 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import empty, ndarray
 
 from .._kernels.direct import REFUSED, by_columns, by_entries, by_rows, of_one_row, of_some_rows
 from .._kernels.simd import LANES, address_of, aligned_zeros, padded
-from .._kernels.team import ALONE, run_team
+from .._kernels.team import ALONE, count_workers, run_team
 from .checks import check_threads
 from .convert import FLOAT32, FLOAT64, Array, frame_view
-from .effort import count_workers
 from .sparse import is_plain_csr, is_sparse
 from .workspace import PAGE_ITEMS, Cut, cut_dense, cut_sparse
 
@@ -34,14 +33,9 @@ Shape = tuple[int, ...]
 Found = tuple[Array, float]
 
 
-class _Call(NamedTuple):
-    kernel: Callable[..., float]
-    out_size: int
-    out_dtype: Any
-    nanoseconds: float
-    n_parts: int
-    n_scratch: int
-    n_items: int  # of memory
+# A kernel, its output's size and dtype, the fields of its cut, and its items of memory. A plain
+# tuple unpacks faster than a named one.
+_Call = tuple[Callable[..., float], int, Any, float, int, int, int]
 
 
 class _Memory(threading.local):
@@ -57,7 +51,7 @@ def _call(kernel: Any, dtypes: tuple[Any, ...], out_size: int, cut: Cut, width: 
     nanoseconds, n_parts, n_scratch = cut
     n_scratch += PAGE_ITEMS * (n_parts > 1)
     n_items = width + n_parts * (width + LANES + n_scratch)
-    return _Call(kernel[dtypes], out_size, dtypes[-1], nanoseconds, n_parts, n_scratch, n_items)
+    return kernel[dtypes], out_size, dtypes[-1], nanoseconds, n_parts, n_scratch, n_items
 
 
 def _are_usable(shape: Shape, dtype: Any, *forms: Any) -> bool:
@@ -74,7 +68,7 @@ def _has_contiguous(axis: int, shape: Shape, strides: Any, dtype: Any) -> bool:
 @lru_cache(maxsize=1024)
 def _prepare(task: int, shape: Shape, layout: Any, dtype: Any, *forms: Any) -> _Call | None:
     """A `layout` is dense X's strides, or sparse X's number of entries and its indices' dtype."""
-    if not _are_usable(shape, dtype, *forms):
+    if len(forms) != (2 if task == PREDICTIONS else 4) or not _are_usable(shape, dtype, *forms):
         return None
     (m, d), width = shape, padded(shape[1])
     dtypes, out_size = (forms[1], forms[-1], dtype), d if task == GRADIENT else 0
@@ -124,28 +118,28 @@ def direct_pass(task: int, X: Any, theta: Any, y: Any, n_threads: Any) -> Found 
     """Return a task's array, and the cost. For predictions, y is the intercept's negative."""
     if type(theta) is not ndarray:
         return None
-    if task == PREDICTIONS:
-        forms: Any = theta.shape, theta.dtype
-    elif type(y) is ndarray:
-        forms = theta.shape, theta.dtype, y.shape, y.dtype
-    else:
-        return None
     if type(X) is not ndarray:
         if is_sparse(X):
-            return _sparse_pass(task, X, theta, y, forms, n_threads)
+            return _sparse_pass(task, X, theta, y, n_threads)
         if (X := frame_view(X)) is None:
             return None
-    call = _prepare(task, X.shape, X.strides, X.dtype, *forms)
+    if type(y) is ndarray:
+        call = _prepare(
+            task, X.shape, X.strides, X.dtype, theta.shape, theta.dtype, y.shape, y.dtype
+        )
+    else:
+        call = _prepare(task, X.shape, X.strides, X.dtype, theta.shape, theta.dtype)
     return call and _run(call, (X, theta, y), n_threads)
 
 
-def _sparse_pass(
-    task: int, X: Any, theta: Array, y: Any, forms: Any, n_threads: Any
-) -> Found | None:
+def _sparse_pass(task: int, X: Any, theta: Array, y: Any, n_threads: Any) -> Found | None:
     if not is_plain_csr(X):
         return None
     shape, values, columns, starts = X.shape, X.data, X.indices, X.indptr
-    call = _prepare(task, shape, (values.size, columns.dtype), values.dtype, *forms)
+    y_form = (y.shape, y.dtype) if type(y) is ndarray else ()
+    call = _prepare(
+        task, shape, (values.size, columns.dtype), values.dtype, theta.shape, theta.dtype, *y_form
+    )
     if call is None or starts.size != shape[0] + 1 or starts[0]:
         return None
     found = _run(call, (values, columns, starts, theta, y), n_threads)

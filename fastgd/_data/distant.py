@@ -3,7 +3,7 @@
 import operator
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -82,7 +82,7 @@ class DistantTable(DenseTable):
             raise ValueError("sample_weight's sum overflows. Scale it down.")
         self.total_weight, self.is_weighted = scan.total, True
 
-    @property
+    @cached_property
     def workspace(self) -> Workspace:  # type: ignore[override]
         return self._workspace(with_targets=True)
 

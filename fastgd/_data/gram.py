@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels.gram import DEPTH, PANEL, Quadratic, add_gram, split_gram, square_at
 from .._kernels.rows import Strided
 from .._kernels.simd import LANES, Floats, aligned_zeros, padded
-from .._kernels.team import run_team
+from .._kernels.team import HAND_OFF, count_workers, run_team
 from . import effort
 from .workspace import PAGE_ITEMS
 
@@ -44,10 +44,10 @@ def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
     total = effort.gram_matrix(m, width)
     n_parts = n_workers = n_stripes = 1
     step, panels = m, width // LANES * PANEL
-    if total > effort.HAND_OFF:
+    if total > HAND_OFF:
         # Parts of the rows each need a matrix; where that is dear, stripes feed the threads.
         n_parts = effort.count_parts(total / 4, min(m / DEPTH, A.nbytes / (256 * n_items)))
-        n_workers = effort.count_workers(total, n_parts * (1 + width // 64), n_threads)
+        n_workers = count_workers(total, n_parts * (1 + width // 64), n_threads)
         n_stripes = -(-n_workers // n_parts)
         step = max(1, int(m * 2 * effort.SLICE / total) // (n_parts * DEPTH)) * n_parts * DEPTH
         panels += PAGE_ITEMS

@@ -7,12 +7,11 @@ import numpy as np
 from .._kernels.gather import gather_rows
 from .._kernels.gram import Quadratic, split_gram
 from .._kernels.moments import ColumnMoments, RowMoments
-from .._kernels.order import Order, stream
+from .._kernels.order import SEQUENTIAL, Order, stream
 from .._kernels.rows import ColumnMajor, RowMajor, Strided
 from .._kernels.simd import Floats, aligned_zeros, padded
-from .._kernels.team import run_team
+from .._kernels.team import count_workers, run_team
 from . import effort
-from .checks import check_threads
 from .compiled import CompiledTable, Covariance
 from .convert import Array
 from .dense import DenseTable
@@ -38,12 +37,9 @@ class MemoryTable(DenseTable):
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
         Table.__init__(self, X, y, fit_intercept, sample_weight)
-        self.n_threads = check_threads(n_threads)
-        self.width = padded(self.size)
-        self.data = kernel_view(self.X, self.y, self.ones, self.weights)
+        self._attach(kernel_view(self.X, self.y, self.ones, self.weights), n_threads)
         if type(self.data) is RowMajor:
             self.X = self.data.X
-        self.workspace = Workspace(self.data, self.width, self.n_threads)
 
     def combine_rows(self, weights: Floats) -> Floats:
         """Return weights @ X, padded: the gradient's sum at zero, with -weights for y."""
@@ -98,7 +94,8 @@ class MemoryTable(DenseTable):
         X, y = np.empty((len(rows), self.d), self.X.dtype), np.empty(len(rows), self.y.dtype)
         nanoseconds = 2.0 * (X.size + y.size)
         n_parts = effort.count_parts(nanoseconds, min(len(rows), 2 * self.n_threads))
-        n_workers = effort.count_workers(nanoseconds, n_parts, self.n_threads)
-        counts, places = np.zeros(2 + min(count, 2048), np.int64), np.empty_like(rows)
+        n_workers = count_workers(nanoseconds, n_parts, self.n_threads)
+        n_counts = 2 + min(count, 2048) if order.key != SEQUENTIAL and self.d > 8 else 0
+        counts, places = np.zeros(n_counts, np.int64), np.empty_like(rows)
         run_team(n_workers, gather_rows, self.data, rows, counts, places, X, y, n_parts)
         return RowMajor(X, y, self.ones, None if self.weights is None else self.weights[rows])

@@ -33,10 +33,12 @@ class Penalty(NamedTuple):
         """Return the whole cost, and its smallest subgradient."""
         if not self.is_used:
             return evaluation
-        l1, l2 = self.strengths(len(theta))
-        smooth = evaluation.gradient + l2 * theta
-        pull = np.where(theta == 0, np.clip(-smooth, -l1, l1), l1 * np.sign(theta))
-        return Evaluation(evaluation.cost + float(self.costs(theta)), smooth + pull)
+        gradient, coef = evaluation.gradient.astype(FLOAT64), theta[self.ones :].astype(FLOAT64)
+        slopes, l1 = gradient[self.ones :], self.l1
+        slopes += self.l2 * coef
+        if l1:
+            slopes += np.where(coef == 0, np.clip(-slopes, -l1, l1), l1 * np.sign(coef))
+        return Evaluation(evaluation.cost + float(self.costs(theta)), gradient)
 
 
 _NONE = Penalty(0.0, 0.0, 0, False), Penalty(0.0, 0.0, 1, False)

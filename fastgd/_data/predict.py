@@ -18,6 +18,7 @@ from .sparse import is_sparse
 def predict_linear(X: Any, coef: Array, intercept: float) -> Any:
     if (found := direct_pass(PREDICTIONS, X, coef, -intercept, None)) and found[1] < math.inf:
         return found[0]
+    coef = float_array(np.asarray(coef).reshape(-1))  # it may be mapped, or set by hand
     if is_dask(X):
         from .chunked import predict_lazily
 

@@ -67,6 +67,14 @@ def summarise_rows(table: CompiledTable, most_entries: int) -> Summary:
     return Summary(table.total_weight, table.m, origin, offsets, *moments, cross, matrix)
 
 
+def pool(means: Any, variances: Any, gap: Any, a: float, b: float) -> tuple[Any, Any]:
+    """Return the mean and variance of two groups with shares a >= b, whose means are `gap` apart.
+
+    `means` is the first's alone, and `variances` has those of both.
+    """
+    return means + b * gap, a * variances[0] + b * variances[1] + a * b * gap * gap
+
+
 def merge(old: Summary, new: Summary, share: float) -> Summary:
     """Return the summary of both, in which `new` has a given share of the weight."""
     (major, a), (minor, b) = sorted([(old, 1 - share), (new, share)], key=lambda pair: -pair[1])
@@ -83,10 +91,8 @@ def merge(old: Summary, new: Summary, share: float) -> Summary:
         old.weight + new.weight,
         old.n_rows + new.n_rows,
         major.origin,
-        major.offsets + b * gap,
-        a * major.variances + b * minor.variances + a * b * gap * gap,
-        major.y_mean + b * y_gap,
-        a * major.y_variance + b * minor.y_variance + a * b * y_gap * y_gap,
+        *pool(major.offsets, (major.variances, minor.variances), gap, a, b),
+        *pool(major.y_mean, (major.y_variance, minor.y_variance), y_gap, a, b),
         cross,
         matrix,
     )

@@ -104,10 +104,17 @@ class Table:
     def y_moments(self) -> tuple[float, float]:
         """Return y's mean and variance."""
         origin = self.y.item(self.heaviest)
-        deviations = np.subtract(self.y, origin, dtype=FLOAT64)
-        shift = float(self.weigh(deviations).sum()) / self.m
-        deviations -= shift
-        return origin + shift, float(self.weigh(np.square(deviations, deviations)).sum()) / self.m
+        shift = self._mean_power_of_y(origin, 0.0, 1)
+        return origin + shift, self._mean_power_of_y(origin, shift, 2)
+
+    def _mean_power_of_y(self, origin: float, shift: float, power: int) -> float:
+        total = 0.0
+        for rows in row_blocks(self.y):
+            deviations = np.subtract(self.y[rows], origin, dtype=FLOAT64)
+            if power == 2:
+                np.square(np.subtract(deviations, shift, deviations), deviations)
+            total += float(self.weigh(deviations, rows).sum())
+        return total / self.m
 
     def origin(self) -> Array:
         """Return the heaviest row of X, (d,)."""

@@ -1,18 +1,21 @@
 """The memory and threads for passes over one model."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.batch import Segment, Test, descend
+from .._kernels.bowl import PROBE, State
+from .._kernels.conjugate import run_conjugate
 from .._kernels.dense import MAX_COLUMN_BLOCK
 from .._kernels.gram import Quadratic
 from .._kernels.passes import BLOCK_ROWS, Given, run_pass
 from .._kernels.rows import ColumnMajor, RowMajor, SparseRows
 from .._kernels.scattered import Batches, Selection
 from .._kernels.simd import LANES, Floats, aligned_zeros, padded
-from .._kernels.team import run_team
+from .._kernels.team import count_workers, run_team
 from . import effort
 
 # Hardware prefetches the lines after one in use, so threads' scratch stays a page apart.
@@ -27,13 +30,14 @@ class Cut(NamedTuple):
     n_scratch: int  # items for each worker
 
 
+@lru_cache(maxsize=256)
 def cut_dense(m: int, d: int, width: int, by_columns: bool) -> Cut:
     """Each part has a gradient of its own, which must stay small beside its rows."""
     nanoseconds, scratch, most = effort.row_pass(m, d), width + LANES, max(m / 128, min(4, m / 16))
     if by_columns:  # and its pieces of the columns must be long
         scratch, most = (
             min(padded(m), MAX_COLUMN_BLOCK),
-            max(m / 1024, min(4, m / 256), min(2, m / 16)),
+            max(m / 1024, min(4, m / 512), min(2, m / 16)),
         )
     return Cut(nanoseconds, effort.count_parts(nanoseconds, most), scratch)
 
@@ -48,12 +52,14 @@ def cut_sparse(m: int, n_entries: int, width: int) -> Cut:
 def _cut(model: Any, width: int) -> Cut:
     kind = type(model)
     if kind is RowMajor:
-        return cut_dense(*model.X.shape, width, False)
+        m, d = model.X.shape
+        return cut_dense(m, d, width, False)
     if kind is Quadratic:
         nanoseconds = effort.gram_step(width)
         return Cut(nanoseconds, effort.count_parts(nanoseconds, width / 128), 0)
     if kind is ColumnMajor:
-        return cut_dense(*model.columns.shape[::-1], width, True)
+        d, m = model.columns.shape
+        return cut_dense(m, d, width, True)
     if kind is SparseRows:
         return cut_sparse(model.starts.size - 1, model.values.size, width)
     if kind is Selection:
@@ -83,7 +89,7 @@ class Workspace:
         return 1 + int(effort.SLICE / self.effort)
 
     def workers(self, n_passes: int) -> int:
-        return effort.count_workers(n_passes * self.effort, self.n_parts, self.n_threads)
+        return count_workers(n_passes * self.effort, self.n_parts, self.n_threads)
 
     def descend(
         self, theta: Floats, rule: Any, m: int, segment: Segment, test: Test, records: Floats
@@ -92,6 +98,23 @@ class Workspace:
         n_workers = self.workers(segment.stop - segment.start)
         run = self.model, theta, rule, float(m), segment, test, records
         return run_team(n_workers, descend, *run, self.sums, self.scratch)
+
+    def conjugate(
+        self,
+        v: Floats,
+        state: State,
+        l1: Floats | None,
+        basis: Floats,
+        segment: Segment,
+        records: Floats,
+        most: float,
+    ) -> int:
+        """Run `run_conjugate` for a slice, or to so many products. Return the update reached."""
+        made = state["n_products"]
+        state["most_products"] = min(most, made + self.ready(v[PROBE]))
+        count = min(segment.stop - segment.start, state["most_products"] - made, v.shape[1])
+        run = self.model, v, state, l1, basis, segment, records, self.sums, self.scratch
+        return run_team(self.workers(count), run_conjugate, *run)
 
     def run(self, theta: Floats) -> Floats:
         """Return the sums at a padded theta. The next pass overwrites them."""
@@ -106,7 +129,7 @@ class OutsideWorkspace(Workspace):
         self, make_pass: Callable[[Floats], Floats], width: int, nanoseconds: float
     ) -> None:
         self.make_pass, self.model = make_pass, Given(np.zeros(width + LANES))
-        self.effort, self.n_parts = max(nanoseconds, 2 * effort.SLICE), 1
+        self.effort, self.n_parts, self.n_threads = max(nanoseconds, 2 * effort.SLICE), 1, 1
         self.sums, self.scratch = np.zeros((1, width + LANES)), np.zeros((1, 0))
 
     def ready(self, theta: Floats) -> int:

@@ -5,24 +5,16 @@ That is batch descent on any model, and mini-batches large enough to share among
 
 from typing import Any, NamedTuple
 
+from .access import load, load_square, store
 from .gram import Quadratic
 from .jit import implements, inline, kernel
 from .order import stream_position
-from .passes import SQUARED_RESIDUALS, Given, sum_parts
+from .passes import SQUARED_RESIDUALS, Given, sum_one_part, sum_parts
+from .pointers import bind
 from .rows import ColumnMajor, RowMajor, SparseRows
 from .rule import Rule, find_slope, move, plain_rate
 from .scattered import Batches
-from .simd import (
-    LANES,
-    Floats,
-    add_weighted,
-    fma,
-    load,
-    load_square,
-    store,
-    total,
-    zeros_like,
-)
+from .simd import LANES, Floats, add_weighted, fma, total, zeros_like
 
 
 class Segment(NamedTuple):
@@ -144,14 +136,14 @@ def descend(
     That is early if the test holds. Each record is theta and then
     its sum of squared residuals. sums[0] is left with the last gradient computed.
     """
-    gradient, width = sums[0], theta.size
+    task, gradient, width = bind(sum_one_part, (model, theta, sums, scratch)), sums[0], theta.size
     update, next_record, n_records = segment.start, segment.first_record, 0
     while update < segment.stop:
         if test.bound < 0 and plain_rate(rule):
             unwatched = min(next_record, segment.stop - 1) - update
             update += coast(model, theta, plain_rate(rule) / m, unwatched)
         n_rows = begin_update(model, update, m)
-        sum_parts(model, theta, sums, scratch, board)
+        sum_parts(task, sums, board)
         if has_converged(rule, test, theta, gradient, n_rows):
             return update
         if update == next_record:

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from .access import load, store
 from .jit import inline, outline
-from .simd import LANES, Floats, fma, load, store, total, zeros_like
+from .simd import LANES, Floats, fma, total, zeros_like
 
 (
     THETA,

@@ -10,7 +10,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from .jit import array_kernel
-from .simd import Floats
+from .simd import address_of
 
 
 def _pointer(context: Any, builder: Any, kind: Any, address: Any) -> Any:
@@ -19,6 +19,8 @@ def _pointer(context: Any, builder: Any, kind: Any, address: Any) -> Any:
 
 def unbox(kind: Any, context: Any, builder: Any, _: Any, args: Any) -> Any:
     """Generate the code that returns the boxed value at the address args[0]."""
+    if not len(kind):  # no arguments, so no box
+        return context.get_constant_null(kind)
     value = builder.load(_pointer(context, builder, kind, args[0]), align=1)
     context.nrt.incref(builder, kind, value)
     return value
@@ -55,13 +57,9 @@ def box(value: Any, kind: Any) -> Iterator[int]:
     """Keep a value of a Numba type alive in its compiled form, and yield its address."""
     context = cpu_target.target_context
     memory = np.zeros(context.get_abi_sizeof(context.get_value_type(kind)) + 1, np.uint8)
-    _hold(value, memory.ctypes.data, True)
+    address = address_of(memory)
+    _hold(value, address, True)
     try:
-        yield memory.ctypes.data
+        yield address
     finally:
-        _hold(value, memory.ctypes.data, False)
-
-
-@array_kernel
-def no_slope(x: Floats, out: Floats, context: int) -> None:
-    """Fill an objective's place for a gradient. It is never called."""
+        _hold(value, address, False)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .access import indices, load, load_rows, store
 from .batch import Segment, record
 from .bowl import (
     DIAGONAL,
@@ -40,23 +41,11 @@ from .bowl import (
 )
 from .faces import begin_projection, choose_face, extend_move, judge_projection, would_cross
 from .jit import inline, kernel, outline
-from .passes import SQUARED_RESIDUALS, sum_parts
+from .passes import SQUARED_RESIDUALS, sum_one_part, sum_parts
+from .pointers import bind
 from .rows import TILE, add_scaled, fill
 from .rule import shrink
-from .simd import (
-    LANES,
-    Floats,
-    add_weighted,
-    fma,
-    indices,
-    keep_first,
-    load,
-    load_rows,
-    store,
-    total,
-    totals,
-    zeros_like,
-)
+from .simd import LANES, Floats, add_weighted, fma, keep_first, total, totals, zeros_like
 
 
 @kernel
@@ -197,6 +186,7 @@ def run_conjugate(
     That is early if the status changes, the products run out, or the basis needs more rows.
     Each record is theta and then its cost.
     """
+    task = bind(sum_one_part, (model, v[PROBE], sums, scratch))
     update, next_record, n_records = segment.start, segment.first_record, 0
     while (
         update < segment.stop
@@ -207,7 +197,7 @@ def run_conjugate(
         if update == next_record:
             record(v[THETA], records[n_records])
             records[n_records, v.shape[1]] = state.cost
-        sum_parts(model, v[PROBE], sums, scratch, board)
+        sum_parts(task, sums, board)
         state.n_products += 1
         if _use_product(v, state, l1, basis, sums[0]):
             if update == next_record:

@@ -3,11 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .access import prefetch, take
 from .jit import implements, inline
 from .passes import BLOCK_ROWS, SQUARED_RESIDUALS, sum_part
-from .rows import SparseRows, add_scaled, fill, keep, residual, weight_at
-from .simd import LANES, Floats, lane, prefetch, take, zeros_like
+from .rows import SparseRows, add_scaled, fill, residual, weight_at
+from .simd import LANES, Floats, lane
 
 N_COLUMN_SUMS = 4
 _AHEAD = 16  # rows between asking for a scattered row's place, its entries, and its use
@@ -95,6 +97,12 @@ def is_sound(data: SparseRows, part: int, n_parts: int) -> bool:
     return bool(is_inside)
 
 
+@inline
+def _keep(out: NDArray[Any] | None, row: int, error: float) -> None:
+    if out is not None:
+        out[np.uint64(row)] = error
+
+
 @implements(sum_part, SparseRows)
 def _sum_sparse_rows(
     data: SparseRows, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
@@ -110,7 +118,7 @@ def _sum_sparse_rows(
             error = residual(
                 dot_row(data, row, theta) + intercept, lane(take(data.y, (row,), 0), 0)
             )
-            keep(data.residuals, (row,), zeros_like(0) + error)
+            _keep(data.residuals, row, error)
             weighted = error * weight_at(data.weights, row)
             if width:
                 add_row(data, row, weighted, scratch)

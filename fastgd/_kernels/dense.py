@@ -4,81 +4,62 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from .jit import implements, inline
+from .access import (
+    NARROW,
+    halves,
+    indices,
+    load,
+    load_columns,
+    load_rows,
+    prefetch,
+    store,
+    take,
+    take_run,
+)
+from .jit import implements, inline, outline
 from .passes import BLOCK_ROWS, sum_part
 from .rows import (
+    CACHED_BYTES,
+    NEAR_BYTES,
     NO_HINT,
     PAIR,
     ColumnMajor,
     RowMajor,
     Span,
     Tile,
-    add_gradient,
+    add_gradients,
     add_rows,
     add_scaled,
     dot_rows,
     fill,
     keep,
+    predict_rows,
     residual,
     span_of,
     weigh_run,
 )
-from .simd import (
-    LANES,
-    NARROW,
-    Floats,
-    add_weighted,
-    fma,
-    halves,
-    indices,
-    keep_first,
-    lane,
-    load,
-    load_columns,
-    load_rows,
-    prefetch,
-    put,
-    store,
-    take,
-    take_run,
-    total,
-    totals,
-    zeros_like,
-)
+from .simd import LANES, Floats, add_weighted, fma, keep_first, lane, total, totals, zeros_like
 
 MAX_COLUMN_BLOCK = 4096
-# Data this small is likely to be in the second or the third level of the cache.
-_NEAR_BYTES, _CACHED_BYTES = 2**19, 2**24
 _NARROW_AHEAD = 256  # rows
+_SHORT_ROW = 24  # columns
 
 
 @inline
-def _add_moments(moments: Any, count: int, residuals: Any, weighted: Any, deviations: Any) -> Any:
-    deviations = keep_first(count, deviations)
-    squares, y_sum, y_squares = moments
-    return (
+def _compare(
+    data: Any, row: int, step: int, count: int, predictions: Any, origin: float, moments: Any
+) -> tuple[Any, Any]:
+    """Return the weighted residuals of evenly spaced rows, and the moments with theirs added."""
+    targets = take_run(data.y, row, step, count)
+    residuals = keep_first(count, residual(predictions, targets))
+    keep(data.residuals, row, step, count, residuals)
+    weighted = weigh_run(residuals, data.weights, row, step, count)
+    deviations, (squares, y_sum, y_squares) = keep_first(count, targets - origin), moments
+    return weighted, (
         fma(residuals, weighted, squares),
         y_sum + deviations,
         fma(deviations, deviations, y_squares),
     )
-
-
-@inline
-def _keep_run(out: NDArray[Any] | None, row: int, count: int, residuals: Any) -> None:
-    if out is not None:
-        put(out, 0, row, count, residuals)
-
-
-@inline
-def _compare_run(
-    data: Any, row: int, count: int, predictions: Any, origin: float, moments: Any
-) -> tuple[Any, Any]:
-    """Return the weighted residuals of consecutive rows, and the moments with theirs added."""
-    targets = take_run(data.y, row, count)
-    residuals = keep_first(count, residual(predictions, targets))
-    _keep_run(data.residuals, row, count, residuals)
-    weighted = weigh_run(residuals, data.weights, row, count)
-    return weighted, _add_moments(moments, count, residuals, weighted, targets - origin)
 
 
 @inline
@@ -116,7 +97,7 @@ def _sum_narrow(data: Any, d: int, row: int, end: int, theta: Floats, out: Float
             prefetch(data.y, (row + _NARROW_AHEAD,), 0)
             x = _narrow_columns(data, row)
             predictions = add_weighted(zeros_like(0) + intercept, point, x)
-            weighted, moments = _compare_run(data, row, LANES, predictions, origin, moments)
+            weighted, moments = _compare(data, row, 1, LANES, predictions, origin, moments)
             sums, r_sum = fma(x, weighted, sums), r_sum + weighted
             row += LANES
         store(out, width, load(out, width) + totals(moments))
@@ -126,28 +107,31 @@ def _sum_narrow(data: Any, d: int, row: int, end: int, theta: Floats, out: Float
     return row
 
 
-@inline
+@outline
 def _sum_tiles(
     data: RowMajor, row: int, end: int, step: int, count: int, theta: Floats, out: Floats
 ) -> None:
-    """Set `out` to the sums of `count` rows `step` apart, from each row in row:end."""
+    """Set `out` to the sums of tiles of `count` rows `step` apart, which start in row:end."""
     X, origin, moments = data.X, _first_target(data.y), zeros_like((0, 0, 0))
     (m, d), gradient = X.shape, out[: out.size - LANES]
-    # As a column, so that the hint needs no addresses of its own.
-    distance = (1 + 512 // (d * X.itemsize)) * (X.strides[0] // X.itemsize)
-    if m * d * X.itemsize < (_CACHED_BYTES if d * X.itemsize > 2048 else _NEAR_BYTES):
+    span, row_bytes = span_of(0, d), d * X.itemsize
+    advance, lead = (LANES, LANES + 4096 // row_bytes) if step == 1 else (1, 1 + 512 // row_bytes)
+    distance = lead * (X.strides[0] // X.itemsize)  # as a column, which needs no more addresses
+    if m * row_bytes < (CACHED_BYTES if row_bytes > 2048 else NEAR_BYTES):
         distance = NO_HINT  # it would only push the rows in use out of the first level
-    span = span_of(0, d)
     fill(gradient, gradient.size, 0.0)
     while row < end:
         rows = indices(LANES, row, step, count)
         if distance != NO_HINT:
             prefetch(X, rows, distance + span[1])
-        hint = rows, distance
-        residuals, weighted, targets = add_gradient(data, span, rows, count, hint, theta, gradient)
-        keep(data.residuals, rows, residuals)
-        moments = _add_moments(moments, count, residuals, weighted, targets - origin)
-        row += 1
+        if gradient.size:
+            predictions = predict_rows(data, span, rows, (rows, distance), theta)
+        else:
+            predictions = dot_rows(X, rows, span, data.ones, theta, (rows, distance))
+        weighted, moments = _compare(data, row, step, count, predictions, origin, moments)
+        if gradient.size:
+            add_gradients(data, span, rows, (rows, distance), weighted, gradient)
+        row += advance
     store(out, gradient.size, totals(moments))
 
 
@@ -162,18 +146,18 @@ def _sum_rows(
     if d <= NARROW and data.X.strides[0] == d * data.X.itemsize:
         row = _sum_narrow(data, d, row, end, theta, out)
 
-    # A tile takes a row from each of LANES stretches: memory serves several long streams
-    # faster than one. The spare rows make one last tile.
-    step, spare = (end - row) // LANES, (end - row) % LANES
-    stretch_end = row + step
-    while row < stretch_end + (spare > 0):
-        if row < stretch_end:
-            last, count = min(row + BLOCK_ROWS // LANES, stretch_end), LANES
-        else:
-            row, last, step, count = end - spare, end - spare + 1, 1, spare
-        _sum_tiles(data, row, last, step, count, theta, scratch)
+    # Unless rows are short, a tile takes one from each of LANES stretches: memory serves several
+    # long streams faster than one. The spare rows make one last tile.
+    n_tiles, spare = divmod(end - row, LANES)
+    step = 1 if d <= _SHORT_ROW else n_tiles
+    advance = LANES if step == 1 else 1
+    tiles_end, block = row + n_tiles * advance, BLOCK_ROWS // LANES * advance
+    for first in range(row, tiles_end, block):
+        _sum_tiles(data, first, min(first + block, tiles_end), step, LANES, theta, scratch)
         add_scaled(out, out.size, 1.0, scratch)
-        row = last
+    if spare:
+        _sum_tiles(data, end - spare, end, 1, spare, theta, scratch)
+        add_scaled(out, out.size, 1.0, scratch)
 
 
 @inline
@@ -208,11 +192,11 @@ def _dot_columns(
 def _plan_block(columns: NDArray[Any], has_two_sweeps: bool) -> tuple[int, bool]:
     """Return how many rows to take at a time, and whether the cache has room for the next."""
     d, itemsize = len(columns), columns.itemsize
-    if columns.size * itemsize < _CACHED_BYTES:
+    if columns.size * itemsize < CACHED_BYTES:
         return 512 if d <= 32 else 1024, False
-    if d * itemsize > 1600 or not has_two_sweeps:
+    if d * itemsize > 8192 or not has_two_sweeps:
         return MAX_COLUMN_BLOCK, False  # memory serves long runs faster
-    return 1024 // itemsize if d <= 32 else 256, True
+    return 1024 // itemsize if d <= 32 else 256 if d * itemsize <= 2048 else 128, True
 
 
 @implements(sum_part, ColumnMajor)
@@ -249,7 +233,7 @@ def _sum_columns(
         for i in range(0, size, LANES):
             prefetch(data.y, (start + size + i,), 0)
             count, predictions = min(LANES, size - i), load(scratch, i)
-            weighted, moments = _compare_run(data, start + i, count, predictions, origin, moments)
+            weighted, moments = _compare(data, start + i, 1, count, predictions, origin, moments)
             store(scratch, i, weighted)
             r_sum = r_sum + weighted
         store(out, width, load(out, width) + totals(moments))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .jit import array_helper, inline, outline
-from .objective import Objective, as_vector, assign, length, value_at
+from .objective import Objective, as_vector, ask_slope, assign, length, value_at
 from .simd import Floats
 
 MOST_PROBED = 1000  # variables. With more, and a given gradient, none is probed on its own.
@@ -73,7 +73,7 @@ def _partial(objective: Objective, x: Floats, j: int, cost: float) -> Any:
 def fill_slope(objective: Objective, x: Any, cost: float, out: Floats) -> None:
     """Set `out` to the given or the numerical gradient."""
     if objective.has_slope:
-        objective.slope(x, out, objective.context)
+        ask_slope(objective, x, out)
     else:
         for j in range(out.size):
             out[j] = _partial(objective, as_vector(x), j, cost)[0]

@@ -12,23 +12,14 @@ import numpy as np
 from numba import float64, int64
 from numpy.typing import NDArray
 
+from .access import floats_at, load, put, store, take_run
 from .csr import is_sound
 from .jit import CONTIGUOUS, MATRIX, OUT, VECTOR, implements, inline, unchecked_kernel
-from .passes import SQUARED_RESIDUALS, sum_part, sum_parts
+from .passes import SQUARED_RESIDUALS, sum_one_part, sum_part, sum_parts
+from .pointers import bind
 from .rows import ColumnMajor, RowMajor, SparseRows, residual
 from .scattered import Selection
-from .simd import (
-    LANES,
-    Floats,
-    floats_at,
-    keep_first,
-    load,
-    put,
-    store,
-    take_run,
-    total,
-    zeros_like,
-)
+from .simd import LANES, Floats, fma, keep_first, total, zeros_like
 
 Array = NDArray[Any]
 
@@ -75,8 +66,8 @@ def _answer(model: Any, m: int, theta: Array, gradient: Array, plan: Any) -> flo
     point, sums = floats_at(memory, (width,)), floats_at(memory + 8 * width, (n_parts, size))
     scratch = floats_at(memory + 8 * (width + sums.size), (n_parts, n_scratch))
     for j in range(0, d, LANES):
-        store(point, j, keep_first(d - j, take_run(theta, j, d - j)))
-    sum_parts(model, point, sums, scratch, board)
+        store(point, j, keep_first(d - j, take_run(theta, j, 1, d - j)))
+    sum_parts(bind(sum_one_part, (model, point, sums, scratch)), sums, board)
     for j in range(0, gradient.size, LANES):
         put(gradient, 0, j, min(LANES, d - j), load(sums[0], j) * (1 / m))
     return REFUSED if sums[0, size - 1] else sums[0, size - LANES + SQUARED_RESIDUALS] / (2 * m)
@@ -156,10 +147,13 @@ def of_some_rows(
 
 @unchecked_kernel(VECTOR, VECTOR, float64, OUT)
 def of_one_row(x: Array, theta: Array, y: float, out: Array) -> None:
-    d, even, odd = x.size, zeros_like(0), zeros_like(0)
-    for j in range(0, d, LANES):
-        products = take_run(x, j, d - j) * take_run(theta, j, d - j)
-        even, odd = odd, even + keep_first(d - j, products)
+    d, whole = x.size, x.size & -LANES
+    even = odd = zeros_like(0)
+    for j in range(0, whole, LANES):
+        even, odd = odd, fma(take_run(x, j, 1, LANES), take_run(theta, j, 1, LANES), even)
+    if whole < d:
+        products = take_run(x, whole, 1, d - whole) * take_run(theta, whole, 1, d - whole)
+        even = even + keep_first(d - whole, products)
     error = residual(total(even + odd), y)
     for j in range(0, d, LANES):
-        put(out, 0, j, min(LANES, d - j), take_run(x, j, d - j) * error)
+        put(out, 0, j, min(LANES, d - j), take_run(x, j, 1, d - j) * error)

@@ -6,6 +6,7 @@ run a little, and then projected: what crossed 0 stops there, if that lowers the
 
 import numpy as np
 
+from .access import load
 from .bowl import (
     CENTRES,
     GRADIENT,
@@ -25,7 +26,7 @@ from .bowl import (
 from .jit import inline, outline
 from .rows import add_scaled, fill
 from .rule import shrink
-from .simd import LANES, Floats, clamp, fma, load, total, zeros_like
+from .simd import LANES, Floats, clamp, fma, total, zeros_like
 
 _TRIES = 5
 # Changing faces early is quick at first, but can zigzag. So each face is given a little longer.

@@ -9,17 +9,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .access import indices, prefetch, put, take
 from .jit import inline, kernel
+from .pointers import bind
 from .rows import ColumnMajor
-from .simd import LANES, Integers, indices, prefetch, put, take
-from .team import bind, share
+from .simd import LANES, Integers
+from .team import share
 
-_AHEAD = 16  # rows between asking for a value and its use
+_COLUMNS = 128  # at a time: their lines stay in the first cache level for the next rows
+_IN_FLIGHT = 512  # values asked for ahead of their use
 
 
 @inline
 def _sort_roughly(rows: Integers, m: int, counts: Integers, places: Integers) -> None:
     """Set `places` to the positions in `rows`, in the order of the rows' leading bits."""
+    if not counts.size:
+        for i in range(rows.size):
+            places[i] = i
+        return
     shift = 0
     while m >> shift >= counts.size - 1:
         shift += 1
@@ -38,16 +45,20 @@ def _copy_part(job: Any, part: int, worker: int) -> None:
     data, rows, places, X, y, n_parts = job
     columns, d = data.columns, len(data.columns)
     start, end = rows.size * part // n_parts, rows.size * (part + 1) // n_parts
-    for j in range(0, d, LANES):
-        count = min(LANES, d - j)
-        tile = indices(LANES, j, 1, count)
+    for first in range(0, d, _COLUMNS):
+        last = min(first + _COLUMNS, d)
+        distance = min(32, _IN_FLIGHT // (last - first))
         for k in range(start, end):
-            i = places[np.uint64(k)]
-            row, later = rows[np.uint64(i)], places[np.uint64(min(k + _AHEAD, end - 1))]
-            prefetch(columns, tile, rows[np.uint64(later)])
-            prefetch(X, (later,), j)
-            put(X, i, j, count, take(columns, tile, row))
-            if j == 0:
+            i, later = places[np.uint64(k)], places[np.uint64(min(k + distance, end - 1))]
+            row, ahead = rows[np.uint64(i)], rows[np.uint64(later)]
+            for j in range(first, last, LANES):
+                count = min(LANES, d - j)
+                tile = indices(LANES, j, 1, count)
+                prefetch(columns, tile, ahead)
+                prefetch(X, (later,), j)
+                put(X, i, j, count, take(columns, tile, row))
+            if first == 0:
+                prefetch(data.y, (ahead,), 0)
                 y[np.uint64(i)] = data.y[np.uint64(row)]
 
 
@@ -62,6 +73,9 @@ def gather_rows(
     n_parts: int,
     board: int,
 ) -> None:
-    """Set `X` and `y` to the data's, at the rows. `counts` is zeros, and `places` is scratch."""
+    """Set `X` and `y` to the data's, at the rows.
+
+    `counts` is zeros, or empty to leave the rows unsorted, and `places` is scratch.
+    """
     _sort_roughly(rows, data.y.size, counts, places)
     share(bind(_copy_part, (data, rows, places, X, y, n_parts)), n_parts, board)

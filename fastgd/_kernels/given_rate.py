@@ -23,6 +23,7 @@ from .objective import (
     keep,
     length,
     save,
+    value_at,
 )
 from .simd import Floats
 
@@ -60,7 +61,7 @@ def follow_rates(
 
     `spare` has six rows as long as x.
     """
-    iteration, cost, context = state.iteration, state.cost, objective.context
+    iteration, cost = state.iteration, state.cost
     x, gradient = copied(spare[0], state.x, state.x), copied(spare[1], state.gradient, state.x)
     velocity, new_x, new_gradient = copied(spare[2], state.step, state.x), spare[3], spare[4]
     slope = spare[5]
@@ -79,7 +80,7 @@ def follow_rates(
         if not dot(new_x, new_x) <= X_LIMIT * X_LIMIT:
             status = OVERFLOWED
             break
-        new_cost = objective.value(new_x, objective.scratch, context)
+        new_cost = value_at(objective, new_x)
         if not math.isfinite(new_cost):
             status = OVERFLOWED if new_cost < 0 else UNDEFINED
             break

@@ -8,15 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import implements, inline, kernel, outline
-from .passes import sum_part
-from .rows import Strided, add_scaled, fill
-from .simd import (
-    LANES,
-    Floats,
-    add_square,
-    add_weighted,
-    fma,
+from .access import (
     indices,
     load,
     load_rows,
@@ -25,11 +17,24 @@ from .simd import (
     prefetch,
     scalars,
     store,
+    store_square,
+)
+from .jit import implements, inline, kernel, outline
+from .passes import sum_part
+from .pointers import bind
+from .rows import Strided, add_scaled, fill
+from .simd import (
+    LANES,
+    Floats,
+    add_weighted,
+    fma,
+    keep_first,
     total,
     totals,
+    transposed,
     zeros_like,
 )
-from .team import bind, share
+from .team import share
 
 SQUARE = LANES * LANES
 DEPTH = 128  # rows packed at a time: three panels of them fit in the first cache level
@@ -63,7 +68,7 @@ def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats
     """Copy `count` rows into panels of LANES columns, padded with zeros."""
     A, y, ones = source.X, source.y, source.ones
     d = A.shape[1]
-    if A.strides[1] == A.itemsize:
+    if A.strides[1] == A.itemsize or d == 1:
         distance = 1 + 4096 // (d * A.itemsize)
         for k in range(count):
             row = (start + k,)
@@ -73,17 +78,20 @@ def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats
                 tile = load_rows(A, row, j) if j + LANES <= d else load_tails(A, row, j, d, ones)
                 store(panels, panel * PANEL + k * LANES, tile[0])
     else:
-        columns = A.T
-        for j in range(n_panels * LANES):
-            at = j // LANES * PANEL + j % LANES
-            if j < d:
-                for k in range(0, count, LANES):  # a later column, of the next rows if need be
-                    prefetch(columns, ((j + 4) % d,), start + k + (j + 4) // d * DEPTH)
-                for k in range(count):
-                    panels[np.uint64(at + k * LANES)] = columns[j, np.uint64(start + k)]
-            else:
-                for k in range(count):
-                    panels[np.uint64(at + k * LANES)] = ones * (j == d)
+        columns, one, end = A.T, zeros_like(0) + 1.0, start + count
+        for panel in range(n_panels):
+            j, at = panel * LANES, panel * PANEL - start * LANES
+            tile, own = indices(LANES, min(j, d - 1), 1, max(1, d - j)), keep_first(d - j, one)
+            rest = fma(1.0, keep_first(d - j + ones, one) - own, zeros_like(tile))
+            # The next columns, of the next rows if need be.
+            later, lead = (j + LANES, 0) if j + LANES < d else (0, DEPTH)
+            for first in range(start, end, LANES):
+                prefetch(columns, indices(LANES, later, 1, d - later), first + lead)
+                if first + LANES <= end:
+                    square = load_rows(columns, tile, first)
+                else:
+                    square = load_tails(columns, tile, first, end, 0)
+                store_square(panels, at + first * LANES, fma(transposed(square), own, rest))
     at = (d + ones) // LANES * PANEL + (d + ones) % LANES
     if y.size and at < n_panels * PANEL:
         for k in range(count):
@@ -109,6 +117,11 @@ def _weigh(weights: Floats | None, start: int, count: int, n_panels: int, panels
 
 
 @inline
+def _add_square(matrix: Floats, at: int, square: Any) -> None:
+    store_square(matrix, at, fma(1.0, square, load_square(matrix, at)))
+
+
+@inline
 def _add_squares(panels: Floats, count: int, row: int, column: int, matrix: Floats) -> None:
     """Add to three squares of a block row, or to those before the diagonal's end."""
     left, right, at = row * PANEL, column * PANEL, square_at(row, column)
@@ -122,16 +135,16 @@ def _add_squares(panels: Floats, count: int, row: int, column: int, matrix: Floa
             second = fma(factors, load(panels, right + PANEL + k), second)
             third = fma(factors, load(panels, right + 2 * PANEL + k), third)
             k += LANES
-        add_square(matrix, at, first)
-        add_square(matrix, at + SQUARE, second)
-        add_square(matrix, at + 2 * SQUARE, third)
+        _add_square(matrix, at, first)
+        _add_square(matrix, at + SQUARE, second)
+        _add_square(matrix, at + 2 * SQUARE, third)
         return
     while column <= row:
         only, right, k = first, column * PANEL, 0
         while k < count * LANES:
             only = fma(scalars(panels, left + k), load(panels, right + k), only)
             k += LANES
-        add_square(matrix, square_at(row, column), only)
+        _add_square(matrix, square_at(row, column), only)
         column += 1
 
 

@@ -102,7 +102,7 @@ def unchecked_kernel(*kinds: Any) -> Callable[[Callable[..., Any]], EntryPoints]
 
 def array_kernel(function: Function) -> Function:
     """Like `kernel`, for ordinary NumPy code, which Python can also run as `.py_func`."""
-    return _cached(function, _ARRAY_FLAGS | {"no_cfunc_wrapper": False})
+    return _cached(function, _ARRAY_FLAGS)
 
 
 def array_helper(function: Function) -> Function:

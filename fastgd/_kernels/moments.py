@@ -2,24 +2,11 @@
 
 from typing import NamedTuple
 
+from .access import indices, load, load_rows, load_tails, prefetch, store
 from .jit import implements
 from .passes import sum_part
 from .rows import TILE, ColumnMajor, RowMajor, add_scaled, fill, span_of, weigh, weigh_run
-from .simd import (
-    LANES,
-    Floats,
-    add_weighted,
-    fma,
-    indices,
-    keep_first,
-    load,
-    load_rows,
-    load_tails,
-    prefetch,
-    store,
-    total,
-    zeros_like,
-)
+from .simd import LANES, Floats, add_weighted, fma, keep_first, total, zeros_like
 
 
 class RowMoments(NamedTuple):
@@ -65,10 +52,10 @@ def _sum_by_columns(
         if start + whole < end:
             spare = end - start - whole
             x = keep_first(spare, load_tails(columns, (j,), start + whole, end, 0)[0] - theta[j])
-            sums = weigh_run(x, weights, start + whole, spare)
+            sums = weigh_run(x, weights, start + whole, 1, spare)
             squares = sums * x
         for i in range(start, start + whole, LANES):
             x = load_rows(columns, (j,), i)[0] - theta[j]
-            weighted = weigh_run(x, weights, i, LANES)
+            weighted = weigh_run(x, weights, i, 1, LANES)
             sums, squares = sums + weighted, fma(weighted, x, squares)
         out[j], out[theta.size + j] = total(squares), total(sums)

@@ -6,12 +6,13 @@ Those that return an array count no reference to it, so an `array_kernel` must n
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import float64, intp, void
 
 from .jit import compiled_as, inline, outline
+from .pointers import caller_of
 from .simd import Floats
 
 X_LIMIT = 1e100  # past this norm, x has overflowed
@@ -19,16 +20,19 @@ X_LIMIT = 1e100  # past this norm, x has overflowed
 # Why a loop returned.
 PAUSED, CONVERGED, STALLED, OVERFLOWED, UNDEFINED = range(5)
 
+VALUE, SLOPE = (kind(float64[::1], float64[::1], intp) for kind in (float64, void))
+_call_value, _call_slope = caller_of(VALUE), caller_of(SLOPE)
+
 
 class Objective(NamedTuple):
     """value(x, scratch, context), and if `has_slope`, slope(x, out, context), which fills `out`.
 
-    Their types are the same for any function and arguments, which hide behind `context`.
-    That is why the loops compile once.
+    Compiled, they are addresses, and the arguments hide behind `context`. That is why the loops
+    compile once.
     """
 
-    value: Callable[..., float]
-    slope: Callable[..., None]
+    value: Any
+    slope: Any
     has_slope: bool
     context: int
     start: Floats  # x0
@@ -56,9 +60,22 @@ class State(NamedTuple):
     change: float  # at a given rate, the last update's rate * curvature; else that move's gain
 
 
-@inline
 def value_at(objective: Objective, x: Any) -> float:
     return objective.value(x, objective.scratch, objective.context)
+
+
+@compiled_as(value_at)
+def _value_at(objective: Objective, x: Floats) -> float:
+    return _call_value(objective.value, (x, objective.scratch, objective.context))
+
+
+def ask_slope(objective: Objective, x: Any, out: Floats) -> None:
+    objective.slope(x, out, objective.context)
+
+
+@compiled_as(ask_slope)
+def _ask_slope(objective: Objective, x: Floats, out: Floats) -> None:
+    _call_slope(objective.slope, (x, out, objective.context))
 
 
 def combine(out: Any, a: Any, factor: float, b: Any) -> Any:

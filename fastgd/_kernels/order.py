@@ -119,17 +119,17 @@ def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> No
             done, draw = done + count, draw + 1
         return
 
-    for i in range(rows.size):
-        rows[i], scratch[i] = place, draw
-        place += 1
-        if place == order.draw_size:
-            draw, place = draw + 1, 0
-    if order.key == SEQUENTIAL:
-        return
     grid, cells, keys = _grid(m), rows.view(np.uint64), scratch.view(np.uint64)
     # Short loops without branches: they vectorise, and their iterations overlap.
-    for i in range(rows.size):
-        keys[i] = _draw_key(key, keys[i])
+    done = 0
+    while done < rows.size:
+        count = min(order.draw_size - place, rows.size - done)
+        draw_key = _draw_key(key, np.uint64(draw))
+        for i in range(count):
+            rows[np.uint64(done + i)], keys[np.uint64(done + i)] = place + i, draw_key
+        done, draw, place = done + count, draw + 1, 0
+    if order.key == SEQUENTIAL:
+        return
     for stage in range(len(_STAGES)):
         for i in range(rows.size):
             cells[i] = _feistel_stage(keys[i], stage, cells[i], grid)

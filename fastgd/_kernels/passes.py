@@ -5,10 +5,12 @@ A model is dense data, or a `Quadratic` that stands in for it.
 
 from typing import Any, NamedTuple
 
+from .access import load, store
 from .jit import implements, inline, kernel
+from .pointers import bind
 from .rows import add_scaled
-from .simd import LANES, Floats, load, store
-from .team import bind, share
+from .simd import LANES, Floats
+from .team import share
 
 # After the gradient comes one vector of sums. y is measured from y[0], so that its
 # variance survives a large mean. y's sums are for dense rows, and ignore weights.
@@ -42,23 +44,21 @@ def _copy_given(
 
 
 @inline
-def _sum_one_part(job: Any, part: int, worker: int) -> None:
+def sum_one_part(job: Any, part: int, worker: int) -> None:
+    """`sums` has a row for each part, of theta.size + LANES; `scratch` one for each worker."""
     model, theta, sums, scratch = job
     sum_part(model, theta, part, len(sums), sums[part], scratch[worker])
 
 
 @inline
-def sum_parts(model: Any, theta: Floats, sums: Floats, scratch: Floats, board: int) -> None:
-    """Leave the total in sums[0].
-
-    `sums` has a row for each part, of theta.size + LANES; `scratch` one for each worker.
-    """
+def sum_parts(task: tuple[int, int], sums: Floats, board: int) -> None:
+    """Leave in sums[0] the total of a bound `sum_one_part`."""
     n_parts, size = sums.shape
-    share(bind(_sum_one_part, (model, theta, sums, scratch)), n_parts, board)
+    share(task, n_parts, board)
     for other in range(1, n_parts):
         add_scaled(sums[0], size, 1.0, sums[other])
 
 
 @kernel
 def run_pass(model: Any, theta: Floats, sums: Floats, scratch: Floats, board: int) -> None:
-    sum_parts(model, theta, sums, scratch, board)
+    sum_parts(bind(sum_one_part, (model, theta, sums, scratch)), sums, board)

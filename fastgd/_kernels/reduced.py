@@ -13,26 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from .access import load, load_rows, load_tails, prefetch, store
 from .batch import Segment
 from .bowl import dot
 from .csr import REQUEST_ROWS, entries, entry, request_row
 from .jit import implements, inline, kernel, outline
 from .order import Order, fill_rows, stream_position
 from .rows import RowMajor, SparseRows, weight_at
-from .simd import (
-    LANES,
-    Floats,
-    Integers,
-    fma,
-    lane,
-    load,
-    load_rows,
-    load_tails,
-    prefetch,
-    store,
-    totals,
-    zeros_like,
-)
+from .simd import LANES, Floats, Integers, fma, lane, totals, zeros_like
 
 # z = SCALES * (x - CENTRES * x[pivot]) - LATE * x[pivot], where LATE has the centring of
 # the columns that a sparse row may lack.

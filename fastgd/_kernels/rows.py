@@ -10,30 +10,26 @@ from numba import typeof, types
 from numba.extending import typeof_impl
 from numpy.typing import NDArray
 
-from .jit import inline
-from .simd import (
-    LANES,
-    Floats,
-    add_weighted,
-    fma,
+from .access import (
     halves,
-    keep_first,
     load,
     load_rows,
     load_tails,
     prefetch,
-    scatter,
+    put,
     store,
     take,
     take_run,
-    totals,
-    zeros_like,
 )
+from .jit import inline
+from .simd import LANES, Floats, add_weighted, fma, lane, totals, zeros_like
 
 # Rows in a sweep: each vector of parameters is loaded once for all of them. Long runs of rows
-# go LANES at a time, and what is left over in pairs.
+# go LANES at a time, and what is left over in these.
 TILE, PAIR = 4, 2
 MAX_LOOKAHEAD = 64
+# Data this small is likely to be in the second or the third level of the cache.
+NEAR_BYTES, CACHED_BYTES = 2**19, 2**24
 Tile = tuple[int, ...]
 Span = tuple[int, int, int]  # first column, how many fill whole vectors, and the end
 Hint = tuple[Tile, int]  # rows for a sweep to prefetch, from a column on
@@ -65,7 +61,7 @@ class ColumnMajor(NamedTuple):
 
 
 class Strided(NamedTuple):
-    """Like `RowMajor`, with any strides. y may be empty.
+    """Like `RowMajor`, for contiguous rows or columns. y may be empty.
 
     An `origin`, padded, is subtracted from each row of [X, ones, y].
     """
@@ -112,19 +108,28 @@ def _type_sparse_by_dtype(record: SparseRows, context: Any) -> Any:
 
 @inline
 def lookahead(data: RowMajor) -> int:
-    """Return how many scattered rows early to ask for one, so that it arrives in time."""
-    return max(LANES, min(MAX_LOOKAHEAD, 8192 // (data.X.shape[1] * data.X.itemsize)))
+    """Return how many scattered rows early to ask for one, or 0 if all are likely to be near."""
+    row_bytes = data.X.shape[1] * data.X.itemsize
+    if len(data.X) * row_bytes < NEAR_BYTES:
+        return 0
+    return max(LANES, min(MAX_LOOKAHEAD, 8192 // row_bytes))
 
 
 @inline
-def request(data: RowMajor, span: Span, rows: Tile) -> None:
-    """Prefetch what the sweeps' hints leave out of scattered rows: their tails, and y."""
+def request(data: RowMajor, span: Span, rows: Tile, distance: int) -> int:
+    """Prefetch what the sweeps leave out of scattered rows: their tails, y and the weights.
+
+    Return the column for the sweeps' hints.
+    """
+    if not distance:
+        return NO_HINT
     # A processor waits for all of a masked load's vector, even what lies past the row.
     tail = (span[2] + data.ones - 1) & -LANES
     prefetch(data.X, rows, tail)
     prefetch(data.X, rows, tail + LANES - 1)
     prefetch(data.y, rows, 0)
     prefetch(data.weights, rows, 0)
+    return 0
 
 
 @inline
@@ -147,17 +152,23 @@ def weigh(values: Any, weights: Floats | None, rows: Any) -> Any:
 
 
 @inline
-def weigh_run(values: Any, weights: Floats | None, first: int, count: int) -> Any:
-    """Like `weigh`, for consecutive rows."""
+def weigh_run(values: Any, weights: Floats | None, first: int, step: int, count: int) -> Any:
+    """Like `weigh`, for evenly spaced rows."""
     if weights is None:
         return values
-    return values * take_run(weights, first, count)
+    return values * take_run(weights, first, step, count)
 
 
 @inline
-def keep(out: NDArray[Any] | None, rows: Tile, residuals: Any) -> None:
-    if out is not None:
-        scatter(out, rows, residuals)
+def keep(out: NDArray[Any] | None, row: int, step: int, count: int, residuals: Any) -> None:
+    """Write out the residuals of evenly spaced rows, if they are wanted."""
+    if out is None:
+        return
+    if step == 1:
+        put(out, 0, row, count, residuals)
+    else:
+        for k in range(count):
+            out[np.uint64(row + k * step)] = lane(residuals, k)
 
 
 @inline
@@ -165,6 +176,12 @@ def weight_at(weights: Floats | None, row: int) -> float:
     if weights is None:
         return 1.0
     return weights[np.uint64(row)]
+
+
+@inline
+def follow(X: NDArray[Any], hint: Hint, j: int) -> None:
+    if hint[1] != NO_HINT:
+        prefetch(X, hint[0], hint[1] + j)
 
 
 @inline
@@ -176,8 +193,7 @@ def dot_rows(X: NDArray[Any], rows: Tile, span: Span, ones: int, vector: Floats,
         sums = fma(load_tails(X, rows, start + whole, end, ones), load(vector, whole), sums)
     j = 0
     while j < whole:
-        if hint[1] != NO_HINT:
-            prefetch(X, hint[0], hint[1] + j)
+        follow(X, hint, j)
         sums = fma(load_rows(X, rows, start + j), load(vector, j), sums)
         j += LANES
     return totals(sums)
@@ -194,32 +210,25 @@ def add_rows(
         store(out, whole, add_weighted(load(out, whole), weights, tails))
     j = 0
     while j < whole:
-        if hint[1] != NO_HINT:
-            prefetch(X, hint[0], hint[1] + j)
+        follow(X, hint, j)
         store(out, j, add_weighted(load(out, j), weights, load_rows(X, rows, start + j)))
         j += LANES
 
 
 @inline
-def add_gradient(
-    data: RowMajor, span: Span, rows: Tile, count: int, hint: Hint, theta: Floats, out: Floats
-) -> tuple[Any, Any, Any]:
-    """Add the first `count` rows' gradients to `out`, unless that is empty.
+def predict_rows(data: RowMajor, span: Span, rows: Tile, hint: Hint, theta: Floats) -> Any:
+    """The first of two sweeps, which each prefetch half of the hint's rows.
 
-    Return their residuals, those times their weights, and their targets. Each sweep prefetches
-    half of the hint's rows, so memory stays busy while the second reads from the cache.
+    So memory stays busy while `add_gradients` reads from the cache.
     """
-    X, ones, (early, late) = data.X, data.ones, halves(hint[0])
-    targets = take(data.y, rows, 0)
-    if out.size:
-        predictions = dot_rows(X, rows, span, ones, theta, (early, hint[1]))
-    else:
-        predictions = dot_rows(X, rows, span, ones, theta, hint)
-    residuals = keep_first(count, residual(predictions, targets))
-    weighted = weigh(residuals, data.weights, rows)
-    if out.size:
-        add_rows(X, rows, span, ones, weighted, out, (late, hint[1]))
-    return residuals, weighted, targets
+    return dot_rows(data.X, rows, span, data.ones, theta, (halves(hint[0])[0], hint[1]))
+
+
+@inline
+def add_gradients(
+    data: RowMajor, span: Span, rows: Tile, hint: Hint, errors: Any, out: Floats
+) -> None:
+    add_rows(data.X, rows, span, data.ones, errors, out, (halves(hint[0])[1], hint[1]))
 
 
 @inline

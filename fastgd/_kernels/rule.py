@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .access import load, store
 from .jit import implements, inline
 from .rows import add_scaled
-from .simd import LANES, Floats, clamp, fma, load, store
+from .simd import LANES, Floats, clamp, fma
 
 _SATURATE = 1e300  # times any theta but 0, this is past every limit
 

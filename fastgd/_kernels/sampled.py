@@ -2,33 +2,31 @@
 
 from typing import Any, NamedTuple
 
+from .access import halves, indices, look_up
 from .batch import Segment, Test, count_records, has_converged, record, segment_of
-from .jit import implements, inline, kernel
-from .order import Order, fill_rows, stream_position, updates_per_epoch
+from .jit import implements, kernel
+from .order import Order, stream_position, updates_per_epoch
 from .passes import run_pass
-from .rows import MAX_LOOKAHEAD, TILE, RowMajor, add_rows, fill, lookahead, request, span_of
+from .pointers import bind
+from .queue import CHUNK, begin_queue, list_chunk, next_chunk
+from .rows import TILE, RowMajor, add_rows, fill, lookahead, request, span_of
 from .rule import move
 from .scattered import add_listed
-from .simd import LANES, Floats, Integers, halves, indices, look_up
+from .simd import LANES, Floats, Integers
 from .singles import find_products, find_steps
-from .team import ALONE
-
-QUEUE_SIZE = 4096
+from .team import ALONE, close_round
 
 
 class Tiled(NamedTuple):
-    """The loop for single rows under a rule that `singles` allows.
+    """The loop for single rows under a rule that `singles` allows."""
 
-    `queues` is (2, QUEUE_SIZE): the coming rows, and scratch for making them.
-    """
-
-    queues: Integers
+    queue: Integers
 
 
 class Summed(NamedTuple):
     """The loop for any other updates. `gradient` is zeros, and is left so."""
 
-    queues: Integers
+    queue: Integers
     gradient: Floats
 
 
@@ -40,16 +38,9 @@ def _loop(
     rule: Any,
     segment: Segment,
     records: Floats,
+    board: int,
 ) -> None:
     raise NotImplementedError
-
-
-@inline
-def _refill(queues: Integers, order: Order, position: int, last: int) -> int:
-    """Queue the rows from a position on. Return how many have enough others after them."""
-    count = min(last - position, queues.shape[1] - MAX_LOOKAHEAD - LANES)
-    fill_rows(order, position, queues[0][: count + MAX_LOOKAHEAD + LANES], queues[1])
-    return count
 
 
 @implements(_loop, Tiled)
@@ -61,30 +52,36 @@ def _update_by_tiles(
     rule: Any,
     segment: Segment,
     records: Floats,
+    board: int,
 ) -> None:
-    span, distance, queue = span_of(0, data.X.shape[1]), lookahead(data), loop.queues[0]
+    span, distance, task = (
+        span_of(0, data.X.shape[1]),
+        lookahead(data),
+        bind(list_chunk, (order, loop.queue)),
+    )
     update, next_record, n_records = segment.start, segment.first_record, 0
-    in_epoch, cursor, queued = update % order.m, 0, 0
+    queue = loop.queue[begin_queue(task, loop.queue, update, segment.stop, board)]
+    in_epoch, cursor = update % order.m, 0
     while update < segment.stop:
         # Tiles are aligned to the epoch, so that segments round alike.
         count = min(TILE - (in_epoch & TILE - 1), segment.stop - update, order.m - in_epoch)
-        if cursor + count > queued:
-            cursor, queued = 0, _refill(loop.queues, order, update, segment.stop)
-        rows = look_up(queue, indices(TILE, cursor, 1, count))
-        ahead = look_up(queue, indices(TILE, cursor + distance, 1, TILE))
-        early, late = halves(ahead)
-        request(data, span, ahead)
-        products = find_products(data, span, rows, early, theta)
+        if cursor >= CHUNK:
+            queue, cursor = loop.queue[next_chunk(task, loop.queue, board)], cursor - CHUNK
+        rows = look_up(queue, indices(TILE, cursor, 1, count), 0)
+        ahead = look_up(queue, indices(TILE, cursor, 1, TILE), distance)
+        (early, late), column = halves(ahead), request(data, span, ahead, distance)
+        products = find_products(data, span, rows, (early, column), theta)
         while next_record < update + count:
             out, made = records[n_records][: theta.size], next_record - update
             record(theta, out)
             steps = find_steps(rule, data, rows, products, update, made, out)
-            add_rows(data.X, rows, span, data.ones, steps, out, (late, 0))
+            add_rows(data.X, rows, span, data.ones, steps, out, (late, column))
             next_record, n_records = next_record + segment.every, n_records + 1
         steps = find_steps(rule, data, rows, products, update, count, theta)
-        add_rows(data.X, rows, span, data.ones, steps, theta, (late, 0))
+        add_rows(data.X, rows, span, data.ones, steps, theta, (late, column))
         update, cursor = update + count, cursor + count
         in_epoch = in_epoch + count if in_epoch + count < order.m else 0
+    close_round(board)
 
 
 @implements(_loop, Summed)
@@ -96,26 +93,29 @@ def _update_by_sums(
     rule: Any,
     segment: Segment,
     records: Floats,
+    board: int,
 ) -> None:
-    queue, gradient, distance = loop.queues[0], loop.gradient, lookahead(data)
+    gradient, distance, task = loop.gradient, lookahead(data), bind(list_chunk, (order, loop.queue))
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
-    in_epoch, cursor, queued = position % order.epoch_size, 0, 0
+    queue = loop.queue[begin_queue(task, loop.queue, position, last, board)]
+    in_epoch, cursor = position % order.epoch_size, 0
     for update in range(segment.start, segment.stop):
         size = left = min(order.batch_size, order.epoch_size - in_epoch)
         while left:
-            if cursor + min(left, LANES) > queued:
-                cursor, queued = 0, _refill(loop.queues, order, position, last)
+            if cursor >= CHUNK:
+                queue, cursor = loop.queue[next_chunk(task, loop.queue, board)], cursor - CHUNK
             # A batch is cut between tiles, so that segments round alike.
-            count = left if cursor + left <= queued else (queued - cursor) & -LANES
+            count = min(left, (CHUNK - cursor + LANES - 1) & -LANES)
             add_listed(data, queue, cursor, cursor + count, distance, theta, gradient)
-            cursor, position, left = cursor + count, position + count, left - count
+            cursor, left = cursor + count, left - count
         if update == next_record:
             record(theta, records[n_records])
             next_record, n_records = next_record + segment.every, n_records + 1
         move(rule, update, theta, gradient, size + 0.0)
         fill(gradient, theta.size, 0.0)
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
+    close_round(board)
 
 
 @kernel
@@ -127,9 +127,10 @@ def run_updates(
     rule: Any,
     segment: Segment,
     records: Floats,
+    board: int,
 ) -> None:
     """Make a segment's updates in place."""
-    _loop(loop, data, order, theta, rule, segment, records)
+    _loop(loop, data, order, theta, rule, segment, records, board)
 
 
 @kernel
@@ -150,7 +151,7 @@ def run_tested_epochs(
     while update < segment.stop:
         epoch_end = (update // per_epoch + 1) * per_epoch
         piece = segment_of(update, min(epoch_end, segment.stop), segment.every)
-        run_updates(loop, data, order, theta, rule, piece, records)
+        run_updates(loop, data, order, theta, rule, piece, records, ALONE)
         update, records = piece.stop, records[count_records(piece, piece.stop) :]
         if update == epoch_end:
             run_pass(data, theta, sums, scratch, ALONE)

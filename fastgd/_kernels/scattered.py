@@ -4,21 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .access import indices, look_up, prefetch, take
 from .jit import implements, inline
 from .order import Order, fill_rows
 from .passes import BLOCK_ROWS, sum_part
 from .rows import (
     PAIR,
+    TILE,
     RowMajor,
     Tile,
-    add_gradient,
+    add_gradients,
     add_scaled,
     fill,
     lookahead,
+    predict_rows,
     request,
+    residual,
     span_of,
+    weigh,
 )
-from .simd import LANES, Floats, Integers, indices, look_up, prefetch
+from .simd import LANES, Floats, Integers, keep_first
 
 _WARM_UP_COLUMNS = 256
 
@@ -52,42 +57,50 @@ def _share(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
 
 @inline
 def _add_tile(
-    data: RowMajor, rows: Tile, count: int, ahead: Tile, theta: Floats, out: Floats
+    data: RowMajor,
+    rows: Integers,
+    places: Tile,
+    count: int,
+    distance: int,
+    theta: Floats,
+    out: Floats,
 ) -> None:
-    span = span_of(0, data.X.shape[1])
-    request(data, span, ahead)
-    add_gradient(data, span, rows, count, (ahead, 0), theta, out)
+    span, ahead = span_of(0, data.X.shape[1]), look_up(rows, places, distance)
+    hint = ahead, request(data, span, ahead, distance)
+    tile = look_up(rows, places, 0)
+    errors = residual(predict_rows(data, span, tile, hint, theta), take(data.y, tile, 0))
+    add_gradients(data, span, tile, hint, weigh(keep_first(count, errors), data.weights, tile), out)
 
 
 @inline
 def add_listed(
     data: RowMajor, rows: Integers, at: int, end: int, distance: int, theta: Floats, out: Floats
 ) -> None:
-    """Add the gradients of rows[at:end] to `out`, and prefetch the rows `distance` later."""
-    while at < end:
-        later = min(at + distance, rows.size - 1)
-        if end - at > LANES // 2:
-            count = min(LANES, end - at)
-            tile = look_up(rows, indices(LANES, at, 1, count))
-            ahead = look_up(rows, indices(LANES, later, 1, rows.size - later))
-            _add_tile(data, tile, count, ahead, theta, out)
-        else:
-            count = min(PAIR, end - at)
-            pair = look_up(rows, indices(PAIR, at, 1, count))
-            pair_ahead = look_up(rows, indices(PAIR, later, 1, rows.size - later))
-            _add_tile(data, pair, count, pair_ahead, theta, out)
+    """Add the gradients of rows[at:end] to `out`, and prefetch those listed `distance` later."""
+    while end - at >= LANES:
+        _add_tile(data, rows, indices(LANES, at, 1, LANES), LANES, distance, theta, out)
+        at += LANES
+    while end - at > PAIR:
+        count = min(TILE, end - at)
+        _add_tile(data, rows, indices(TILE, at, 1, count), count, distance, theta, out)
         at += count
+    if at < end:
+        _add_tile(data, rows, indices(PAIR, at, 1, end - at), end - at, distance, theta, out)
 
 
 @inline
 def _add_block(data: RowMajor, rows: Integers, theta: Floats, out: Floats, scratch: Floats) -> None:
     span, distance = span_of(0, data.X.shape[1]), lookahead(data)
     for row in rows[:distance]:  # no sweep runs before these to prefetch them
-        request(data, span, (row,))
+        request(data, span, (row,), distance)
         for j in range(0, min(span[1], _WARM_UP_COLUMNS), LANES):
             prefetch(data.X, (row,), j)
     fill(scratch, theta.size, 0.0)
-    add_listed(data, rows, 0, rows.size, distance, theta, scratch)
+    at = 0
+    while at < rows.size:  # each stretch looks half as far ahead, as the list runs out
+        end = at + max(0, rows.size - at - distance & -LANES) if distance else rows.size
+        add_listed(data, rows, at, end, distance, theta, scratch)
+        at, distance = end, distance >> 1
     add_scaled(out, theta.size, 1.0, scratch)
 
 

@@ -7,25 +7,11 @@ That holds under a schedule and L2, but not under momentum or L1.
 
 from typing import Any
 
+from .access import load, load_rows, load_tails, store, take
 from .jit import implements, inline
-from .rows import RowMajor, Span, Tile, residual, weigh, weight_at
+from .rows import Hint, RowMajor, Span, Tile, follow, residual, weigh, weight_at
 from .rule import Rule, rate_at
-from .simd import (
-    LANES,
-    Floats,
-    fma,
-    keep_first,
-    lane,
-    load,
-    load_rows,
-    load_tails,
-    prefetch,
-    spread,
-    store,
-    take,
-    totals,
-    zeros_like,
-)
+from .simd import LANES, Floats, fma, keep_first, lane, spread, totals, zeros_like
 
 
 @inline
@@ -38,7 +24,7 @@ def _add_products(x: Any, theta: Any, sums: Any) -> Any:
 
 
 @inline
-def find_products(data: RowMajor, span: Span, rows: Tile, ahead: Tile, theta: Floats) -> Any:
+def find_products(data: RowMajor, span: Span, rows: Tile, hint: Hint, theta: Floats) -> Any:
     """Return the rows' predictions; row 0 times rows 1, 2 and 3; and 1 @ 2, 1 @ 3 and 2 @ 3."""
     X, ones, (_, whole, d) = data.X, data.ones, span
     sums = zeros_like(rows), zeros_like((0, 0, 0)), zeros_like((0, 0, 0))
@@ -46,7 +32,7 @@ def find_products(data: RowMajor, span: Span, rows: Tile, ahead: Tile, theta: Fl
         sums = _add_products(load_tails(X, rows, whole, d, ones), load(theta, whole), sums)
     j = 0
     while j < whole:
-        prefetch(X, ahead, j)
+        follow(X, hint, j)
         sums = _add_products(load_rows(X, rows, j), load(theta, j), sums)
         j += LANES
     return totals(sums[0]), totals(sums[1]), totals(sums[2])

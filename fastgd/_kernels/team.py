@@ -20,21 +20,24 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import inline, kernel, outline
-from .simd import Integers, address_of
+from .pointers import perform
+from .simd import INT64, Integers, address_of, aligned_zeros
 
-MAX_PARTS = 64
+MAX_PARTS = 64  # and workers. A round has room for twice as many parts.
 ALONE = 0  # in place of a board's address
 
-# A board's slots. Those that different threads write are on different cache lines.
+# A board's slots. A part's ticket holds the round's number until it is claimed. The first few
+# share a cache line with the round, and the leader takes part 0 without one.
 _ROUND, _N_PARTS, _TASK, _ARGUMENTS, _N_WORKERS = range(5)
-_FINISHED, _ON_DUTY = 16, 32
-_MOST_THREADS = max(2, config.NUMBA_NUM_THREADS, config.NUMBA_DEFAULT_NUM_THREADS)
-_TICKETS = _ON_DUTY + _MOST_THREADS + 8  # a part's holds the round's number until it is claimed
-_SLOTS = _TICKETS + 2 * max(MAX_PARTS, _MOST_THREADS)
+_TICKETS = _N_WORKERS
+_PENDING = _TICKETS + 2 * MAX_PARTS + 16
+_ON_DUTY = _PENDING + 16
+_SLOTS = _ON_DUTY + MAX_PARTS
+
+HAND_OFF, QUICK_HAND_OFF = 40e3, 4.5e3  # nanoseconds of work that repay a thread: asleep, or awake
 
 # Waking a thread takes as long as a small sum. So a helper stays for about 200 µs after a call,
 # in case another follows.
@@ -43,7 +46,6 @@ _SOON, _STREAK = 150e-6, 8  # seconds between calls, and so many in a row, that 
 # Boards are replaced this often, or a busy daemon thread's helpers would keep Python from exiting.
 _BOARD_SECONDS = 0.5
 
-_INT64 = ir.IntType(64)
 Result = TypeVar("Result")
 
 
@@ -56,7 +58,8 @@ class _Leader(threading.local):
 
 def _start_pool() -> None:
     global _pool, _leader
-    _pool, _leader = ThreadPoolExecutor(_MOST_THREADS - 1, "fastgd"), _Leader()
+    n_threads = max(2, config.NUMBA_NUM_THREADS, config.NUMBA_DEFAULT_NUM_THREADS)
+    _pool, _leader = ThreadPoolExecutor(n_threads - 1, "fastgd"), _Leader()
 
 
 _pool: ThreadPoolExecutor
@@ -66,12 +69,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)  # threads do not survive a fork
 
 
-def is_in_demand() -> bool:
-    """Note a wish for helpers. Return whether such wishes come often enough to keep them awake."""
+def count_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
+    """Return how many threads would gain. Short work is shared only if it keeps coming."""
+    if n_parts == 1 or n_threads == 1:
+        return 1
     leader, now = _leader, monotonic()
-    leader.streak = leader.streak + 1 if now < leader.last_asked + _SOON else 0
+    leader.streak = streak = leader.streak + 1 if now < leader.last_asked + _SOON else 0
     leader.last_asked = now
-    return leader.streak > _STREAK
+    hand_off = QUICK_HAND_OFF if streak > _STREAK else HAND_OFF
+    return min(n_threads, n_parts, MAX_PARTS, 1 + int(nanoseconds / hand_off))
 
 
 def run_team(n_workers: int, function: Callable[..., Result], *args: Any) -> Result:
@@ -80,7 +86,7 @@ def run_team(n_workers: int, function: Callable[..., Result], *args: Any) -> Res
         return function(*args, ALONE)
     leader = _leader
     if monotonic() > leader.expiry:
-        slots = np.zeros(_SLOTS, np.int64)
+        slots = aligned_zeros(_SLOTS).view(np.int64)
         leader.board, leader.address = slots.data, address_of(slots)
         leader.expiry = monotonic() + _BOARD_SECONDS
     board, address = leader.board, leader.address
@@ -103,7 +109,7 @@ def _wake(board: Any, worker: int) -> None:
 
 
 def _slot(builder: Any, board: Any, index: Any) -> Any:
-    return builder.gep(builder.inttoptr(board, _INT64.as_pointer()), [index])
+    return builder.gep(builder.inttoptr(board, INT64.as_pointer()), [index])
 
 
 @intrinsic
@@ -136,7 +142,7 @@ def _take(_: Any, board: Any, index: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         slot = _slot(builder, *args[:2])
-        outcome = builder.cmpxchg(slot, args[2], _INT64(0), "acq_rel", "acquire")
+        outcome = builder.cmpxchg(slot, args[2], INT64(0), "acq_rel", "acquire")
         return builder.extract_value(outcome, 1)
 
     return types.boolean(*[types.int64] * 3), generate
@@ -154,68 +160,24 @@ def _relax(_: Any) -> Any:
     return types.none(), generate
 
 
-_BOUND = [types.int64] * 3  # a bound task takes its arguments' address, the part and the worker
-
-
-@intrinsic
-def bind(typing: Any, task: Any, arguments: Any) -> Any:
-    """Return the addresses of code for task(arguments, part, worker), and of those arguments.
-
-    They stay on the caller's stack.
-    """
-    signature = task.get_call_type(typing, (arguments, types.int64, types.int64), {})
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        convention, stored = context.call_conv, cgutils.alloca_once_value(builder, args[1])
-        name = builder.module.get_unique_name(builder.function.name + ".task")
-        function = ir.Function(
-            builder.module, convention.get_function_type(types.none, _BOUND), name
-        )
-        function.linkage = "internal"
-        function.attributes.add("noinline")
-        inner = ir.IRBuilder(function.append_basic_block())
-        address, *place = convention.get_arguments(function)
-        loaded = inner.load(inner.inttoptr(address, stored.type))
-        context.get_function(task, signature)(inner, [loaded, *place])
-        convention.return_native_none(inner)
-        return cgutils.pack_array(
-            builder, [builder.ptrtoint(p, _INT64) for p in (function, stored)]
-        )
-
-    return types.UniTuple(types.int64, 2)(task, arguments), generate
-
-
-@intrinsic
-def _perform(_: Any, code: Any, arguments: Any, part: Any, worker: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        convention = context.call_conv
-        kind = convention.get_function_type(types.none, _BOUND)
-        function = builder.inttoptr(args[0], kind.as_pointer())
-        status, _ = convention.call_function(builder, function, types.none, _BOUND, args[1:])
-        with cgutils.if_unlikely(builder, status.is_error):  # only a bounds check raises
-            convention.return_status_propagate(builder, status)
-
-    return types.none(types.int64, *_BOUND), generate
-
-
 @inline
 def _work(board: int, number: int, worker: int, n_workers: int) -> None:
     """Claim what is left of a round. Each worker starts at parts that its cache may still hold."""
     n_parts, n_done = _read(board, _N_PARTS), 0
-    part, left = n_parts * worker // n_workers, n_parts
-    while left:
+    part, left = max(1, n_parts * worker // n_workers), n_parts - 1
+    while left > 0:
         # A claim proves that the round is still open, and so that the board describes it.
         if _read(board, _TICKETS + part) == number and _take(board, _TICKETS + part, number):
-            _perform(_read(board, _TASK), _read(board, _ARGUMENTS), part, worker)
+            perform(_read(board, _TASK), (_read(board, _ARGUMENTS), part, worker))
             n_done += 1
-        part, left = part + 1 if part + 1 < n_parts else 0, left - 1
+        part, left = part + 1 if part + 1 < n_parts else 1, left - 1
     if n_done:
-        _add(board, _FINISHED, n_done)
+        _add(board, _PENDING, -n_done)
 
 
 @kernel
 def _serve(slots: Integers, worker: int) -> None:
-    board, seen, idle = np.int64(slots.ctypes.data), 0, 0
+    board, seen, idle = int(np.int64(slots.ctypes.data)), 0, 0
     while idle < _LINGER:
         number = _read(board, _ROUND)
         n_workers = _read(board, _N_WORKERS)
@@ -228,24 +190,34 @@ def _serve(slots: Integers, worker: int) -> None:
 
 
 @outline
-def _lead(task: tuple[int, int], n_parts: int, board: int) -> None:
-    number, goal = _read(board, _ROUND) + 1, _read(board, _FINISHED) + n_parts
+def open_round(task: tuple[int, int], n_parts: int, board: int) -> None:
+    """Offer the helpers all but part 0 of a task from `bind`."""
+    number = _read(board, _ROUND) + 1
+    _write(board, _PENDING, n_parts - 1)
     _write(board, _TASK, task[0])
     _write(board, _ARGUMENTS, task[1])
     _write(board, _N_PARTS, n_parts)
-    for part in range(n_parts):
+    for part in range(1, n_parts):
         _write(board, _TICKETS + part, number)
     _write(board, _ROUND, number)
-    _work(board, number, 0, 1)
-    while _read(board, _FINISHED) < goal:
-        _relax()
+
+
+@outline
+def close_round(board: int) -> None:
+    """Do the parts on offer that nobody has claimed, and wait for the rest."""
+    if board:
+        _work(board, _read(board, _ROUND), 0, 1)
+        while _read(board, _PENDING):
+            _relax()
 
 
 @inline
 def share(task: tuple[int, int], n_parts: int, board: int) -> None:
     """Have every part of a task from `bind` done."""
     if board:
-        _lead(task, n_parts, board)
+        open_round(task, n_parts, board)
+        perform(task[0], (task[1], 0, 0))
+        close_round(board)
     else:
         for part in range(n_parts):
-            _perform(task[0], task[1], part, 0)
+            perform(task[0], (task[1], part, 0))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numba
@@ -10,17 +10,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, is_jitted, overload
 
-from .._kernels.boxes import box, no_slope, unbox
-from .._kernels.objective import Objective, assign
-
-_VECTOR = types.float64[::1]
-_VALUE = types.float64(_VECTOR, _VECTOR, types.intp)
-_SLOPE = types.none(_VECTOR, _VECTOR, types.intp)
-_OBJECTIVE = types.NamedTuple(
-    [types.FunctionType(_VALUE), types.FunctionType(_SLOPE), types.boolean, types.intp]
-    + [_VECTOR] * 4,
-    Objective,
-)
+from .._kernels.boxes import box, unbox
+from .._kernels.objective import SLOPE, VALUE, Objective, assign
+from .._kernels.pointers import code_address
 
 
 def can_compile(f: Any, gradient: Any) -> bool:
@@ -34,15 +26,15 @@ def compiled_objective(
 ) -> Iterator[Objective]:
     kind = numba.typeof(args)
     value = _wrap_value(f, kind, is_scalar)
-    slope = no_slope if gradient is None else _wrap_slope(gradient, kind, is_scalar)
-    with box(args, kind) as address:
-        yield interpreted._replace(value=value, slope=slope, context=address)
+    slope = (0, None) if gradient is None else _wrap_slope(gradient, kind, is_scalar)
+    with box(args, kind) if args else nullcontext(0) as address:
+        yield interpreted._replace(value=value[0], slope=slope[0], context=address)
 
 
-def call_compiled(loop: Any, objective: Objective, *others: Any) -> Any:
-    """Call a loop with the functions as pointers. Typed one by one, they would recompile it."""
-    signature = _OBJECTIVE, *map(numba.typeof, others)
-    return loop.compile(signature)(objective, *others)
+def _compile(signature: Any, function: Any) -> tuple[int, Any]:
+    """Return the address of the code, and what keeps it alive."""
+    dispatcher = numba.njit(signature)(function)
+    return code_address(dispatcher), dispatcher
 
 
 def _entries(result: Any) -> Any:
@@ -85,7 +77,7 @@ def _wrap_value(f: Any, kind: Any, is_scalar: bool) -> Any:
             raise ValueError("f must return one number.")
         return entries[0]
 
-    return numba.njit(_VALUE)(value)
+    return _compile(VALUE, value)
 
 
 @functools.lru_cache(maxsize=256)
@@ -99,4 +91,4 @@ def _wrap_slope(gradient: Any, kind: Any, is_scalar: bool) -> Any:
         for j in range(x.size):
             out[j] = entries[j]
 
-    return numba.njit(_SLOPE)(slope)
+    return _compile(SLOPE, slope)

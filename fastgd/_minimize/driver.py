@@ -17,7 +17,7 @@ from .._kernels.simd import Floats
 from .._solve.options import require_room
 from .._solve.schedule import Schedule
 from ..result import MinimizeResult
-from .compiled import call_compiled, can_compile, compiled_objective
+from .compiled import can_compile, compiled_objective
 from .problem import Problem, check_problem
 from .scales import update_scales
 from .verdict import judge, summarise
@@ -31,7 +31,11 @@ Loop = Callable[..., int]
 def solve(given: dict[str, Any]) -> MinimizeResult:
     """Minimise what the public function was `given`."""
     with np.errstate(all="ignore"), ExitStack() as stack:
+        began = time.perf_counter()
         problem = check_problem(given)
+        first_count = _next_count(
+            1, 30 * (time.perf_counter() - began)
+        )  # a search may call f often
         kernel: Any = follow_search if problem.rate is None else follow_rates
         functions, state = (given["f"], given["gradient"]), problem.start
         compiled = can_compile(*functions)
@@ -39,7 +43,7 @@ def solve(given: dict[str, Any]) -> MinimizeResult:
             wrapped = compiled_objective(
                 problem.objective, *functions, given["args"], problem.is_scalar
             )
-            loop: Loop = functools.partial(call_compiled, kernel, stack.enter_context(wrapped))
+            loop: Loop = functools.partial(kernel, stack.enter_context(wrapped))
         else:
             loop = functools.partial(kernel.py_func, problem.objective)
         if compiled or problem.rate is None:
@@ -48,11 +52,16 @@ def solve(given: dict[str, Any]) -> MinimizeResult:
 
         run = _Run(problem, loop, state)
         try:
-            status = run.complete()
+            status = run.complete(first_count)
         except KeyboardInterrupt as interrupt:
             interrupt.result = summarise(problem, *run.progress, False)  # type: ignore[attr-defined]
             raise
         return judge(problem, *run.progress, status)
+
+
+def _next_count(count: int, seconds: float) -> int:
+    """The cost of f is unknown, so the clock sets each slice. That changes no result."""
+    return max(1, int(count * min(32.0, _SLICE_SECONDS / (seconds + 1e-9))))
 
 
 class _Run:
@@ -62,18 +71,18 @@ class _Run:
         self.problem, self.loop = problem, loop
         self.progress: tuple[State, list[Floats]] = state, []
 
-    def complete(self) -> int:
-        """Make the updates, and return why they stopped."""
+    def complete(self, count: int) -> int:
+        """Make the updates, with `count` in the first slice, and return why they stopped."""
         problem, rule, state = self.problem, self.problem.rule, self.progress[0]
         n, blocks = problem.objective.start.size, self.progress[1]
         memory = blank_memory(n) if problem.rate is None else None
         longest = min(_SLICE_ITEMS, rule.every * max(1, _SLICE_ITEMS // n) or _SLICE_ITEMS)
-        status, count = PAUSED, 1
+        status = PAUSED
         while status == PAUSED and state.iteration < problem.length:
             if length(state.gradient) <= rule.tol:  # before asking a schedule for more
                 return CONVERGED
             began, start = time.perf_counter(), state.iteration
-            stop = min(start + count, problem.length)
+            stop = min(start + min(count, longest), problem.length)
             if rule.every:
                 require_room(stop, rule.every, 16 * n)
             segment = segment_of(start, stop, rule.every)
@@ -94,7 +103,5 @@ class _Run:
                 # A variable that f hid at the start, as it does b in a * exp(b) at a = 0.
                 gradient = slope_at(problem.objective, state.x, state.cost)
                 status, memory, state = PAUSED, blank_memory(n), state._replace(gradient=gradient)
-            # The cost of f is unknown, so the clock sets the next slice. That changes no result.
-            growth = min(32.0, _SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
-            count = max(1, min(longest, int(count * growth)))
+            count = _next_count(stop - start, time.perf_counter() - began)
         return status

@@ -8,12 +8,10 @@ from .._data import effort
 from .._data.csr import SparseTable
 from .._kernels import bowl, reduced
 from .._kernels.batch import Segment, count_records, segment_of
-from .._kernels.csr import REQUEST_ROWS
-from .._kernels.sampled import QUEUE_SIZE
 from .._kernels.simd import Floats, aligned_zeros
 from .legs import Leg, Point, Slice
 from .optimum import Search
-from .sampled_legs import gather, is_gathered, longest_gather, row_major
+from .sampled_legs import batch_queues, gather, is_gathered, longest_gather, row_major
 from .stopping import StoppingTest, norm
 
 _MEMORY = 32  # epochs whose directions a new one is made conjugate to
@@ -95,7 +93,7 @@ class ReducedLeg(AutoLeg):
             self.data = row_major(table)
         self.v = aligned_zeros(reduced.N_VECTORS * table.width).reshape(-1, table.width)
         self.factors = np.empty((batch_size, 2))
-        self.queues = np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
+        self.queues = batch_queues(batch_size)
         self.memory: list[tuple[Floats, Floats]] = []
         self.curvature = self._largest_curvature() if batch_size > 1 else 0.0
         self._begin_epoch()

@@ -16,11 +16,11 @@ from .._data.table import LARGEST_VALUE, SMALLEST_VALUE, Evaluation
 from .._kernels import bowl
 from .._kernels.batch import Segment
 from .._kernels.bowl import CENTRES, GRADIENT, MEANS, PROBE, SCALES, SEARCH, SPREADS, THETA
-from .._kernels.conjugate import restart, run_conjugate
+from .._kernels.conjugate import restart
+from .._kernels.rows import CACHED_BYTES
 from .._kernels.simd import Floats, aligned_zeros
-from .._kernels.team import run_team
 from .legs import NO_RECORDS
-from .options import Options
+from .options import AUTO_BUDGET_UPDATES, Options
 from .stopping import EPSILON, norm, real_variances
 
 # Curvatures of standardised columns that are rounding. A deeper optimum than float32's
@@ -47,9 +47,8 @@ class Cycles:
             self.l1 = np.zeros(table.width)
             self.l1[: table.d] = options.penalty.l1
         self.n_epochs = (options.length - options.start) / options.per_epoch
-        self.try_covariance(
-            min(_CHEAP_COVARIANCE, self.n_epochs + 2, table.size + 12), effort.TRIFLE
-        )
+        passes = table.size + (4 if table.is_sparse else 12)  # dense sums give the moments too
+        self.try_covariance(min(_CHEAP_COVARIANCE, self.n_epochs + 2, passes), effort.TRIFLE)
         self._measure_columns()
         self.use_hessian(on_rows=False)
 
@@ -75,6 +74,10 @@ class Cycles:
     @property
     def is_running(self) -> bool:
         return self.state["status"] == bowl.RUNNING
+
+    @property
+    def has_ended(self) -> bool:
+        return not self.is_running
 
     def begin(self, target: float) -> None:
         """Start the first cycle from `theta0`, with 0 for any column of zeros."""
@@ -105,6 +108,15 @@ class Cycles:
                 self.use_hessian(on_rows=False)
         return reached, passes
 
+    def run(self, segment: Segment, records: Floats) -> int:
+        return self.advance(segment, records)[0]
+
+    def finish(self) -> None:
+        """Go on to the end, recording nothing."""
+        made, most = 0, AUTO_BUDGET_UPDATES
+        while not self.has_ended and made < most:
+            made = self.run(Segment(made, most, most, 0), NO_RECORDS)
+
     def step_along(self, z: Floats) -> bool:
         """Move to the lowest cost along a standardised direction. Return whether none crossed 0."""
         state, before = self.state, int(self.state["n_products"])
@@ -133,9 +145,9 @@ class Cycles:
         residual = math.sqrt(2 * self.smooth.cost)
         self._restart(self.evaluation.cost, table.pad(self.smooth.gradient), residual)
 
-    def to_moves(self, z: Floats) -> Floats:
+    def to_moves(self, z: Floats, scales: Floats | None = None) -> Floats:
         """Return the moves of theta that standardised ones, (width,) or (k, width), stand for."""
-        moves = z * self.v[SCALES]
+        moves = z * (self.v[SCALES] if scales is None else scales)
         moves[..., self.state["pivot"]] -= (moves * self.v[CENTRES]).sum(axis=-1)
         return moves
 
@@ -145,8 +157,7 @@ class Cycles:
     def curve(self, z: Floats) -> Floats:
         """Return the standardised Hessian times z, as if L1 held nothing at 0."""
         v, scales = self.v, self.v[SCALES] + self.v[bowl.HELD_SCALES]
-        move = z * scales
-        move[self.state["pivot"]] -= (move * v[CENTRES]).sum()
+        move = self.to_moves(z, scales)
         product = self.workspace.run(move)[: len(z)] * self.state["factor"]
         for sign, vector in (-1, v[bowl.MINUS]), (1, v[bowl.PLUS]):
             product += sign * (vector * move).sum() * vector
@@ -172,12 +183,7 @@ class Cycles:
         self.may_switch, self.is_sharpest = is_rows and not on_rows, is_rows or on_rows
 
     def _call(self, segment: Segment, records: Floats, basis: Floats, most: float) -> int:
-        space, state = self.workspace, self.state
-        state["most_products"] = min(most, state["n_products"] + space.ready(self.v[PROBE]))
-        count = min(segment.stop - segment.start, state["most_products"] - state["n_products"])
-        n_workers = space.workers(min(count, self.table.size))
-        run = space.model, self.v, state, self.l1, basis, segment, records
-        return run_team(n_workers, run_conjugate, *run, space.sums, space.scratch)
+        return self.workspace.conjugate(self.v, self.state, self.l1, basis, segment, records, most)
 
     def _restart(self, cost: float, gradient: Floats, residual: float) -> None:
         """`residual` is the size of what the gradient's sums multiplied the raw columns by."""
@@ -226,6 +232,6 @@ class Cycles:
         if self.l1 is None:  # with it, an update can take many
             to_go = min(to_go, self.n_epochs - count)
         # Dense passes take longer than their estimate out of the cache, and the pace slows.
-        is_large = self.table.nbytes > effort.CACHE_BYTES
+        is_large = self.table.nbytes > CACHED_BYTES
         factor = 1 if self.table.is_sparse else 3 if is_large else 1.5
         return max(min(to_go, 8 * count), count / 2) * factor

@@ -11,10 +11,9 @@ from .._kernels import bowl
 from .._kernels.batch import Segment
 from .._kernels.bowl import SPREADS, THETA
 from .._kernels.simd import Floats
-from . import shortcuts
 from .cycles import TRUSTED_SUMS, Cycles
-from .legs import NO_RECORDS
-from .options import AUTO_BUDGET_UPDATES, Options
+from .options import Options
+from .shortcuts import Shortcut
 from .stopping import norm, scale_free_bound
 
 # Slopes, as shares of y's standard deviation. A small one can hide a large gain along a weak
@@ -34,14 +33,14 @@ class Search(Cycles):
     """`settled` is None until no more can be gained, and then whether this is the optimum."""
 
     settled: bool | None = None
-    _n_cycles, _is_dual_due = 0, False
+    _n_cycles = 0
 
     def __init__(self, table: CompiledTable, options: Options) -> None:
         super().__init__(table, options)
         self.bound = scale_free_bound(table, options)
         self._spread = math.sqrt(table.y_moments()[1]) or self.bound
         self._is_small = table.size <= _FEW_COLUMNS
-        self._may_jump = shortcuts.may_apply(self)
+        self._shortcut = Shortcut(self)
         self._spreads = self.v[SPREADS].copy()
         self._level_spreads()
 
@@ -55,27 +54,21 @@ class Search(Cycles):
             self.state["tol"] = options.tol
             self.settled = self.meets_tol() or None
 
+    @property
+    def has_ended(self) -> bool:
+        return self.settled is not None
+
     def run(self, segment: Segment, records: Floats) -> int:
         """Make some of a segment's updates, as many as fit in a slice. Return the one reached."""
-        if self._may_jump and self.is_running:
-            if self.l1 is not None:
-                return self._jump(shortcuts.solve_working_set(self), segment, records)
-            if self._is_dual_due:
-                self._may_jump = False
-                return self._jump(shortcuts.solve_dual(self), segment, records)
+        if self._shortcut.is_due and self.is_running:
+            return self._jump(self._shortcut.take(self), segment, records)
         reached = segment.start
         if self.is_running:
             reached, passes = self.advance(segment, records)
-            self._is_dual_due = self._may_jump and shortcuts.dual_pays(self, passes)
+            self._shortcut.weigh(self, passes)
         if not self.is_running:
             self._review()
         return reached
-
-    def finish(self) -> None:
-        """Go on to the optimum, recording nothing."""
-        made, most = 0, AUTO_BUDGET_UPDATES
-        while self.settled is None and made < most:
-            made = self.run(Segment(made, most, most, 0), NO_RECORDS)
 
     def meets_tol(self) -> bool:
         return self.options.tol is not None and norm(self.evaluation.gradient) <= self.options.tol
@@ -107,7 +100,8 @@ class Search(Cycles):
             v[THETA], v[SPREADS] = theta, self._spreads
             self.anchor()
         if theta is None or not (state["cost"] < cost or self.slope < slope / 2):
-            v[THETA], self._may_jump = before, False
+            v[THETA] = before
+            self._shortcut.close()
             self.anchor(rounded=False)
             return segment.start
         if segment.first_record == segment.start:

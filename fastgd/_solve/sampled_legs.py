@@ -12,16 +12,19 @@ from .._kernels.batch import Segment, count_records, segment_of
 from .._kernels.csr import REQUEST_ROWS
 from .._kernels.lazy import Arrears, run_sparse_updates, settle
 from .._kernels.order import SEQUENTIAL, Order, stream_position
+from .._kernels.queue import CHUNK, QUEUE_SIZE, blank_queue
 from .._kernels.rows import TILE, ColumnMajor, RowMajor
 from .._kernels.rule import Rule
-from .._kernels.sampled import QUEUE_SIZE, Summed, Tiled, run_tested_epochs, run_updates
+from .._kernels.sampled import Summed, Tiled, run_tested_epochs, run_updates
 from .._kernels.scattered import Batches
-from .._kernels.simd import Floats, aligned_zeros
+from .._kernels.simd import Floats, Integers, aligned_zeros
+from .._kernels.team import ALONE, count_workers, run_team
 from .legs import NO_TEST, Leg, Point, Slice
 from .schedule import Schedule
 from .stopping import StoppingTest
 
 GATHER_BYTES = 8 * 2**20
+_SMALL_COPY = 2**15  # entries. NumPy is slower, but needs no compiling.
 _SMALL_PASS = 200e3  # nanoseconds. A longer test of convergence is left to threads.
 
 
@@ -33,11 +36,25 @@ def is_gathered(table: CompiledTable) -> bool:
 def row_major(table: CompiledTable) -> Any:
     if type(table.data) is not ColumnMajor:
         return table.data
-    return RowMajor(np.ascontiguousarray(table.X), table.y, table.ones, table.weights)
+    if table.X.size < _SMALL_COPY:
+        return RowMajor(np.ascontiguousarray(table.X), table.y, table.ones, table.weights)
+    assert isinstance(table, DenseTable)
+    return table.stream_rows(_in_turn(table.m, 1), 0, table.m)
+
+
+def _in_turn(m: int, batch_size: int) -> Order:
+    return Order(SEQUENTIAL, m, batch_size, m, m)
+
+
+def batch_queues(batch_size: int) -> Integers:
+    """Return the queues of a kernel that lists a whole batch at once."""
+    return np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
 
 
 def longest_gather(table: CompiledTable, order: Order) -> int:
-    return max(1, GATHER_BYTES // (order.batch_size * (table.d * table.dtype.itemsize + 24)))
+    """Each gather reads much of X, whatever it takes, so there are few to an epoch."""
+    room = max(GATHER_BYTES, table.nbytes // 8)
+    return max(1, room // (order.batch_size * (table.d * table.dtype.itemsize + 32)))
 
 
 def gather(table: CompiledTable, order: Order, segment: Segment) -> tuple[RowMajor, Order, Segment]:
@@ -46,10 +63,9 @@ def gather(table: CompiledTable, order: Order, segment: Segment) -> tuple[RowMaj
     start, stop, first_record, every = segment
     first = stream_position(order, start)
     count = stream_position(order, stop) - first
-    in_turn = Order(SEQUENTIAL, count, order.batch_size, count, count)
     return (
         table.stream_rows(order, first, count),
-        in_turn,
+        _in_turn(count, order.batch_size),
         Segment(0, stop - start, first_record - start, every),
     )
 
@@ -65,10 +81,9 @@ class SampledLeg(Leg):
         self.pauses = self.options.wants_convergence
 
     def _choose_loop(self) -> Tiled | Summed:
-        queues = np.empty((2, QUEUE_SIZE), np.int64)
         if self.order.batch_size == 1 and not (self.options.momentum or self.options.penalty.l1):
-            return Tiled(queues)
-        return Summed(queues, aligned_zeros(self.table.width))
+            return Tiled(blank_queue())
+        return Summed(blank_queue(), aligned_zeros(self.table.width))
 
     def slice_end(self, start: int, length: int) -> int:
         per_epoch = self.options.per_epoch
@@ -98,7 +113,7 @@ class SampledLeg(Leg):
 
 
 class InPlaceLeg(SampledLeg):
-    """One thread reads the rows where they lie."""
+    """One thread reads the rows where they lie. Another may list them."""
 
     def prepare(self) -> None:
         super().prepare()
@@ -110,7 +125,9 @@ class InPlaceLeg(SampledLeg):
     ) -> int:
         run = self.loop, self.data, self.order, theta, rule, segment, records
         if test is None or self.pauses:
-            run_updates(*run)
+            n_rows = (segment.stop - segment.start) * self.order.batch_size
+            listing = effort.listing(n_rows - CHUNK, self.table.d) * (self.order.key != SEQUENTIAL)
+            run_team(count_workers(listing, 2, self.table.n_threads), run_updates, *run)
             return 0
         space = Workspace(self.data, self.table.width, 1)
         return run_tested_epochs(*run, self._kernel_test(test), space.sums, space.scratch)
@@ -150,7 +167,7 @@ class GatheredLeg(SampledLeg):
         block, in_turn, local = gather(self.table, self.order, segment)
         if isinstance(rule, Rule):
             rule = rule._replace(first=0)
-        run_updates(self.loop, block, in_turn, theta, rule, local, records)
+        run_updates(self.loop, block, in_turn, theta, rule, local, records, ALONE)
         return 0
 
 
@@ -176,7 +193,7 @@ class SparseLeg(SampledLeg):
         leaves = min(self.window, 1 << (self.end - options.start).bit_length())
         self.maps = np.empty((2 * leaves if options.momentum else 0, 4))
         self.gradient, self.errors = aligned_zeros(table.width), np.empty(batch_size)
-        self.queues = np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
+        self.queues = batch_queues(batch_size)
 
     def slice_end(self, start: int, length: int) -> int:
         window, per_epoch = self.window, self.options.per_epoch

@@ -8,26 +8,41 @@ from .._data.memory import MemoryTable
 from .._data.workspace import Workspace
 from .._kernels import bowl
 from .._kernels.batch import Segment
-from .._kernels.conjugate import restart, run_conjugate
+from .._kernels.conjugate import restart
 from .._kernels.rows import Strided
 from .._kernels.simd import Floats, aligned_zeros, padded
-from .._kernels.team import run_team
 from .cycles import Cycles
 from .legs import NO_RECORDS
-from .options import AUTO_BUDGET_UPDATES
 
 _WIDE, _LONG = 400, 1000  # the columns and epochs from which a run may take a shortcut
 _FIRST_COLUMNS = 64
 _LOOSENESS = 0.1  # of the slope over all columns, to which a working set is solved
 
 
-def may_apply(cycles: Cycles) -> bool:
-    table = cycles.table
-    is_wide = type(table) is MemoryTable and table.d >= max(_WIDE, table.m)
-    return is_wide and table.covariance is None and cycles.n_epochs >= _LONG
+class Shortcut:
+    """Whether a search should take one now: working sets under L1, and otherwise the dual, once."""
+
+    def __init__(self, cycles: Cycles) -> None:
+        table = cycles.table
+        is_wide = type(table) is MemoryTable and table.d >= max(_WIDE, table.m)
+        self._is_open = is_wide and table.covariance is None and cycles.n_epochs >= _LONG
+        self.is_due = self._is_open and cycles.l1 is not None
+
+    def weigh(self, cycles: Cycles, passes: float) -> None:
+        """Take in a guess at the passes that the search still needs."""
+        self.is_due = self._is_open and _dual_pays(cycles, passes)
+
+    def take(self, cycles: Cycles) -> Floats | None:
+        if cycles.l1 is not None:
+            return solve_working_set(cycles)
+        self.close()
+        return solve_dual(cycles)
+
+    def close(self) -> None:
+        self._is_open = self.is_due = False
 
 
-def dual_pays(cycles: Cycles, passes: float) -> bool:
+def _dual_pays(cycles: Cycles, passes: float) -> bool:
     """Return whether `solve_dual` finds what so many passes would, and sooner."""
     table, options, m = cycles.table, cycles.options, cycles.table.m
     is_same = options.penalty.l2 > 0 or (table.ones and not options.theta0.any())
@@ -62,9 +77,7 @@ def solve_dual(cycles: Cycles) -> Floats:
     restart(v, state, None)
     basis, segment = np.empty((m + 1, width)), Segment(0, m, m, 0)
     while state["status"] == bowl.RUNNING:
-        state["most_products"] += 1 + int(effort.SLICE / space.effort)
-        run = space.model, v, state, None, basis, segment, NO_RECORDS
-        run_team(space.workers(m), run_conjugate, *run, space.sums, space.scratch)
+        space.conjugate(v, state, None, basis, segment, NO_RECORDS, np.inf)
 
     weights = v[bowl.THETA, :m]
     theta = table.combine_rows(weights - table.ones * weights.mean()).copy()
@@ -96,9 +109,7 @@ def solve_working_set(cycles: Cycles) -> Floats | None:
     some = MemoryTable(X, table.y, bool(table.ones), table.n_threads, table.weights)
     inner = Cycles(some, options._replace(theta0=v[bowl.THETA, kept], tol=None))
     inner.begin(cycles.state["target"] if is_complete else _LOOSENESS * cycles.slope)
-    made, most = 0, AUTO_BUDGET_UPDATES
-    while inner.is_running and made < most:
-        made = inner.advance(Segment(made, most, most, 0), NO_RECORDS)[0]
+    inner.finish()
     theta = np.zeros(table.width)
     theta[kept] = inner.theta
     return theta
