@@ -1,14 +1,13 @@
 """Gradient descent on any function."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from ._minimize.driver import solve
+from ._solve.schedule import Rate
 from .result import MinimizeResult
-
-Rate = float | Literal["auto"] | Callable[[Any], Any]
 
 
 def minimize(

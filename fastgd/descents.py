@@ -1,15 +1,14 @@
 """The three descents. They differ only in which rows an update takes."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._solve.driver import solve
+from ._solve.schedule import Rate
 from .result import DescentResult
 
-Rate = float | Callable[[Any], Any] | Literal["auto"]
 Sampling = Literal["shuffle", "random", "sequential"]
 Recording = bool | int | Literal["epoch"]
 Seed = ArrayLike | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None

@@ -14,15 +14,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import errors
 from ._data.checks import WeightlessError, check_count, check_flag, check_number, check_threads
 from ._data.compiled import CompiledTable
-from ._data.convert import FLOAT64, column_names, is_dask
+from ._data.convert import FLOAT64, REAL_KINDS, column_names, is_dask
 from ._data.foreign import is_foreign
 from ._data.mapped import find_map
 from ._data.predict import predict_linear
 from ._data.sources import open_table
 from ._data.sparse import is_sparse
+from ._solve.schedule import Rate
 from ._solve.stream import Outcome, extend_stream, start_stream
 from ._solve.verdict import warn_if_short
-from .descents import Rate
 
 _METHODS = "auto", "batch", "stochastic", "minibatch"
 _MOST_EPOCHS = 10**7
@@ -179,7 +179,8 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self, "coef_")
         X = self._as_matrix(X)
         validate_data(self, _outline(X), reset=False, skip_check_array=True)
-        return predict_linear(X, self.coef_, float(np.asarray(self.intercept_).item()))
+        n_threads = None if self.n_jobs is None else _count_threads(self.n_jobs)
+        return predict_linear(X, self.coef_, float(np.asarray(self.intercept_).item()), n_threads)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², which for mapped, Dask and device data is summed where the rows are.
@@ -255,7 +256,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         if _is_elsewhere(X):
             is_ours = True
         elif isinstance(X, np.ndarray):
-            is_ours = X.ndim == 2 and X.dtype.kind in "fiub" and X.size > 0
+            is_ours = X.ndim == 2 and X.dtype.kind in REAL_KINDS and X.size > 0
         else:
             is_ours = X.ndim == 2 if is_sparse(X) else column_names(X) is not None
         if is_ours:

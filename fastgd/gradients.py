@@ -112,8 +112,8 @@ def minibatch_gradient(
         return batch_gradient(X, theta, y, n_threads=n_threads)
     if n_threads is not None:
         check_threads(n_threads)
-    if (gradient := direct_selection(X, theta, y, rows, n_threads)) is not None:
-        return gradient
+    if found := direct_selection(X, theta, y, rows, n_threads):
+        return found[0]
     matrix, target, indices = select_rows(X, y, rows)
     if indices is None:
         gradient = batch_gradient(matrix, theta, target, n_threads=n_threads)

@@ -4,7 +4,7 @@ import pytest
 import fastgd
 from fastgd._data import direct, effort, gram, workspace
 from fastgd._kernels import team
-from fastgd._solve import batch_legs, driver, sampled_legs
+from fastgd._solve import batch_legs, driver, gathering, sampled_legs
 
 
 @pytest.fixture(params=[fastgd, fastgd.reference], ids=["compiled", "reference"])
@@ -48,10 +48,13 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(effort, "TRIFLE", 1.0)
     for module in team, effort:
         monkeypatch.setattr(module, "QUICK_HAND_OFF", 1.0)
-    remembered = [(direct, name) for name in ("_prepare", "_prepare_selection", "cut_dense")]
+    remembered = [
+        (direct, name)
+        for name in ("_prepare_dense", "_prepare_sparse", "_prepare_selection", "cut_dense")
+    ]
     for module, name in [*remembered, (workspace, "cut_dense")]:
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
-    monkeypatch.setattr(sampled_legs, "GATHER_BYTES", 2000)
-    monkeypatch.setattr(sampled_legs, "_SMALL_COPY", 0)
+    monkeypatch.setattr(gathering, "GATHER_BYTES", 2000)
+    monkeypatch.setattr(gathering, "_SMALL_COPY", 0)
     monkeypatch.setattr(sampled_legs, "_SMALL_PASS", 0.0)
     monkeypatch.setattr(numba.config, "NUMBA_DEFAULT_NUM_THREADS", 8)

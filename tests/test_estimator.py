@@ -16,7 +16,7 @@ from sklearn.utils import estimator_checks
 
 import fastgd
 from fastgd import GDRegressor
-from fastgd._data import summary
+from fastgd._data import direct, summary
 
 from .cases import assert_close, gaussian
 from .test_auto import raw
@@ -45,6 +45,7 @@ def test_every_check_of_scikit_learn():
     script = """
 from sklearn.utils.estimator_checks import check_estimator
 from fastgd import GDRegressor
+from fastgd._data import direct
 models = GDRegressor(), GDRegressor("stochastic"), GDRegressor("minibatch", "auto", 0.01, 0.5)
 print({check["status"] for model in models for check in check_estimator(model)})
 """
@@ -288,3 +289,17 @@ def test_estimators_stored_by_version_0_2_go_on():
     for old, new in zip(pickle.loads(stored), stored_models(), strict=True):
         chunk = raw(9, 4)
         assert_close(theta(old.partial_fit(*chunk)), theta(new.partial_fit(*chunk)), 1e-9)
+
+
+def test_predict_keeps_to_n_jobs(monkeypatch):
+    X, y = raw(40_000, 20)
+    model, teams, real = GDRegressor(n_jobs=1).fit(X, y), [], direct.run_team
+
+    def run_team(n_workers, *args):
+        teams.append(n_workers)
+        return real(n_workers, *args)
+
+    monkeypatch.setattr(direct, "run_team", run_team)
+    model.predict(X)
+    model.predict(X.astype(int))
+    assert set(teams) == {1}

@@ -13,7 +13,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from .blocks import Block, Reader
 from .checks import as_column, as_matrix, check_rows, check_weight_shape
-from .convert import FLOAT32, FLOAT64, Array, is_dask, real_array
+from .convert import FLOAT32, FLOAT64, REAL_KINDS, Array, float_dtype, is_dask, real_array
 from .distant import Answer, DistantTable
 
 _FAN_IN = 8  # answers combined in one task
@@ -78,7 +78,7 @@ def _to_numpy(dtypes: list[Any], *frames: Any) -> list[Array]:
 def _float_dtype(frame: Any, name: str) -> np.dtype[Any]:
     dtypes = dict(frame.dtypes) if frame.ndim == 2 else {frame.name: frame.dtype}
     for label, dtype in dtypes.items():
-        if getattr(getattr(dtype, "categories", None), "dtype", dtype).kind not in "fiub":
+        if getattr(getattr(dtype, "categories", None), "dtype", dtype).kind not in REAL_KINDS:
             raise ValueError(f"{name} must hold real numbers, but column {label!r} is {dtype}.")
     is_single = all(getattr(dtype, "numpy_dtype", dtype) == FLOAT32 for dtype in dtypes.values())
     return FLOAT32 if is_single else FLOAT64
@@ -92,7 +92,7 @@ def _as_array(value: Any, name: str) -> Any:
             f"{name} must be a Dask array or frame, but it is a {type(value).__name__}."
         )
     chunk = da.utils.meta_from_array(value)
-    if type(chunk) not in (np.ndarray, np.memmap) or value.dtype.kind not in "fiub":
+    if type(chunk) not in (np.ndarray, np.memmap) or value.dtype.kind not in REAL_KINDS:
         raise TypeError(
             f"{name}'s chunks must be dense NumPy arrays of real numbers, "
             f"but they are {type(chunk).__name__} of {value.dtype}."
@@ -160,7 +160,7 @@ class ChunkedTable(DistantTable):
             given["sample_weight"] = sample_weight
         self._given, (X, y, *weights) = X, as_arrays(given)
         X = in_whole_rows(X)
-        dtype = FLOAT32 if X.dtype.str[1:] == "f4" else FLOAT64
+        dtype = float_dtype(X.dtype)
         super().__init__(X.shape, dtype, fit_intercept, n_threads)
         self.reader = Reader(self.ones, 1)  # Dask has a task for each core
         vectors = [as_column(y, "y", self.m), *(check_weight_shape(w, self.m) for w in weights)]

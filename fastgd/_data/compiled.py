@@ -109,6 +109,6 @@ class CompiledTable(Table):
         return 10e3 + self.workspace.effort
 
     def costs(self, thetas: Array) -> Array:
-        space = Workspace(self.data, self.width, self.n_threads, LANES - self.width)
+        space = Workspace(self.data, self.width, self.n_threads, n_sums=LANES)
         squares = [space.run(self.pad(theta))[SQUARED_RESIDUALS] for theta in thetas]
         return np.array(squares) / (2 * self.m)

@@ -13,7 +13,7 @@ Array = NDArray[Any]
 Names = tuple[str, ...] | None
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_REAL_KINDS = "fiub"
+REAL_KINDS = "fiub"
 _FRAME_BLOCK = 4096  # rows: their cache lines stay put while each column is written
 
 
@@ -57,13 +57,13 @@ def frame_view(value: Any) -> Array | None:
     """
     if hasattr(type(value), "_can_fast_transpose") and value._can_fast_transpose:
         view = value.to_numpy()
-        return view if view.dtype.kind in _REAL_KINDS else None
+        return view if view.dtype.kind in REAL_KINDS else None
     return None
 
 
 def real_array(value: Any, name: str) -> Array:
     """Return `value` as an array of some real dtype, copying only where that is needed."""
-    if type(value) is np.ndarray and value.dtype.kind in _REAL_KINDS:
+    if type(value) is np.ndarray and value.dtype.kind in REAL_KINDS:
         return value
     if (view := frame_view(value)) is not None:
         return view
@@ -80,7 +80,7 @@ def real_array(value: Any, name: str) -> Array:
         return _from_columns(value, name, names)
 
     array = _plain(value, name)
-    if array.dtype.kind in _REAL_KINDS:
+    if array.dtype.kind in REAL_KINDS:
         return array
     if array.ndim == 0 and not _is_real(type(array[()])):
         raise TypeError(f"{name} must hold real numbers, but it is {_show(value)}.")
@@ -99,11 +99,16 @@ def is_read_in_place(array: Array) -> bool:
     return is_float and (array.ndim < 2 or array.shape[1] == 1 or array.itemsize in array.strides)
 
 
+def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return float32 for float32 of either byte order, and else float64."""
+    return FLOAT32 if dtype.kind == "f" and dtype.itemsize == 4 else FLOAT64
+
+
 def float_array(array: Array) -> Array:
-    """Return a real array as aligned, native float32 if it is float32, and else float64."""
+    """Return a real array aligned, and in its `float_dtype`."""
     if (array.dtype is FLOAT64 or array.dtype is FLOAT32) and array.flags.aligned:
         return array
-    dtype = FLOAT32 if array.dtype.kind == "f" and array.itemsize == 4 else FLOAT64
+    dtype = float_dtype(array.dtype)
     if array.dtype == dtype and array.flags.aligned:
         return array.view(dtype)
     with np.errstate(over="ignore"):  # the inf is reported later, with its place
@@ -175,7 +180,7 @@ def _show(value: Any) -> str:
 def _refuse_non_numeric(columns: list[Array], name: str, names: Names) -> None:
     count, firsts = 0, []
     for j, column in enumerate(columns):
-        if column.dtype.kind in _REAL_KINDS or not column.size:
+        if column.dtype.kind in REAL_KINDS or not column.size:
             continue
         if column.dtype.kind != "O":
             count += column.size

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.csr import N_COLUMN_SUMS, SparseMoments, SparseSquare
-from .._kernels.rows import SparseRows
+from .._kernels.layouts import SparseRows
 from .._kernels.simd import aligned_zeros
 from . import effort
 from .compiled import CompiledTable, Covariance
@@ -46,7 +46,7 @@ class SparseTable(CompiledTable):
     def _sum_entries(self, origin: Array) -> Array:
         point, model = aligned_zeros(self.width), SparseMoments(self.distinct_rows())
         point[: self.d] = origin
-        space = Workspace(model, self.width, self.n_threads, (N_COLUMN_SUMS - 1) * self.width)
+        space = Workspace(model, self.width, self.n_threads, N_COLUMN_SUMS * self.width)
         return space.run(point).reshape(-1, N_COLUMN_SUMS)[: self.d].T
 
     @cached_property

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._kernels.gram import Quadratic, expand_costs
+from .._kernels.layouts import RowMajor
 from .._kernels.order import Order
-from .._kernels.rows import RowMajor
+from .._kernels.quadratic import Quadratic, expand_costs
 from .._kernels.simd import Floats, aligned_zeros
 from . import effort
 from .compiled import CompiledTable

@@ -7,8 +7,8 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
+from .._kernels.layouts import RowMajor
 from .._kernels.order import Order, stream
-from .._kernels.rows import RowMajor
 from . import effort
 from .blocks import Block, Means, Reader, combine_scans
 from .checks import as_column, as_matrix, check_rows, check_weight_shape

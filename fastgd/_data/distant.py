@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._kernels.gram import Quadratic
+from .._kernels.layouts import RowMajor
 from .._kernels.order import Order
 from .._kernels.passes import SQUARED_RESIDUALS
-from .._kernels.rows import RowMajor
+from .._kernels.quadratic import Quadratic
 from .._kernels.simd import LANES, Floats, Integers, padded
 from . import effort, summary
 from .blocks import Block, Reader, Scan, combine_means, combine_scans, combine_summaries

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.gram import DEPTH, PANEL, Quadratic, add_gram, split_gram, square_at
-from .._kernels.rows import Strided
-from .._kernels.simd import LANES, Floats, aligned_zeros, padded
-from .._kernels.team import HAND_OFF, count_workers, run_team
+from .._kernels.gram import DEPTH, PANEL, add_gram, split_gram
+from .._kernels.layouts import Strided
+from .._kernels.quadratic import Quadratic, square_at
+from .._kernels.simd import LANES, Floats, aligned_rows, padded
+from .._kernels.team import HAND_OFF, request_workers, run_team
 from . import effort
 from .workspace import PAGE_ITEMS
 
@@ -47,12 +48,12 @@ def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
     if total > HAND_OFF:
         # Parts of the rows each need a matrix; where that is dear, stripes feed the threads.
         n_parts = effort.count_parts(total / 4, min(m / DEPTH, A.nbytes / (256 * n_items)))
-        n_workers = count_workers(total, n_parts * (1 + width // 64), n_threads)
+        n_workers = request_workers(total, n_parts * (1 + width // 64), n_threads)
         n_stripes = -(-n_workers // n_parts)
         step = max(1, int(m * 2 * effort.SLICE / total) // (n_parts * DEPTH)) * n_parts * DEPTH
         panels += PAGE_ITEMS
-    matrices = aligned_zeros(n_parts * n_items).reshape(n_parts, n_items)
-    scratch = aligned_zeros(n_workers * panels).reshape(n_workers, panels)
+    matrices = aligned_rows(n_parts, n_items)
+    scratch = aligned_rows(n_workers, panels)
     for block in blocks:
         for start in range(0, len(block.X), step):
             piece = block

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.layouts import RowMajor
 from .._kernels.order import Order, stream
-from .._kernels.rows import RowMajor
 from . import effort
 from .blocks import Block, Reader
 from .checks import check_data, check_weight_shape
-from .convert import Array, float_array, is_read_in_place, real_array
+from .convert import Array, float_dtype, is_read_in_place, real_array
 from .distant import Answer, DistantTable
-from .windows import take_rows
+from .windows import pick_rows
 
 _COPIED_BYTES, _IN_PLACE_BYTES = 2**22, 2**26  # of a block in a pass
 _SHUFFLED_BYTES, _WINDOW_BLOCKS = 2**20, 64
@@ -59,7 +59,7 @@ class MappedTable(DistantTable):
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
         X, y = check_data(X, y)
-        super().__init__(X.shape, float_array(X[:1, :1]).dtype, fit_intercept, n_threads)
+        super().__init__(X.shape, float_dtype(X.dtype), fit_intercept, n_threads)
         weights = None
         if sample_weight is not None:
             weights = check_weight_shape(real_array(sample_weight, "sample_weight"), self.m)
@@ -99,7 +99,7 @@ class MappedTable(DistantTable):
     def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
         if not self.fits:
             return super().stream_rows(order, first, count)
-        return self.kernel_rows(*take_rows(self.parts, stream(order, first, count)))
+        return self.kernel_rows(*pick_rows(self.parts, stream(order, first, count)))
 
     def _block(self, start: int, n_rows: int) -> Block:
         X, y, weights = (

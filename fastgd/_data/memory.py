@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from .._kernels.gather import gather_rows
-from .._kernels.gram import Quadratic, split_gram
+from .._kernels.gram import split_gram
+from .._kernels.layouts import ColumnMajor, RowMajor, Strided
 from .._kernels.moments import ColumnMoments, RowMoments
 from .._kernels.order import SEQUENTIAL, Order, stream
-from .._kernels.rows import ColumnMajor, RowMajor, Strided
+from .._kernels.quadratic import Quadratic
 from .._kernels.simd import Floats, aligned_zeros, padded
-from .._kernels.team import count_workers, run_team
+from .._kernels.team import request_workers, run_team
 from . import effort
 from .compiled import CompiledTable, Covariance
 from .convert import Array
@@ -50,7 +51,7 @@ class MemoryTable(DenseTable):
         data, width, point = self.data, self.width, aligned_zeros(self.width)
         point[: self.d] = origin
         model = RowMoments(data) if isinstance(data, RowMajor) else ColumnMoments(data)
-        sums = Workspace(model, width, self.n_threads, width).run(point)
+        sums = Workspace(model, width, self.n_threads, 2 * width).run(point)
         return sums[width : width + self.d], sums[: self.d]
 
     def affords_gram(self, size: int) -> bool:
@@ -94,7 +95,7 @@ class MemoryTable(DenseTable):
         X, y = np.empty((len(rows), self.d), self.X.dtype), np.empty(len(rows), self.y.dtype)
         nanoseconds = 2.0 * (X.size + y.size)
         n_parts = effort.count_parts(nanoseconds, min(len(rows), 2 * self.n_threads))
-        n_workers = count_workers(nanoseconds, n_parts, self.n_threads)
+        n_workers = request_workers(nanoseconds, n_parts, self.n_threads)
         n_counts = 2 + min(count, 2048) if order.key != SEQUENTIAL and self.d > 8 else 0
         counts, places = np.zeros(n_counts, np.int64), np.empty_like(rows)
         run_team(n_workers, gather_rows, self.data, rows, counts, places, X, y, n_parts)

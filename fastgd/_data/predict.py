@@ -8,26 +8,35 @@ from typing import Any
 import numpy as np
 
 from .checks import as_matrix, check_matrix, require_finite, row_blocks
-from .convert import FLOAT64, Array, Names, column_names, float_array, is_dask, is_read_in_place
+from .convert import (
+    Array,
+    Names,
+    column_names,
+    float_array,
+    float_dtype,
+    is_dask,
+    is_read_in_place,
+)
 from .device import check_on_device, predict_on_device
-from .direct import MOST_ENTRIES, PREDICTIONS, direct_pass
+from .direct import LONGEST_PASS, PREDICTIONS, direct_pass
 from .foreign import is_on_device, like
 from .sparse import is_sparse
 
 
-def predict_linear(X: Any, coef: Array, intercept: float) -> Any:
-    if (found := direct_pass(PREDICTIONS, X, coef, -intercept, None)) and found[1] < math.inf:
+def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None = None) -> Any:
+    # A finite cost shows that X is finite.
+    if (found := direct_pass(PREDICTIONS, X, coef, -intercept, n_threads)) and found[1] < math.inf:
         return found[0]
     coef = float_array(np.asarray(coef).reshape(-1))  # it may be mapped, or set by hand
     if is_dask(X):
         from .chunked import predict_lazily
 
-        return predict_lazily(X, partial(_predict, coef.copy(), intercept, column_names(X)))
+        return predict_lazily(X, partial(_predict, coef.copy(), intercept, 1, column_names(X)))
     if is_on_device(X):
         X = as_matrix(check_on_device(X, "X"))
         _require_columns(tuple(X.shape), len(coef))
         return predict_on_device(X, coef, intercept)
-    return like(X, _predict(coef, intercept, None, X, 0))
+    return like(X, _predict(coef, intercept, n_threads, None, X, 0))
 
 
 def _require_columns(shape: tuple[int, ...], fitted: int) -> None:
@@ -35,16 +44,19 @@ def _require_columns(shape: tuple[int, ...], fitted: int) -> None:
         raise ValueError(f"X must have shape (n, {fitted}), as in the fit, but it has {shape}.")
 
 
-def _predict(coef: Array, intercept: float, names: Names, X: Any, start: int | None) -> Array:
+def _predict(
+    coef: Array, intercept: float, n_threads: int | None, names: Names, X: Any, start: int | None
+) -> Array:
     """Predict rows from number `start`, or from an unknown one in a larger array."""
     matrix = check_matrix(X)
     _require_columns(matrix.shape, len(coef))
-    out = np.empty(matrix.shape[0], coef.dtype if matrix.dtype.str[1:] == "f4" else FLOAT64)
+    out = np.empty(matrix.shape[0], np.promote_types(float_dtype(matrix.dtype), coef.dtype))
     is_finite = True
     for rows, block in _readable_blocks(matrix):
-        found = direct_pass(PREDICTIONS, block, coef, -intercept, None)
+        found = direct_pass(PREDICTIONS, block, coef, -intercept, n_threads)
         assert found is not None
-        out[rows], is_finite = found[0], is_finite and found[1] < math.inf
+        out[rows], cost = found
+        is_finite &= cost < math.inf
     if not is_finite:
         require_finite(
             matrix, "A chunk of X" if start is None else "X", names or column_names(X), start or 0
@@ -57,6 +69,6 @@ def _readable_blocks(X: Any) -> Iterator[tuple[slice, Any]]:
     if is_sparse(X):
         return iter([(slice(None), X)] if m else [])
     if is_read_in_place(X):
-        step = max(1, MOST_ENTRIES // d)
+        step = max(1, LONGEST_PASS // d)
         return ((rows := slice(start, start + step), X[rows]) for start in range(0, m, step))
     return ((rows, np.ascontiguousarray(float_array(X[rows]))) for rows in row_blocks(X))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .convert import FLOAT32, FLOAT64, Array, float_array, non_finite_error
+from .convert import FLOAT32, FLOAT64, REAL_KINDS, Array, float_array, non_finite_error
 
 Sparse = Any  # SciPy is imported only once a user has passed one of its matrices
 _KERNEL_DTYPES = frozenset(
@@ -32,7 +32,7 @@ def as_csr(X: Sparse, name: str) -> Sparse:
     """Return a plain CSR array, which shares X's memory if it can. A 1-D X is one column."""
     from scipy.sparse import csr_array
 
-    if X.dtype.kind not in "fiub":
+    if X.dtype.kind not in REAL_KINDS:
         raise TypeError(f"{name} is sparse with dtype {X.dtype}. It must hold real numbers.")
     if X.ndim > 2:
         raise ValueError(f"{name} must have shape (m, d) or (m,), but it has {X.shape}.")

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.gram import Quadratic
+from .._kernels.quadratic import Quadratic
 from .._kernels.simd import LANES, Floats, aligned_zeros, padded
 from .compiled import CompiledTable, Covariance
 from .convert import Array

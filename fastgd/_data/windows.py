@@ -49,7 +49,7 @@ class Windows:
             draw = n_rows if order.draw_size == order.m else order.draw_size
             local = Order(key, n_rows, order.batch_size, draw, n_rows)
             rows = stream(local, place - (int(ends[k - 1]) if k else 0), end - place)
-            pieces.append(take_rows(self._window(self.plan, k), rows))
+            pieces.append(pick_rows(self._window(self.plan, k), rows))
             place = end
         return _join(pieces)
 
@@ -93,7 +93,7 @@ class Windows:
         return self.held[1]
 
 
-def take_rows(parts: Rows, rows: Integers) -> Rows:
+def pick_rows(parts: Rows, rows: Integers) -> Rows:
     X, y, weights = parts
     # `take` is the quicker, but copies all of an array that is not contiguous.
     some = X.take(rows, axis=0) if X.flags.c_contiguous and X.flags.aligned else X[rows]

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.batch import Segment, Test, descend
+from .._kernels.batch import Test, descend
 from .._kernels.bowl import PROBE, State
 from .._kernels.conjugate import run_conjugate
 from .._kernels.dense import MAX_COLUMN_BLOCK
-from .._kernels.gram import Quadratic
+from .._kernels.layouts import ColumnMajor, RowMajor, SparseRows
 from .._kernels.passes import BLOCK_ROWS, Given, run_pass
-from .._kernels.rows import ColumnMajor, RowMajor, SparseRows
-from .._kernels.scattered import Batches, Selection
+from .._kernels.quadratic import Quadratic
+from .._kernels.scattered import Batches
+from .._kernels.segments import Segment
 from .._kernels.simd import LANES, Floats, aligned_zeros, padded
-from .._kernels.team import count_workers, run_team
+from .._kernels.team import request_workers, run_team
 from . import effort
 
 # Hardware prefetches the lines after one in use, so threads' scratch stays a page apart.
@@ -62,8 +63,6 @@ def _cut(model: Any, width: int) -> Cut:
         return cut_dense(m, d, width, True)
     if kind is SparseRows:
         return cut_sparse(model.starts.size - 1, model.values.size, width)
-    if kind is Selection:
-        return cut_dense(len(model.rows), model.data.X.shape[1], width, False)
     if kind is Batches:
         return Cut(
             *effort.shared_batch(model.order.batch_size, model.data.X), width + 2 * BLOCK_ROWS
@@ -72,12 +71,15 @@ def _cut(model: Any, width: int) -> Cut:
 
 
 class Workspace:
-    """A model with parameters of a padded `width`, cut into parts by its shape alone."""
+    """A model with parameters of a padded `width`, cut into parts by its shape alone.
 
-    def __init__(self, model: Any, width: int, n_threads: int, n_extra: int = LANES) -> None:
+    A pass gives `n_sums`: by default a gradient and one more vector, as in `sum_part`.
+    """
+
+    def __init__(self, model: Any, width: int, n_threads: int, n_sums: int | None = None) -> None:
         self.model, self.n_threads = model, n_threads
         self.effort, n_parts, scratch = _cut(model, width)
-        self.n_parts, size = n_parts, width + n_extra
+        self.n_parts, size = n_parts, n_sums or width + LANES
         n_workers = min(n_parts, n_threads)
         scratch += PAGE_ITEMS * (n_workers > 1)
         memory = aligned_zeros(n_parts * size + n_workers * scratch)
@@ -89,7 +91,7 @@ class Workspace:
         return 1 + int(effort.SLICE / self.effort)
 
     def workers(self, n_passes: int) -> int:
-        return count_workers(n_passes * self.effort, self.n_parts, self.n_threads)
+        return request_workers(n_passes * self.effort, self.n_parts, self.n_threads)
 
     def descend(
         self, theta: Floats, rule: Any, m: int, segment: Segment, test: Test, records: Floats

@@ -6,24 +6,16 @@ That is batch descent on any model, and mini-batches large enough to share among
 from typing import Any, NamedTuple
 
 from .access import load, load_square, store
-from .gram import Quadratic
 from .jit import implements, inline, kernel
+from .layouts import ColumnMajor, RowMajor, SparseRows
 from .order import stream_position
 from .passes import SQUARED_RESIDUALS, Given, sum_one_part, sum_parts
 from .pointers import bind
-from .rows import ColumnMajor, RowMajor, SparseRows
+from .quadratic import Quadratic
 from .rule import Rule, find_slope, move, plain_rate
 from .scattered import Batches
+from .segments import Segment, record
 from .simd import LANES, Floats, add_weighted, fma, total, zeros_like
-
-
-class Segment(NamedTuple):
-    """Updates start to stop, recording theta before `first_record` and `every` so many on."""
-
-    start: int
-    stop: int
-    first_record: int
-    every: int
 
 
 class Test(NamedTuple):
@@ -33,17 +25,6 @@ class Test(NamedTuple):
     scales: Floats
     centres: Floats
     constant: int
-
-
-@inline
-def segment_of(start: int, stop: int, every: int) -> Segment:
-    """Return the segment that records before each update that `every` divides; 0: none."""
-    return Segment(start, stop, start + -start % every if every else stop, every)
-
-
-@inline
-def count_records(segment: Segment, reached: int) -> int:
-    return (reached - 1 - segment.first_record) // segment.every + 1 if segment.every else 0
 
 
 @inline
@@ -72,12 +53,6 @@ def _test_plain(rate: float, test: Test, theta: Floats, sums: Floats, n_rows: fl
 def _test_penalised(rule: Rule, test: Test, theta: Floats, sums: Floats, n_rows: float) -> bool:
     find_slope(rule, theta, sums, n_rows)
     return _holds(test, rule.slope)
-
-
-@inline
-def record(theta: Floats, out: Floats) -> None:
-    for j in range(0, theta.size, LANES):
-        store(out, j, load(theta, j))
 
 
 def begin_update(model: Any, update: int, m: float) -> float:

@@ -15,7 +15,8 @@ import numpy as np
 
 from .access import load, store
 from .jit import inline, outline
-from .simd import LANES, Floats, fma, total, zeros_like
+from .simd import LANES, Floats, fma
+from .vectors import dot
 
 (
     THETA,
@@ -80,15 +81,6 @@ def blank_state() -> State:
     state = np.zeros(1, STATE)[0]
     state["tol"], state["weakest"] = -1.0, 1.0
     return state
-
-
-@inline
-def dot(first: Floats, second: Floats) -> float:
-    sums, j = zeros_like(0), 0
-    while j < first.size:
-        sums = fma(load(first, j), load(second, j), sums)
-        j += LANES
-    return total(sums)
 
 
 @inline

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from .access import indices, load, load_rows, store
-from .batch import Segment, record
 from .bowl import (
     DIAGONAL,
     FLAT,
@@ -35,7 +34,6 @@ from .bowl import (
     State,
     add_standardised,
     aim,
-    dot,
     gain,
     standardise,
 )
@@ -43,9 +41,11 @@ from .faces import begin_projection, choose_face, extend_move, judge_projection,
 from .jit import inline, kernel, outline
 from .passes import SQUARED_RESIDUALS, sum_one_part, sum_parts
 from .pointers import bind
-from .rows import TILE, add_scaled, fill
+from .rows import TILE
 from .rule import shrink
+from .segments import Segment, record
 from .simd import LANES, Floats, add_weighted, fma, keep_first, total, totals, zeros_like
+from .vectors import add_scaled, dot, fill
 
 
 @kernel

@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 
 from .access import prefetch, take
 from .jit import implements, inline
+from .layouts import SparseRows
 from .passes import BLOCK_ROWS, SQUARED_RESIDUALS, sum_part
-from .rows import SparseRows, add_scaled, fill, residual, weight_at
+from .rows import residual, weight_at
 from .simd import LANES, Floats, lane
+from .team import part_of
+from .vectors import add_scaled, fill
 
 N_COLUMN_SUMS = 4
 _AHEAD = 16  # rows between asking for a scattered row's place, its entries, and its use
@@ -76,15 +79,9 @@ def request_row(data: SparseRows, rows: Any, at: int) -> None:
 
 
 @inline
-def _share(data: SparseRows, part: int, n_parts: int) -> tuple[int, int]:
-    m = data.starts.size - 1
-    return m * part // n_parts, m * (part + 1) // n_parts
-
-
-@inline
 def is_sound(data: SparseRows, part: int, n_parts: int) -> bool:
     """Return whether a part's rows lie in order within the entries, and those within X."""
-    start, end = _share(data, part, n_parts)
+    start, end = part_of(data.starts.size - 1, part, n_parts)
     starts, first, last = data.starts, data.starts[start], data.starts[end]
     is_rising: Any = 0 <= first <= last <= min(data.values.size, data.columns.size)
     for row in range(np.uint64(start), np.uint64(end)):
@@ -107,7 +104,7 @@ def _keep(out: NDArray[Any] | None, row: int, error: float) -> None:
 def _sum_sparse_rows(
     data: SparseRows, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    start, end = _share(data, part, n_parts)
+    start, end = part_of(data.starts.size - 1, part, n_parts)
     intercept, block = theta[data.d] if data.ones else 0.0, max(BLOCK_ROWS, data.d)
     width = out.size - LANES
     fill(out, out.size, 0.0)
@@ -134,7 +131,7 @@ def _sum_sparse_columns(
     model: SparseMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     data = model.data
-    start, end = _share(data, part, n_parts)
+    start, end = part_of(data.starts.size - 1, part, n_parts)
     fill(out, out.size, 0.0)
     for row in range(start, end):
         weight = weight_at(data.weights, row)
@@ -151,7 +148,7 @@ def _sum_sparse_columns(
 def _multiply_sparse(
     model: SparseSquare, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    start, end = _share(model.data, part, n_parts)
+    start, end = part_of(model.data.starts.size - 1, part, n_parts)
     fill(out, theta.size, 0.0)
     for row in range(start, end):
         out[np.uint64(row)] = dot_row(model.data, row, theta)

@@ -17,21 +17,18 @@ from .access import (
     take_run,
 )
 from .jit import implements, inline, outline
+from .layouts import ColumnMajor, RowMajor
 from .passes import BLOCK_ROWS, sum_part
 from .rows import (
     CACHED_BYTES,
     NEAR_BYTES,
     NO_HINT,
     PAIR,
-    ColumnMajor,
-    RowMajor,
     Span,
     Tile,
     add_gradients,
     add_rows,
-    add_scaled,
     dot_rows,
-    fill,
     keep,
     predict_rows,
     residual,
@@ -39,6 +36,8 @@ from .rows import (
     weigh_run,
 )
 from .simd import LANES, Floats, add_weighted, fma, keep_first, lane, total, totals, zeros_like
+from .team import part_of
+from .vectors import add_scaled, fill
 
 MAX_COLUMN_BLOCK = 4096
 _NARROW_AHEAD = 256  # rows
@@ -140,7 +139,7 @@ def _sum_rows(
     data: RowMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     m, d = data.X.shape
-    row, end = m * part // n_parts, m * (part + 1) // n_parts
+    row, end = part_of(m, part, n_parts)
     fill(out, out.size, 0.0)
     scratch = scratch[: out.size]
     if d <= NARROW and data.X.strides[0] == d * data.X.itemsize:
@@ -205,7 +204,7 @@ def _sum_columns(
 ) -> None:
     """Take a block of rows that stays in the cache between the two sweeps."""
     columns, ones, (d, m) = data.columns, data.ones, data.columns.shape
-    start, end = m * part // n_parts, m * (part + 1) // n_parts
+    start, end = part_of(m, part, n_parts)
     origin, width = _first_target(data.y), out.size - LANES
     block, is_hinted = _plan_block(columns, width > 0)
     fill(out, out.size, 0.0)

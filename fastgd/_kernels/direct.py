@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from .access import floats_at, load, put, store, take_run
 from .csr import is_sound
-from .jit import CONTIGUOUS, MATRIX, OUT, VECTOR, implements, inline, unchecked_kernel
+from .jit import CONTIGUOUS, MATRIX, OUT, STRIDED, implements, inline, unchecked_kernel
+from .layouts import ColumnMajor, RowMajor, SparseRows
 from .passes import SQUARED_RESIDUALS, sum_one_part, sum_part, sum_parts
 from .pointers import bind
-from .rows import ColumnMajor, RowMajor, SparseRows, residual
+from .rows import residual
 from .scattered import Selection
-from .simd import LANES, Floats, fma, keep_first, total, zeros_like
+from .simd import LANES, Floats, fma, keep_first, padded, total, zeros_like
 
 Array = NDArray[Any]
 
@@ -61,7 +62,7 @@ def _for_residuals(y: float, out: Array) -> tuple[Array, Array]:
 @inline
 def _answer(model: Any, m: int, theta: Array, gradient: Array, plan: Any) -> float:
     (n_parts, n_scratch, memory, board), d = plan, theta.size
-    width = (d + LANES - 1) & -LANES
+    width = padded(d)
     size = (width if gradient.size else 0) + LANES
     point, sums = floats_at(memory, (width,)), floats_at(memory + 8 * width, (n_parts, size))
     scratch = floats_at(memory + 8 * (width + sums.size), (n_parts, n_scratch))
@@ -73,7 +74,7 @@ def _answer(model: Any, m: int, theta: Array, gradient: Array, plan: Any) -> flo
     return REFUSED if sums[0, size - 1] else sums[0, size - LANES + SQUARED_RESIDUALS] / (2 * m)
 
 
-@unchecked_kernel(MATRIX, VECTOR, VECTOR, OUT, *_PLAN)
+@unchecked_kernel(MATRIX, STRIDED, STRIDED, OUT, *_PLAN)
 def by_rows(
     X: Array,
     theta: Array,
@@ -88,7 +89,7 @@ def by_rows(
     return _answer(RowMajor(X, y, 0, None, residuals), len(X), theta, gradient, plan)
 
 
-@unchecked_kernel(MATRIX, VECTOR, VECTOR, OUT, *_PLAN)
+@unchecked_kernel(MATRIX, STRIDED, STRIDED, OUT, *_PLAN)
 def by_columns(
     X: Array,
     theta: Array,
@@ -103,7 +104,7 @@ def by_columns(
     return _answer(ColumnMajor(X.T, y, 0, None, residuals), len(X), theta, gradient, plan)
 
 
-@unchecked_kernel(*[CONTIGUOUS] * 3, VECTOR, VECTOR, OUT, *_PLAN)
+@unchecked_kernel(*[CONTIGUOUS] * 3, STRIDED, STRIDED, OUT, *_PLAN)
 def by_entries(
     values: Array,
     columns: Array,
@@ -124,12 +125,12 @@ def by_entries(
     return _answer(_Unchecked(data), m, theta, gradient, plan)
 
 
-@unchecked_kernel(MATRIX, VECTOR, VECTOR, VECTOR, OUT, *_PLAN)
+@unchecked_kernel(MATRIX, STRIDED, STRIDED, STRIDED, OUT, *_PLAN)
 def of_some_rows(
     X: Array,
+    rows: Array,
     theta: Array,
     y: Array,
-    rows: Array,
     out: Array,
     n_parts: int,
     n_scratch: int,
@@ -145,7 +146,7 @@ def of_some_rows(
     return _answer(selection, rows.size, theta, out, (n_parts, n_scratch, memory, board))
 
 
-@unchecked_kernel(VECTOR, VECTOR, float64, OUT)
+@unchecked_kernel(STRIDED, STRIDED, float64, OUT)
 def of_one_row(x: Array, theta: Array, y: float, out: Array) -> None:
     d, whole = x.size, x.size & -LANES
     even = odd = zeros_like(0)

@@ -20,13 +20,12 @@ from .bowl import (
     SIGNS,
     THETA,
     State,
-    dot,
     gain,
 )
 from .jit import inline, outline
-from .rows import add_scaled, fill
 from .rule import shrink
 from .simd import LANES, Floats, clamp, fma, total, zeros_like
+from .vectors import add_scaled, dot, fill
 
 _TRIES = 5
 # Changing faces early is quick at first, but can zigzag. So each face is given a little longer.

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from .access import indices, prefetch, put, take
 from .jit import inline, kernel
+from .layouts import ColumnMajor
 from .pointers import bind
-from .rows import ColumnMajor
 from .simd import LANES, Integers
-from .team import share
+from .team import part_of, share
 
 _COLUMNS = 128  # at a time: their lines stay in the first cache level for the next rows
 _IN_FLIGHT = 512  # values asked for ahead of their use
@@ -44,7 +44,7 @@ def _sort_roughly(rows: Integers, m: int, counts: Integers, places: Integers) ->
 def _copy_part(job: Any, part: int, worker: int) -> None:
     data, rows, places, X, y, n_parts = job
     columns, d = data.columns, len(data.columns)
-    start, end = rows.size * part // n_parts, rows.size * (part + 1) // n_parts
+    start, end = part_of(rows.size, part, n_parts)
     for first in range(0, d, _COLUMNS):
         last = min(first + _COLUMNS, d)
         distance = min(32, _IN_FLIGHT // (last - first))

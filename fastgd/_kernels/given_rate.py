@@ -29,6 +29,8 @@ from .simd import Floats
 
 SETTLED_SHARE = 1e-10
 
+N_SPARE = 6
+
 
 @inline
 def is_due(iteration: int) -> bool:
@@ -59,7 +61,7 @@ def follow_rates(
 ) -> int:
     """Make an update for each rate, save the last finite state, and return why it stopped.
 
-    `spare` has six rows as long as x.
+    `spare` has N_SPARE rows as long as x.
     """
     iteration, cost = state.iteration, state.cost
     x, gradient = copied(spare[0], state.x, state.x), copied(spare[1], state.gradient, state.x)

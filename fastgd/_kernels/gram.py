@@ -1,10 +1,7 @@
-"""The Gram matrix of the columns [X, ones, y] in float64, and the quadratic model on it.
-
-Only the lower triangle is kept, as squares of LANES by LANES, one block row after another.
-"""
+"""The Gram matrix of the columns [X, ones, y] in float64, packed as a `Quadratic` has it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,48 +16,24 @@ from .access import (
     store,
     store_square,
 )
-from .jit import implements, inline, kernel, outline
-from .passes import sum_part
+from .jit import inline, kernel, outline
+from .layouts import Strided
 from .pointers import bind
-from .rows import Strided, add_scaled, fill
+from .quadratic import SQUARE, first_block_row, square_at
+from .rows import load_at
 from .simd import (
     LANES,
     Floats,
-    add_weighted,
     fma,
     keep_first,
-    total,
-    totals,
     transposed,
     zeros_like,
 )
-from .team import share
+from .team import part_of, share
+from .vectors import add_scaled
 
-SQUARE = LANES * LANES
 DEPTH = 128  # rows packed at a time: three panels of them fit in the first cache level
 PANEL = (DEPTH + 1) * LANES  # the spare vector keeps panels off each other's cache sets
-
-# Below this share of the terms that cancel in it, a cost has lost six digits.
-_TRUSTED_SHARE = 1e-6
-
-
-class Quadratic(NamedTuple):
-    """The model whose summed gradient is offset + matrix @ theta."""
-
-    matrix: Floats
-    offset: Floats
-
-
-@inline
-def square_at(row: int, column: int) -> int:
-    """Return where the square in that block row and block column starts."""
-    return (row * (row + 1) // 2 + column) * SQUARE
-
-
-@inline
-def _first_block_row(n_blocks: int, piece: int, n_pieces: int) -> int:
-    """Cut the triangle into pieces of equal area."""
-    return int(n_blocks * math.sqrt(piece / n_pieces) + 0.5)
 
 
 @outline
@@ -75,7 +48,7 @@ def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats
             for panel in range(n_panels):
                 j = panel * LANES
                 prefetch(A, (start + k + distance,), j)
-                tile = load_rows(A, row, j) if j + LANES <= d else load_tails(A, row, j, d, ones)
+                tile = load_at(A, row, j, ones)
                 store(panels, panel * PANEL + k * LANES, tile[0])
     else:
         columns, one, end = A.T, zeros_like(0) + 1.0, start + count
@@ -154,9 +127,9 @@ def _add_stripe(job: Any, task: int, worker: int) -> None:
     m, d = source.X.shape
     n_parts, n_blocks = len(matrices), (d + source.ones + (source.y.size > 0) + LANES - 1) // LANES
     part, stripe, panels = task // n_stripes, task % n_stripes, scratch[worker]
-    low = _first_block_row(n_blocks, stripe, n_stripes)
-    high = _first_block_row(n_blocks, stripe + 1, n_stripes)
-    start, end = m * part // n_parts, m * (part + 1) // n_parts
+    low = first_block_row(n_blocks, stripe, n_stripes)
+    high = first_block_row(n_blocks, stripe + 1, n_stripes)
+    start, end = part_of(m, part, n_parts)
     while start < end:
         count = min(DEPTH, end - start)
         _pack(source, start, count, high, panels)
@@ -203,53 +176,3 @@ def split_gram(matrices: Floats, size: int, offset: Floats, diagonal: Floats) ->
             if block == size // LANES:  # a diagonal square holds the mirror image too
                 matrix[at + place * LANES + size % LANES] = 0.0
     return own
-
-
-@implements(sum_part, Quadratic)
-def _multiply(
-    model: Quadratic, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
-) -> None:
-    """Use each square twice, as itself and as its mirror image, to halve the memory read."""
-    matrix, offset = model
-    if theta.size == LANES:
-        store(out, 0, add_weighted(load(offset, 0), scalars(theta, 0), load_square(matrix, 0)))
-        return
-    n_blocks = theta.size // LANES
-    low = _first_block_row(n_blocks, part, n_parts)
-    high = _first_block_row(n_blocks, part + 1, n_parts)
-    fill(out, theta.size, 0.0)
-    for row in range(low, high):
-        i, at = row * LANES, square_at(row, 0)
-        factors = scalars(theta, i)
-        sums = zeros_like(factors)
-        j = 0
-        while j < i:
-            square = load_square(matrix, at + j * LANES)
-            sums = fma(square, load(theta, j), sums)
-            store(out, j, add_weighted(load(out, j), factors, square))
-            j += LANES
-        diagonal = load_square(matrix, at + i * LANES)
-        store(out, i, add_weighted(load(offset, i) + totals(sums), factors, diagonal))
-
-
-@kernel
-def expand_costs(
-    model: Quadratic, anchor_cost: float, moves: Floats, norms: Floats, out: Floats, product: Floats
-) -> int:
-    """Set `out` to the summed costs at anchor + moves, and return how many can be trusted.
-
-    The model's offset is the anchor's gradient, and `norms` are the columns' lengths.
-    """
-    for k in range(len(moves)):
-        move = moves[k]
-        sum_part(model, move, 0, 1, product, product)
-        change = zeros_like(0)
-        for j in range(0, move.size, LANES):
-            change = fma(load(product, j) + load(model.offset, j), load(move, j), change)
-        reach = 0.0
-        for j in range(move.size):
-            reach += abs(move[j]) * norms[j]
-        out[k] = anchor_cost + total(change) / 2
-        if not out[k] >= _TRUSTED_SHARE * (anchor_cost + reach * reach):
-            return k
-    return len(moves)

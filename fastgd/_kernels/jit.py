@@ -18,7 +18,7 @@ from .pipeline import HelperCompiler, KernelCompiler
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: kernels spell out their vector arithmetic, so its order is fixed and NaN
-# stays NaN. No runtime (_nrt): they allocate nothing and count no references.
+# stays NaN. No runtime (_nrt): they count no references, and only an `array_helper` allocates.
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _KERNEL_FLAGS = _FLAGS | {"pipeline_class": KernelCompiler}
 _HELPER_FLAGS = _FLAGS | {"pipeline_class": HelperCompiler}
@@ -70,8 +70,8 @@ def kernel(function: Function) -> Function:
 
 # The arrays of an `unchecked_kernel`, less their dtypes.
 MATRIX = partial(types.Array, ndim=2, layout="A", readonly=True)
-VECTOR = partial(MATRIX, ndim=1)
-CONTIGUOUS = partial(VECTOR, layout="C")
+STRIDED = partial(MATRIX, ndim=1)
+CONTIGUOUS = partial(STRIDED, layout="C")
 OUT = partial(CONTIGUOUS, readonly=False)
 
 
@@ -101,22 +101,21 @@ def unchecked_kernel(*kinds: Any) -> Callable[[Callable[..., Any]], EntryPoints]
 
 
 def array_kernel(function: Function) -> Function:
-    """Like `kernel`, for ordinary NumPy code, which Python can also run as `.py_func`."""
+    """Like `kernel`, for code that allocates arrays."""
     return _cached(function, _ARRAY_FLAGS)
 
 
 def array_helper(function: Function) -> Function:
-    """Let an `array_kernel` call a function. Python callers still get the plain one."""
+    """Let kernels call a function that allocates. Python callers still get the plain one."""
     return cast(Function, register_jitable(**_ARRAY_FLAGS)(function))
 
 
 def compiled_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give array kernels this function where Python runs `plain`."""
+    """Give kernels this function where Python runs `plain`."""
 
     def register(function: Function) -> Function:
-        overload(plain, jit_options=_FLAGS | {"forceinline": True}, strict=False)(
-            lambda *_: function
-        )
+        flags = _FLAGS | {"forceinline": True}
+        overload(plain, jit_options=flags, strict=False)(lambda *_: function)
         return function
 
     return register

@@ -16,13 +16,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .batch import Segment
 from .csr import REQUEST_ROWS, add_row, dot_row, entries, entry, request_row
 from .jit import inline, kernel, outline
-from .order import Order, fill_rows, stream_position
-from .rows import SparseRows, fill, residual, weight_at
+from .layouts import SparseRows
+from .order import Order, stream_position
+from .queue import keep_listed
+from .rows import residual, weight_at
 from .rule import Rule, move, rate_at, shrink
+from .segments import Segment
 from .simd import Floats, Integers
+from .vectors import fill
 
 _SCALE_LIMIT = 1e100
 
@@ -161,7 +164,7 @@ def run_sparse_updates(
 ) -> None:
     """Make a segment's updates in place, leaving columns behind.
 
-    `queues` has two rows, each longer than a batch by REQUEST_ROWS at least.
+    `queues` is a `batch_queue`.
     """
     d, momentum, queue, errors = data.d, rule.momentum, queues[0], arrears.errors
     sweeps, lags = momentum > 0 and arrears.l1 > 0, (momentum > 0) != (arrears.l1 > 0)
@@ -172,9 +175,7 @@ def run_sparse_updates(
     update, is_simple = segment.start, order.batch_size == 1 and not (momentum or arrears.l1)
     while update < segment.stop:
         size, rate = min(order.batch_size, order.epoch_size - in_epoch), rate_at(rule, update)
-        if cursor + size + REQUEST_ROWS > queued:
-            cursor, queued = 0, min(queue.size, last - position + REQUEST_ROWS)
-            fill_rows(order, position, queue[:queued], queues[1])
+        cursor, queued = keep_listed(queues, order, position, last, size, cursor, queued)
         if update == next_record:
             for j in range(theta.size):
                 is_column = j < d

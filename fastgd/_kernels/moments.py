@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 from .access import indices, load, load_rows, load_tails, prefetch, store
 from .jit import implements
+from .layouts import ColumnMajor, RowMajor
 from .passes import sum_part
-from .rows import TILE, ColumnMajor, RowMajor, add_scaled, fill, span_of, weigh, weigh_run
+from .rows import TILE, load_at, span_of, weigh, weigh_run
 from .simd import LANES, Floats, add_weighted, fma, keep_first, total, zeros_like
+from .team import part_of
+from .vectors import add_scaled, fill
 
 
 class RowMoments(NamedTuple):
@@ -23,7 +26,7 @@ def _sum_by_rows(
 ) -> None:
     X, width = model.data.X, theta.size
     m, d = X.shape
-    start, end = m * part // n_parts, m * (part + 1) // n_parts
+    start, end = part_of(m, part, n_parts)
     distance = TILE + 4096 // (d * X.itemsize)
     fill(scratch, out.size, 0.0)
     for first in range(start, end, TILE):
@@ -32,7 +35,7 @@ def _sum_by_rows(
         weights = keep_first(count, weigh(zeros_like(0) + 1.0, model.data.weights, rows))
         for j in range(0, d, LANES):
             prefetch(X, indices(TILE, first + distance, 1, TILE), j)
-            x = load_rows(X, rows, j) if j + LANES <= d else load_tails(X, rows, j, d, 0)
+            x = load_at(X, rows, j, 0)
             x = fma(-1.0, load(theta, j), x)
             store(scratch, j, add_weighted(load(scratch, j), weights, fma(x, x, zeros_like(x))))
             store(scratch, width + j, add_weighted(load(scratch, width + j), weights, x))
@@ -46,7 +49,7 @@ def _sum_by_columns(
 ) -> None:
     columns, weights = model.data.columns, model.data.weights
     d, m = columns.shape
-    start, whole, end = span_of(m * part // n_parts, m * (part + 1) // n_parts)
+    start, whole, end = span_of(*part_of(m, part, n_parts))
     for j in range(d):
         sums = squares = zeros_like(0)
         if start + whole < end:

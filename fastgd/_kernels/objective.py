@@ -160,7 +160,7 @@ def keep(records: Floats, row: int, x: Any, gradient: Any, cost: float) -> None:
 
 @outline
 def save(out: Floats, state: State) -> None:
-    """Write a state as the rows of a (6, n) array.
+    """Write a state as the rows of an array, one for each field.
 
     A loop must not return one: Numba builds it with Python code, and crashes if a pending
     Ctrl-C strikes there.

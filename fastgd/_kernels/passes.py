@@ -1,6 +1,7 @@
 """One pass over a model at theta, giving m times the gradient, and sums for the cost.
 
-A model is dense data, or a `Quadratic` that stands in for it.
+A model is whatever implements `sum_part`: rows, some of them, or a `Quadratic` that stands in
+for them. A few models give other sums, such as the columns' moments.
 """
 
 from typing import Any, NamedTuple
@@ -8,9 +9,9 @@ from typing import Any, NamedTuple
 from .access import load, store
 from .jit import implements, inline, kernel
 from .pointers import bind
-from .rows import add_scaled
 from .simd import LANES, Floats
 from .team import share
+from .vectors import add_scaled
 
 # After the gradient comes one vector of sums. y is measured from y[0], so that its
 # variance survives a large mean. y's sums are for dense rows, and ignore weights.

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .csr import REQUEST_ROWS
 from .jit import inline, outline
-from .order import fill_rows
-from .pointers import perform
+from .order import Order, fill_rows
 from .rows import MAX_LOOKAHEAD
 from .simd import LANES, Integers
-from .team import close_round, open_round
+from .team import close_round, lead_part, open_round
 
 QUEUE_SIZE = 4096
 # A chunk is followed by enough rows to finish its last tile, and to look ahead from there.
@@ -41,7 +41,7 @@ def begin_queue(task: tuple[int, int], queue: Integers, first: int, last: int, b
     Return the row of the queue that has the first chunk. Afterwards, `close_round`.
     """
     queue[_REQUEST, _FIRST], queue[_REQUEST, _LAST], queue[_REQUEST, _SIDE] = first, last, 0
-    perform(task[0], (task[1], 1, 0))
+    lead_part(task, 1)
     return _ask_for_next(task, queue, board)
 
 
@@ -50,7 +50,7 @@ def next_chunk(task: tuple[int, int], queue: Integers, board: int) -> int:
     if board:
         close_round(board)
     else:
-        perform(task[0], (task[1], 1, 0))
+        lead_part(task, 1)
     return _ask_for_next(task, queue, board)
 
 
@@ -60,5 +60,24 @@ def _ask_for_next(task: tuple[int, int], queue: Integers, board: int) -> int:
     queue[_REQUEST, _FIRST] += CHUNK
     queue[_REQUEST, _SIDE] = 1 - side
     if board and queue[_REQUEST, _FIRST] < queue[_REQUEST, _LAST]:
-        open_round(task, 2, board)
+        open_round(task, 2, board)  # part 0 is the use of this chunk, and part 1 the next
     return int(side)
+
+
+def batch_queue(batch_size: int) -> Integers:
+    """Return the queue of a loop that needs a whole batch listed at once, for `keep_listed`."""
+    return np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
+
+
+@inline
+def keep_listed(
+    queue: Integers, order: Order, position: int, last: int, size: int, cursor: int, queued: int
+) -> tuple[int, int]:
+    """Have `size` rows from a position, and REQUEST_ROWS more, at a cursor in queue[0].
+
+    Return the cursor, and how many rows are queued.
+    """
+    if cursor + size + REQUEST_ROWS > queued:
+        cursor, queued = 0, min(queue.shape[1], last - position + REQUEST_ROWS)
+        fill_rows(order, position, queue[0][:queued], queue[1])
+    return cursor, queued

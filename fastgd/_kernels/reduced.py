@@ -13,14 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from .access import load, load_rows, load_tails, prefetch, store
-from .batch import Segment
-from .bowl import dot
+from .access import load, prefetch, store
 from .csr import REQUEST_ROWS, entries, entry, request_row
 from .jit import implements, inline, kernel, outline
-from .order import Order, fill_rows, stream_position
-from .rows import RowMajor, SparseRows, weight_at
+from .layouts import RowMajor, SparseRows
+from .order import Order, stream_position
+from .queue import keep_listed
+from .rows import load_at, weight_at
+from .segments import Segment
 from .simd import LANES, Floats, Integers, fma, lane, totals, zeros_like
+from .vectors import dot
 
 # z = SCALES * (x - CENTRES * x[pivot]) - LATE * x[pivot], where LATE has the centring of
 # the columns that a sparse row may lack.
@@ -61,8 +63,7 @@ def _dense_pivot(data: RowMajor, row: int, pivot: int) -> float:
 
 @inline
 def _dense_part(data: RowMajor, row: int, j: int, level: float, v: Floats) -> Any:
-    X, d = data.X, data.X.shape[1]
-    x = load_rows(X, (row,), j) if j + LANES <= d else load_tails(X, (row,), j, d, data.ones)
+    x = load_at(data.X, (row,), j, data.ones)
     return fma(-level, load(v[CENTRES], j), x[0]) * load(v[SCALES], j)
 
 
@@ -155,9 +156,7 @@ def run_reduced_updates(
     cursor, queued, until_fold = 0, 0, clock.fold_every - clock.n_updates % clock.fold_every
     for update in range(segment.start, segment.stop):
         size = min(order.batch_size, last - position)
-        if cursor + size + REQUEST_ROWS > queued:
-            cursor, queued = 0, min(queue.size, last - position + REQUEST_ROWS)
-            fill_rows(order, position, queue[:queued], queues[1])
+        cursor, queued = keep_listed(queues, order, position, last, size, cursor, queued)
         if update == next_record:
             for j in range(0, v.shape[1], LANES):
                 store(records[n_records], j, _move_at(v, clock, j))

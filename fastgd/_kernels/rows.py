@@ -1,13 +1,11 @@
-"""Dense data as kernels see it, and the two sweeps that every gradient is made of.
+"""The two sweeps over dense rows that every gradient is made of.
 
 Parameters are padded to whole vectors, with the intercept after the coefficients.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import typeof, types
-from numba.extending import typeof_impl
 from numpy.typing import NDArray
 
 from .access import (
@@ -22,6 +20,7 @@ from .access import (
     take_run,
 )
 from .jit import inline
+from .layouts import RowMajor
 from .simd import LANES, Floats, add_weighted, fma, lane, totals, zeros_like
 
 # Rows in a sweep: each vector of parameters is loaded once for all of them. Long runs of rows
@@ -34,76 +33,6 @@ Tile = tuple[int, ...]
 Span = tuple[int, int, int]  # first column, how many fill whole vectors, and the end
 Hint = tuple[Tile, int]  # rows for a sweep to prefetch, from a column on
 NO_HINT = -1  # in place of that column
-
-
-class RowMajor(NamedTuple):
-    """X (m, d) with contiguous rows, y (m,), and 1 if a column of ones follows X.
-
-    Weights have a mean of 1. A pass writes each row's residual to `residuals`. Code for a member
-    that is None is not compiled. In a pass, y may be one number for every row.
-    """
-
-    X: NDArray[Any]
-    y: Any
-    ones: int
-    weights: Floats | None = None
-    residuals: NDArray[Any] | None = None
-
-
-class ColumnMajor(NamedTuple):
-    """Like `RowMajor`, for contiguous columns: `columns` is X transposed."""
-
-    columns: NDArray[Any]
-    y: Any
-    ones: int
-    weights: Floats | None = None
-    residuals: NDArray[Any] | None = None
-
-
-class Strided(NamedTuple):
-    """Like `RowMajor`, for contiguous rows or columns. y may be empty.
-
-    An `origin`, padded, is subtracted from each row of [X, ones, y].
-    """
-
-    X: NDArray[Any]
-    y: NDArray[Any]
-    ones: int
-    weights: Floats | None = None
-    origin: Floats | None = None
-
-
-class SparseRows(NamedTuple):
-    """Like `RowMajor`, for a CSR matrix of d columns, whose own arrays are contiguous."""
-
-    values: NDArray[Any]
-    columns: NDArray[Any]
-    starts: NDArray[Any]
-    d: int
-    y: Any
-    ones: int
-    weights: Floats | None = None
-    residuals: NDArray[Any] | None = None
-
-
-@typeof_impl.register(RowMajor)
-@typeof_impl.register(ColumnMajor)
-@typeof_impl.register(Strided)
-def _type_by_dtype(record: Any, _: Any) -> Any:
-    """Give users' arrays one type a dtype, or each stride and flag would compile anew."""
-    members = [
-        kind.copy(layout="A", readonly=True) if isinstance(kind, types.Array) else kind
-        for kind in map(typeof, record)
-    ]
-    return types.NamedTuple(members, type(record))
-
-
-@typeof_impl.register(SparseRows)
-def _type_sparse_by_dtype(record: SparseRows, context: Any) -> Any:
-    members = list(_type_by_dtype(record, context))
-    return types.NamedTuple(
-        [kind.copy(layout="C") for kind in members[:3]] + members[3:], SparseRows
-    )
 
 
 @inline
@@ -179,6 +108,13 @@ def weight_at(weights: Floats | None, row: int) -> float:
 
 
 @inline
+def load_at(X: NDArray[Any], rows: Tile, j: int, ones: int) -> Any:
+    """Return a vector's worth of [X, ones, zeros] from column j, for each row."""
+    d = X.shape[1]
+    return load_rows(X, rows, j) if j + LANES <= d else load_tails(X, rows, j, d, ones)
+
+
+@inline
 def follow(X: NDArray[Any], hint: Hint, j: int) -> None:
     if hint[1] != NO_HINT:
         prefetch(X, hint[0], hint[1] + j)
@@ -229,21 +165,3 @@ def add_gradients(
     data: RowMajor, span: Span, rows: Tile, hint: Hint, errors: Any, out: Floats
 ) -> None:
     add_rows(data.X, rows, span, data.ones, errors, out, (halves(hint[0])[1], hint[1]))
-
-
-@inline
-def fill(out: Floats, size: int, value: Any) -> None:
-    """Set the first `size` entries, and the rest of their last vector."""
-    done = 0
-    while done < size:
-        store(out, done, value)
-        done += LANES
-
-
-@inline
-def add_scaled(out: Floats, size: int, factor: float, values: Floats) -> None:
-    """Add factor * values to the first `size` entries, and the rest of their last vector."""
-    done = 0
-    while done < size:
-        store(out, done, fma(factor, load(values, done), load(out, done)))
-        done += LANES

@@ -10,8 +10,8 @@ import numpy as np
 
 from .access import load, store
 from .jit import implements, inline
-from .rows import add_scaled
 from .simd import LANES, Floats, clamp, fma
+from .vectors import add_scaled
 
 _SATURATE = 1e300  # times any theta but 0, this is past every limit
 

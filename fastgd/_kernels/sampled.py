@@ -3,18 +3,21 @@
 from typing import Any, NamedTuple
 
 from .access import halves, indices, look_up
-from .batch import Segment, Test, count_records, has_converged, record, segment_of
+from .batch import Test, has_converged
 from .jit import implements, kernel
+from .layouts import RowMajor
 from .order import Order, stream_position, updates_per_epoch
 from .passes import run_pass
 from .pointers import bind
 from .queue import CHUNK, begin_queue, list_chunk, next_chunk
-from .rows import TILE, RowMajor, add_rows, fill, lookahead, request, span_of
+from .rows import TILE, add_rows, lookahead, request, span_of
 from .rule import move
 from .scattered import add_listed
-from .simd import LANES, Floats, Integers
+from .segments import Segment, count_records, record, segment_of
+from .simd import Floats, Integers, padded
 from .singles import find_products, find_steps
 from .team import ALONE, close_round
+from .vectors import fill
 
 
 class Tiled(NamedTuple):
@@ -106,7 +109,7 @@ def _update_by_sums(
             if cursor >= CHUNK:
                 queue, cursor = loop.queue[next_chunk(task, loop.queue, board)], cursor - CHUNK
             # A batch is cut between tiles, so that segments round alike.
-            count = min(left, (CHUNK - cursor + LANES - 1) & -LANES)
+            count = min(left, padded(CHUNK - cursor))
             add_listed(data, queue, cursor, cursor + count, distance, theta, gradient)
             cursor, left = cursor + count, left - count
         if update == next_record:

@@ -6,16 +6,14 @@ import numpy as np
 
 from .access import indices, look_up, prefetch, take
 from .jit import implements, inline
+from .layouts import RowMajor
 from .order import Order, fill_rows
 from .passes import BLOCK_ROWS, sum_part
 from .rows import (
     PAIR,
     TILE,
-    RowMajor,
     Tile,
     add_gradients,
-    add_scaled,
-    fill,
     lookahead,
     predict_rows,
     request,
@@ -23,7 +21,9 @@ from .rows import (
     span_of,
     weigh,
 )
-from .simd import LANES, Floats, Integers, keep_first
+from .simd import LANES, Floats, Integers, keep_first, padded
+from .team import part_of
+from .vectors import add_scaled, fill
 
 _WARM_UP_COLUMNS = 256
 
@@ -48,11 +48,10 @@ class Batches(NamedTuple):
 
 
 @inline
-def _share(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
+def _tiles_of(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
     """Return one part of a range, cut between tiles."""
-    n_tiles = (end - start + LANES - 1) // LANES
-    low, high = n_tiles * part // n_parts * LANES, n_tiles * (part + 1) // n_parts * LANES
-    return start + low, min(start + high, end)
+    low, high = part_of(padded(end - start) // LANES, part, n_parts)
+    return start + low * LANES, min(start + high * LANES, end)
 
 
 @inline
@@ -109,7 +108,7 @@ def _sum_selected(
     selection: Selection, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     data, rows = selection
-    start, end = _share(0, rows.size, part, n_parts)
+    start, end = _tiles_of(0, rows.size, part, n_parts)
     fill(out, out.size, 0.0)
     for first in range(start, end, BLOCK_ROWS):
         _add_block(data, rows[first : min(first + BLOCK_ROWS, end)], theta, out, scratch)
@@ -120,7 +119,7 @@ def _sum_batch(
     batches: Batches, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     data, order, window = batches
-    start, end = _share(window[0], window[1], part, n_parts)
+    start, end = _tiles_of(window[0], window[1], part, n_parts)
     queues = scratch[theta.size :].view(np.int64)
     fill(out, theta.size, 0.0)
     for first in range(start, end, BLOCK_ROWS):

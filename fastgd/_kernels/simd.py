@@ -15,6 +15,8 @@ from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
+from .jit import inline
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
@@ -27,9 +29,10 @@ _view_as_byte = ctypes.c_char.from_buffer
 VECTOR = ir.VectorType(DOUBLE, LANES)
 
 
+@inline
 def padded(size: int) -> int:
     """Round up to whole vectors."""
-    return -(-size // LANES) * LANES
+    return (size + LANES - 1) & -LANES
 
 
 def address_of(array: Any) -> int:
@@ -42,6 +45,11 @@ def aligned_zeros(size: int) -> Floats:
     buffer: Any = np.zeros(size + CACHE_LINE // 8)
     start = -address_of(buffer) % CACHE_LINE >> 3
     return buffer[start : start + size]
+
+
+def aligned_rows(n_rows: int, width: int) -> Floats:
+    """Like `aligned_zeros`, for rows of whole vectors."""
+    return aligned_zeros(n_rows * width).reshape(n_rows, width)
 
 
 class _Vector(types.Type):
@@ -191,7 +199,7 @@ def transposed(_: Any, square: Any) -> Any:
 
 def _totals(builder: Any, vectors: list[Any]) -> Any:
     """Add the halves of each vector until one lane is left, two vectors to an addition."""
-    count, span = len(vectors), LANES
+    span = LANES
     while span > 1:
         span //= 2
         low = [lane for lane in range(2 * LANES) if not lane & span]
@@ -201,7 +209,7 @@ def _totals(builder: Any, vectors: list[Any]) -> Any:
             builder.fadd(emit_shuffle(builder, *pair, low), emit_shuffle(builder, *pair, high))
             for pair in pairs
         ]
-    assert len(vectors) == 1, f"{count} totals do not fit in a vector"
+    assert len(vectors) == 1, "more totals than a vector has lanes"
     return vectors[0]
 
 

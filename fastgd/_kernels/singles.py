@@ -9,7 +9,8 @@ from typing import Any
 
 from .access import load, load_rows, load_tails, store, take
 from .jit import implements, inline
-from .rows import Hint, RowMajor, Span, Tile, follow, residual, weigh, weight_at
+from .layouts import RowMajor
+from .rows import Hint, Span, Tile, follow, residual, weigh, weight_at
 from .rule import Rule, rate_at
 from .simd import LANES, Floats, fma, keep_first, lane, spread, totals, zeros_like
 

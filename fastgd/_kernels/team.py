@@ -32,7 +32,7 @@ ALONE = 0  # in place of a board's address
 # A board's slots. A part's ticket holds the round's number until it is claimed. The first few
 # share a cache line with the round, and the leader takes part 0 without one.
 _ROUND, _N_PARTS, _TASK, _ARGUMENTS, _N_WORKERS = range(5)
-_TICKETS = _N_WORKERS
+_TICKETS = 4  # so that part 1 has the next slot
 _PENDING = _TICKETS + 2 * MAX_PARTS + 16
 _ON_DUTY = _PENDING + 16
 _SLOTS = _ON_DUTY + MAX_PARTS
@@ -69,7 +69,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)  # threads do not survive a fork
 
 
-def count_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
+def request_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
     """Return how many threads would gain. Short work is shared only if it keeps coming."""
     if n_parts == 1 or n_threads == 1:
         return 1
@@ -161,6 +161,17 @@ def _relax(_: Any) -> Any:
 
 
 @inline
+def part_of(size: int, part: int, n_parts: int) -> tuple[int, int]:
+    """Return the start and end of one of the even parts of range(size)."""
+    return size * part // n_parts, size * (part + 1) // n_parts
+
+
+@inline
+def lead_part(task: tuple[int, int], part: int) -> None:
+    perform(task[0], (task[1], part, 0))
+
+
+@inline
 def _work(board: int, number: int, worker: int, n_workers: int) -> None:
     """Claim what is left of a round. Each worker starts at parts that its cache may still hold."""
     n_parts, n_done = _read(board, _N_PARTS), 0
@@ -216,8 +227,8 @@ def share(task: tuple[int, int], n_parts: int, board: int) -> None:
     """Have every part of a task from `bind` done."""
     if board:
         open_round(task, n_parts, board)
-        perform(task[0], (task[1], 0, 0))
+        lead_part(task, 0)
         close_round(board)
     else:
         for part in range(n_parts):
-            perform(task[0], (task[1], part, 0))
+            lead_part(task, part)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.batch import count_records, segment_of
 from .._kernels.differences import slope_at
-from .._kernels.given_rate import follow_rates
+from .._kernels.given_rate import N_SPARE, follow_rates
 from .._kernels.line_search import blank_memory, follow_search
 from .._kernels.objective import CONVERGED, PAUSED, STALLED, State, length, restore
+from .._kernels.segments import count_records, segment_of
 from .._kernels.simd import Floats
 from .._solve.options import require_room
 from .._solve.schedule import Schedule
@@ -75,6 +75,7 @@ class _Run:
         """Make the updates, with `count` in the first slice, and return why they stopped."""
         problem, rule, state = self.problem, self.problem.rule, self.progress[0]
         n, blocks = problem.objective.start.size, self.progress[1]
+        spare, saved = np.empty((N_SPARE, n)), np.empty((len(State._fields), n))
         memory = blank_memory(n) if problem.rate is None else None
         longest = min(_SLICE_ITEMS, rule.every * max(1, _SLICE_ITEMS // n) or _SLICE_ITEMS)
         status = PAUSED
@@ -88,12 +89,11 @@ class _Run:
             segment = segment_of(start, stop, rule.every)
             records = np.empty((count_records(segment, stop), 2 * n + 1))
             if isinstance(problem.rate, Schedule):
-                steps: Any = problem.rate.rates(start, stop), problem.momentum, np.empty((6, n))
+                steps: Any = problem.rate.rates(start, stop), problem.momentum, spare
             elif problem.rate is None:
                 steps = memory, stop - start
             else:
-                steps = np.full(stop - start, problem.rate), problem.momentum, np.empty((6, n))
-            saved = np.empty((6, n))
+                steps = np.full(stop - start, problem.rate), problem.momentum, spare
             status = self.loop(rule, state, saved, records, *steps)
             state = restore(saved, state.x)
             if rule.every:

@@ -85,7 +85,7 @@ def _interpreted(
         if type(x) is array:
             x = x[0] if is_scalar else x.copy()
         cost = f(x, *args)
-        return cost if type(cost) is number else _number(cost, "f")
+        return cost if type(cost) is number else _number(cost)
 
     def slope(x: Any, out: Floats, context: int) -> None:
         if type(x) is array:
@@ -103,8 +103,8 @@ def _interpreted(
     return Objective(value, slope, gradient is not None, 0, start, scales, *np.empty((2, x0.size)))
 
 
-def _number(returned: Any, name: str) -> Any:
-    return np.float64(returned) if type(returned) is float else _entries(returned, name, 1)[0]
+def _number(returned: Any) -> Any:
+    return np.float64(returned) if type(returned) is float else _entries(returned, "f", 1)[0]
 
 
 def _evaluate_start(objective: Objective, x: Any) -> State:

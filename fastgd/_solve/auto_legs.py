@@ -7,11 +7,12 @@ import numpy as np
 from .._data import effort
 from .._data.csr import SparseTable
 from .._kernels import bowl, reduced
-from .._kernels.batch import Segment, count_records, segment_of
-from .._kernels.simd import Floats, aligned_zeros
+from .._kernels.queue import batch_queue
+from .._kernels.segments import Segment, count_records, segment_of
+from .._kernels.simd import Floats, aligned_rows
+from .gathering import gather, is_gathered, longest_gather, row_major
 from .legs import Leg, Point, Slice
 from .optimum import Search
-from .sampled_legs import batch_queues, gather, is_gathered, longest_gather, row_major
 from .stopping import StoppingTest, norm
 
 _MEMORY = 32  # epochs whose directions a new one is made conjugate to
@@ -91,20 +92,20 @@ class ReducedLeg(AutoLeg):
             self.data: Any = table.distinct_rows()
         elif not is_gathered(table):
             self.data = row_major(table)
-        self.v = aligned_zeros(reduced.N_VECTORS * table.width).reshape(-1, table.width)
+        self.v = aligned_rows(reduced.N_VECTORS, table.width)
         self.factors = np.empty((batch_size, 2))
-        self.queues = batch_queues(batch_size)
+        self.queues = batch_queue(batch_size)
         self.memory: list[tuple[Floats, Floats]] = []
         self.curvature = self._largest_curvature() if batch_size > 1 else 0.0
         self._begin_epoch()
 
     def slice_end(self, start: int, length: int) -> int:
-        stop, per_epoch = super().slice_end(start, length), self.options.per_epoch
+        stop = super().slice_end(start, length)
         if self.search.settled is not None:
             return stop
         if is_gathered(self.table):
             stop = min(stop, start + longest_gather(self.table, self.order))
-        return min(stop, (start // per_epoch + 1) * per_epoch)
+        return min(stop, self.options.epoch_end(start))
 
     def _run(self, segment: Segment, records: Floats) -> int:
         search = self.search

@@ -9,8 +9,8 @@ from .._data import effort
 from .._data.dense import DenseTable
 from .._data.memory import MemoryTable
 from .._data.workspace import Workspace
-from .._kernels.batch import count_records, segment_of
-from .._kernels.gram import Quadratic
+from .._kernels.quadratic import Quadratic
+from .._kernels.segments import count_records, segment_of
 from .._kernels.simd import Floats, aligned_zeros, padded
 from .legs import Leg, Point, Slice
 from .stopping import StoppingTest, norm

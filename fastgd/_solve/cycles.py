@@ -14,11 +14,11 @@ from .._data.convert import FLOAT32, FLOAT64, Array
 from .._data.gram import fits_budget
 from .._data.table import LARGEST_VALUE, SMALLEST_VALUE, Evaluation
 from .._kernels import bowl
-from .._kernels.batch import Segment
 from .._kernels.bowl import CENTRES, GRADIENT, MEANS, PROBE, SCALES, SEARCH, SPREADS, THETA
 from .._kernels.conjugate import restart
 from .._kernels.rows import CACHED_BYTES
-from .._kernels.simd import Floats, aligned_zeros
+from .._kernels.segments import Segment
+from .._kernels.simd import Floats, aligned_rows
 from .legs import NO_RECORDS
 from .options import AUTO_BUDGET_UPDATES, Options
 from .stopping import EPSILON, norm, real_variances
@@ -39,7 +39,7 @@ class Cycles:
 
     def __init__(self, table: CompiledTable, options: Options) -> None:
         self.table, self.options = table, options
-        self.v = aligned_zeros(bowl.N_VECTORS * table.width).reshape(-1, table.width)
+        self.v = aligned_rows(bowl.N_VECTORS, table.width)
         self.state = bowl.blank_state()
         self.state["l2"], self.state["grain"] = options.penalty.l2, (2 * EPSILON[table.dtype]) ** 2
         self.l1 = None

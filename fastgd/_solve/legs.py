@@ -12,9 +12,10 @@ import numpy as np
 
 from .._data.compiled import CompiledTable
 from .._data.table import Evaluation
-from .._kernels.batch import Segment, Test, count_records
+from .._kernels.batch import Test
 from .._kernels.rule import Rule
-from .._kernels.simd import Floats, aligned_zeros
+from .._kernels.segments import Segment, count_records
+from .._kernels.simd import Floats, aligned_rows
 from .options import Options
 from .schedule import Schedule
 from .stopping import StoppingTest
@@ -91,7 +92,7 @@ class Leg:
 
     @cached_property
     def _rule_vectors(self) -> Floats:
-        vectors = aligned_zeros(4 * self.table.width).reshape(4, -1)
+        vectors = aligned_rows(4, self.table.width)
         for vector, strength in zip(vectors, self.options.penalty[:2], strict=False):
             if strength:
                 vector[: self.table.d] = strength

@@ -8,8 +8,8 @@ from .._data import effort
 from .._data.compiled import CompiledTable
 from .._data.convert import FLOAT32, FLOAT64
 from .._kernels import bowl
-from .._kernels.batch import Segment
 from .._kernels.bowl import SPREADS, THETA
+from .._kernels.segments import Segment
 from .._kernels.simd import Floats
 from .cycles import TRUSTED_SUMS, Cycles
 from .options import Options

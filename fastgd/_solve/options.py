@@ -56,6 +56,10 @@ class Options(NamedTuple):
         """Return something from the earlier run's checkpoint, or None."""
         return (self.earlier.checkpoint or {}).get(key) if self.earlier else None
 
+    def epoch_end(self, update: int) -> int:
+        """Return the first update after this one that begins an epoch."""
+        return (update // self.per_epoch + 1) * self.per_epoch
+
     def records_before(self, update: int) -> int:
         """Return how many records this call makes before it reaches an update."""
         return -self.start // self.every - -update // self.every

@@ -9,9 +9,10 @@ from .._data.dense import DenseTable
 from .._data.memory import MemoryTable
 from .auto_legs import AutoLeg, ReducedLeg
 from .batch_legs import DualLeg, GramLeg, RowsLeg
+from .gathering import is_gathered
 from .legs import Leg
 from .options import Options
-from .sampled_legs import GatheredLeg, InPlaceLeg, SharedLeg, SparseLeg, is_gathered
+from .sampled_legs import GatheredLeg, InPlaceLeg, SharedLeg, SparseLeg
 
 # A Gram matrix that costs fewer passes than this is built without trying the rows first.
 _CHEAP_GRAM = 20

@@ -5,69 +5,23 @@ from typing import Any
 import numpy as np
 
 from .._data import effort
-from .._data.compiled import CompiledTable
-from .._data.dense import DenseTable
 from .._data.workspace import Workspace
-from .._kernels.batch import Segment, count_records, segment_of
-from .._kernels.csr import REQUEST_ROWS
 from .._kernels.lazy import Arrears, run_sparse_updates, settle
-from .._kernels.order import SEQUENTIAL, Order, stream_position
-from .._kernels.queue import CHUNK, QUEUE_SIZE, blank_queue
-from .._kernels.rows import TILE, ColumnMajor, RowMajor
+from .._kernels.order import SEQUENTIAL
+from .._kernels.queue import CHUNK, batch_queue, blank_queue
+from .._kernels.rows import TILE
 from .._kernels.rule import Rule
 from .._kernels.sampled import Summed, Tiled, run_tested_epochs, run_updates
 from .._kernels.scattered import Batches
-from .._kernels.simd import Floats, Integers, aligned_zeros
-from .._kernels.team import ALONE, count_workers, run_team
+from .._kernels.segments import Segment, count_records, segment_of
+from .._kernels.simd import Floats, aligned_zeros
+from .._kernels.team import ALONE, request_workers, run_team
+from .gathering import gather, longest_gather, row_major
 from .legs import NO_TEST, Leg, Point, Slice
 from .schedule import Schedule
 from .stopping import StoppingTest
 
-GATHER_BYTES = 8 * 2**20
-_SMALL_COPY = 2**15  # entries. NumPy is slower, but needs no compiling.
 _SMALL_PASS = 200e3  # nanoseconds. A longer test of convergence is left to threads.
-
-
-def is_gathered(table: CompiledTable) -> bool:
-    """Return whether sampled rows are copied out, a block at a time and within one epoch."""
-    return table.is_distant or (type(table.data) is ColumnMajor and table.nbytes > GATHER_BYTES)
-
-
-def row_major(table: CompiledTable) -> Any:
-    if type(table.data) is not ColumnMajor:
-        return table.data
-    if table.X.size < _SMALL_COPY:
-        return RowMajor(np.ascontiguousarray(table.X), table.y, table.ones, table.weights)
-    assert isinstance(table, DenseTable)
-    return table.stream_rows(_in_turn(table.m, 1), 0, table.m)
-
-
-def _in_turn(m: int, batch_size: int) -> Order:
-    return Order(SEQUENTIAL, m, batch_size, m, m)
-
-
-def batch_queues(batch_size: int) -> Integers:
-    """Return the queues of a kernel that lists a whole batch at once."""
-    return np.empty((2, batch_size + REQUEST_ROWS + QUEUE_SIZE), np.int64)
-
-
-def longest_gather(table: CompiledTable, order: Order) -> int:
-    """Each gather reads much of X, whatever it takes, so there are few to an epoch."""
-    room = max(GATHER_BYTES, table.nbytes // 8)
-    return max(1, room // (order.batch_size * (table.d * table.dtype.itemsize + 32)))
-
-
-def gather(table: CompiledTable, order: Order, segment: Segment) -> tuple[RowMajor, Order, Segment]:
-    """Return a copy of a segment's rows, and the order and segment that go through them."""
-    assert isinstance(table, DenseTable)
-    start, stop, first_record, every = segment
-    first = stream_position(order, start)
-    count = stream_position(order, stop) - first
-    return (
-        table.stream_rows(order, first, count),
-        _in_turn(count, order.batch_size),
-        Segment(0, stop - start, first_record - start, every),
-    )
 
 
 class SampledLeg(Leg):
@@ -89,7 +43,7 @@ class SampledLeg(Leg):
         per_epoch = self.options.per_epoch
         stop = start + length
         if self.pauses:
-            stop = min(stop, (start // per_epoch + 1) * per_epoch)
+            stop = min(stop, self.options.epoch_end(start))
         if self.order.batch_size == 1 and length >= TILE:
             stop -= stop % per_epoch % TILE  # a cut tile would round differently
         return min(stop, self.end)
@@ -127,7 +81,7 @@ class InPlaceLeg(SampledLeg):
         if test is None or self.pauses:
             n_rows = (segment.stop - segment.start) * self.order.batch_size
             listing = effort.listing(n_rows - CHUNK, self.table.d) * (self.order.key != SEQUENTIAL)
-            run_team(count_workers(listing, 2, self.table.n_threads), run_updates, *run)
+            run_team(request_workers(listing, 2, self.table.n_threads), run_updates, *run)
             return 0
         space = Workspace(self.data, self.table.width, 1)
         return run_tested_epochs(*run, self._kernel_test(test), space.sums, space.scratch)
@@ -156,10 +110,9 @@ class GatheredLeg(SampledLeg):
         self.loop = self._choose_loop()
 
     def slice_end(self, start: int, length: int) -> int:
-        per_epoch = self.options.per_epoch
         longest = max(self.shortest_slice, longest_gather(self.table, self.order))
         stop = super().slice_end(start, min(length, longest))
-        return min(stop, (start // per_epoch + 1) * per_epoch)
+        return min(stop, self.options.epoch_end(start))
 
     def _run(
         self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
@@ -193,11 +146,11 @@ class SparseLeg(SampledLeg):
         leaves = min(self.window, 1 << (self.end - options.start).bit_length())
         self.maps = np.empty((2 * leaves if options.momentum else 0, 4))
         self.gradient, self.errors = aligned_zeros(table.width), np.empty(batch_size)
-        self.queues = batch_queues(batch_size)
+        self.queues = batch_queue(batch_size)
 
     def slice_end(self, start: int, length: int) -> int:
-        window, per_epoch = self.window, self.options.per_epoch
-        epoch_end = (start // per_epoch + 1) * per_epoch if self.pauses else self.end
+        window = self.window
+        epoch_end = self.options.epoch_end(start) if self.pauses else self.end
         return min(start + length, (start // window + 1) * window, epoch_end, self.end)
 
     def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:

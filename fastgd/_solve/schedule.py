@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from .._kernels.simd import Floats
 
 # Where to check a block, as shares of it: its ends, and a spread with no period.
 _SPOTS = np.append(np.arange(63) * (5**0.5 - 1) / 2 % 1, 1)
+
+Rate = float | Callable[[Any], Any] | Literal["auto"]
 
 
 class Schedule:

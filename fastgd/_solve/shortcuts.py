@@ -7,10 +7,10 @@ from .._data.gram import build_gram, fits_budget, is_affordable
 from .._data.memory import MemoryTable
 from .._data.workspace import Workspace
 from .._kernels import bowl
-from .._kernels.batch import Segment
 from .._kernels.conjugate import restart
-from .._kernels.rows import Strided
-from .._kernels.simd import Floats, aligned_zeros, padded
+from .._kernels.layouts import Strided
+from .._kernels.segments import Segment
+from .._kernels.simd import Floats, aligned_rows, padded
 from .cycles import Cycles
 from .legs import NO_RECORDS
 
@@ -63,7 +63,7 @@ def solve_dual(cycles: Cycles) -> Floats:
     squares = None if l2 else cycles.v[bowl.SCALES, : table.d] ** 2
     gram = build_gram([Strided(table.X.T, table.y[:0], 0, squares)], table.n_threads)
     space = Workspace(gram.model, width, table.n_threads)
-    v, state = aligned_zeros(bowl.N_VECTORS * width).reshape(-1, width), bowl.blank_state()
+    v, state = aligned_rows(bowl.N_VECTORS, width), bowl.blank_state()
     v[bowl.SPREADS, :m], v[bowl.DIAGONAL, :m] = 1, l2
     v[bowl.GRADIENT, :m] = (table.ones * table.y_moments()[0] - y) / m
     if table.ones:  # centring takes w @ 1ᵀ + 1 @ wᵀ from ZZᵀ, a difference of two squares

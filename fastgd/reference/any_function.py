@@ -23,8 +23,7 @@ from .._kernels.objective import (
 )
 from .._minimize.problem import Problem, check_problem
 from .._minimize.verdict import judge, summarise
-from .._solve.schedule import Schedule
-from ..any_function import Rate
+from .._solve.schedule import Rate, Schedule
 from ..result import MinimizeResult
 
 

@@ -14,10 +14,10 @@ from .._data.table import Evaluation, Table, with_ones
 from .._kernels.order import list_rows
 from .._solve.options import THETA_LIMIT, Options, check_options
 from .._solve.progress import progress_bar
-from .._solve.schedule import Schedule
+from .._solve.schedule import Rate, Schedule
 from .._solve.stopping import norm, stopping_test
 from .._solve.verdict import Ending, judge, summarise, warn_if_short
-from ..descents import Rate, Recording, Sampling, Seed
+from ..descents import Recording, Sampling, Seed
 from ..gradients import Gradient
 from ..result import DescentResult
 from .auto import AutoSteps

@@ -1,0 +1,53 @@
+"""Row-major copies of rows that sampled updates cannot read where they lie."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.compiled import CompiledTable
+from .._data.dense import DenseTable
+from .._kernels.layouts import ColumnMajor, RowMajor
+from .._kernels.order import SEQUENTIAL, Order, stream_position
+from .._kernels.segments import Segment
+
+GATHER_BYTES = 8 * 2**20
+
+
+_SMALL_COPY = 2**15  # entries. NumPy is slower, but needs no compiling.
+
+
+def is_gathered(table: CompiledTable) -> bool:
+    """Return whether sampled rows are copied out, a block at a time and within one epoch."""
+    return table.is_distant or (type(table.data) is ColumnMajor and table.nbytes > GATHER_BYTES)
+
+
+def row_major(table: CompiledTable) -> Any:
+    if type(table.data) is not ColumnMajor:
+        return table.data
+    if table.X.size < _SMALL_COPY:
+        return RowMajor(np.ascontiguousarray(table.X), table.y, table.ones, table.weights)
+    assert isinstance(table, DenseTable)
+    return table.stream_rows(_in_turn(table.m, 1), 0, table.m)
+
+
+def _in_turn(m: int, batch_size: int) -> Order:
+    return Order(SEQUENTIAL, m, batch_size, m, m)
+
+
+def longest_gather(table: CompiledTable, order: Order) -> int:
+    """Each gather reads much of X, whatever it takes, so there are few to an epoch."""
+    room = max(GATHER_BYTES, table.nbytes // 8)
+    return max(1, room // (order.batch_size * (table.d * table.dtype.itemsize + 32)))
+
+
+def gather(table: CompiledTable, order: Order, segment: Segment) -> tuple[RowMajor, Order, Segment]:
+    """Return a copy of a segment's rows, and the order and segment that go through them."""
+    assert isinstance(table, DenseTable)
+    start, stop, first_record, every = segment
+    first = stream_position(order, start)
+    count = stream_position(order, stop) - first
+    return (
+        table.stream_rows(order, first, count),
+        _in_turn(count, order.batch_size),
+        Segment(0, stop - start, first_record - start, every),
+    )
