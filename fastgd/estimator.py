@@ -12,7 +12,14 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import errors
-from ._data.checks import WeightlessError, check_count, check_flag, check_number, check_threads
+from ._data.checks import (
+    WeightlessError,
+    check_count,
+    check_flag,
+    check_number,
+    check_threads,
+    check_vector,
+)
 from ._data.compiled import CompiledTable
 from ._data.convert import FLOAT64, REAL_KINDS, column_names, is_dask
 from ._data.foreign import is_foreign
@@ -180,7 +187,8 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         X = self._as_matrix(X)
         validate_data(self, _outline(X), reset=False, skip_check_array=True)
         n_threads = None if self.n_jobs is None else _count_threads(self.n_jobs)
-        return predict_linear(X, self.coef_, float(np.asarray(self.intercept_).item()), n_threads)
+        intercept = check_vector(self.intercept_, "intercept_", 1, "or be a number").item()
+        return predict_linear(X, self.coef_, float(intercept), n_threads)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², which for mapped, Dask and device data is summed where the rows are.

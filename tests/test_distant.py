@@ -17,6 +17,7 @@ import fastgd
 from fastgd._data import mapped, summary
 from fastgd._data.windows import Windows
 from fastgd._kernels.order import SEQUENTIAL, Order
+from fastgd._solve import gathering
 
 from .cases import assert_close, assert_identical, ctrl_c_after, gaussian
 
@@ -193,6 +194,18 @@ def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
     assert peaks[2] < 1.2 * peaks[1]
 
 
+def test_nor_does_that_of_sampling_a_map_by_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr(gathering, "GATHER_BYTES", 2**16)
+    peaks = []
+    for m in 10_000, 10_001, 100_000:
+        table = as_map(tmp_path / f"{m}.npy", np.ones((m, 21), order="F"))
+        tracemalloc.start()
+        fastgd.minibatch_descent(table[:, 1:], table[:, 0], learning_rate=1e-6, n_epochs=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.2 * peaks[1]
+
+
 def test_more_rows_than_an_int32_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(mapped, "_COPIED_BYTES", 2**22)
     m = 2**31 + 5
@@ -363,6 +376,8 @@ def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch
         logs = client.run(lambda dask_worker: list(dask_worker.transfer_outgoing_log)).values()
         assert max(entry["total"] for log in logs for entry in log) < 20_000
         del held
+        while client.who_has():  # or the next fit would find its blocks, and read none
+            time.sleep(0.01)
 
         marker.touch()
         assert_identical(fastgd.batch_descent(A, b, fit_intercept=True), expected)

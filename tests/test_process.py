@@ -70,6 +70,31 @@ def test_a_call_during_shutdown_agrees():
     assert python("-c", THREADED_FIT + script) == "True"
 
 
+def test_ctrl_c_at_any_line_leaves_the_threads_usable():
+    script = """
+import itertools, sys, time
+before = fit()
+def interrupt_at(countdown):
+    def trace(frame, event, _):
+        if not next(countdown):
+            raise KeyboardInterrupt
+        return trace
+    return trace
+for line in itertools.count():
+    time.sleep(0.001)  # so that the helper must be woken
+    sys.settrace(interrupt_at(itertools.count(line, -1)))
+    try:
+        fastgd.batch_gradient(X, X[0], X[:, 0], n_threads=2)
+        break
+    except KeyboardInterrupt:
+        assert fit() == before
+    finally:
+        sys.settrace(None)
+print(line > 20)
+"""
+    assert python("-c", THREADED_FIT + "fastgd.batch_gradient(X, X[0], X[:, 0])" + script) == "True"
+
+
 def test_a_busy_daemon_thread_lets_python_exit():
     script = """
 import threading

@@ -197,3 +197,14 @@ def test_updates_that_sweep_wide_data_come_in_short_slices(extra, monkeypatch):
         sparse.eye_array(150, d), np.ones(150), learning_rate=0.1, n_epochs=1, **extra
     )
     assert max(lengths) <= 50
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csr_matrix, sparse.coo_array])
+@pytest.mark.parametrize("n_entries", [0, 1])
+def test_rows_with_hardly_an_entry_are_predicted(form, n_entries):
+    result = fastgd.batch_descent(X, Y, learning_rate=0.01, n_epochs=3, fit_intercept=True)
+    dense = np.zeros((2, X.shape[1]))
+    dense[1, :n_entries] = 2
+    matrix = form(dense)
+    matrix.data = np.broadcast_to(2.0, n_entries)
+    assert_close(result.predict(matrix), result.intercept + dense @ result.coef, 1e-15)

@@ -3,7 +3,7 @@
 import mmap
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import reduce
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from .._kernels.layouts import RowMajor
 from .._kernels.order import Order, stream
+from .._kernels.pool import Pool, result_of
 from . import effort
 from .blocks import Block, Reader
 from .checks import check_data, check_weight_shape
@@ -40,18 +41,16 @@ def fits_in_memory(X: Array) -> bool:
 
 
 def _map_ahead(
-    pool: ThreadPoolExecutor,
-    question: Callable[[Block], Answer],
-    blocks: Iterator[Block],
-    ahead: int,
+    n_readers: int, question: Callable[[Block], Answer], blocks: Iterator[Block]
 ) -> Iterator[Answer]:
-    """Like `pool.map`, which would hold a task for every block at once."""
-    waiting: deque[Future[Answer]] = deque()
-    for block in blocks:
-        waiting.append(pool.submit(question, block))
-        if len(waiting) > ahead:
-            yield waiting.popleft().result()
-    yield from (future.result() for future in waiting)
+    """Like `map`, on threads that keep a few blocks ahead."""
+    waiting: deque[Any] = deque()
+    with closing(Pool(n_readers)) as pool:
+        for block in blocks:
+            waiting.append(pool.submit(question, block))
+            if len(waiting) > 2 * n_readers:
+                yield result_of(waiting.popleft())
+        yield from map(result_of, waiting)
 
 
 class MappedTable(DistantTable):
@@ -90,8 +89,7 @@ class MappedTable(DistantTable):
         blocks = self._read(max(rows, self.pass_rows))
         if self.n_readers == 1:
             return reduce(combine, map(question, blocks))
-        with ThreadPoolExecutor(self.n_readers) as pool:
-            return reduce(combine, _map_ahead(pool, question, blocks, 2 * self.n_readers))
+        return reduce(combine, _map_ahead(self.n_readers, question, blocks))
 
     def fetch(self, blocks: Sequence[int]) -> list[Block]:
         return [self._block(k * self.block_rows, self.block_rows) for k in blocks]

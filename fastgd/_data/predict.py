@@ -16,6 +16,7 @@ from .convert import (
     float_dtype,
     is_dask,
     is_read_in_place,
+    real_array,
 )
 from .device import check_on_device, predict_on_device
 from .direct import LONGEST_PASS, PREDICTIONS, direct_pass
@@ -27,7 +28,7 @@ def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None 
     # A finite cost shows that X is finite.
     if (found := direct_pass(PREDICTIONS, X, coef, -intercept, n_threads)) and found[1] < math.inf:
         return found[0]
-    coef = float_array(np.asarray(coef).reshape(-1))  # it may be mapped, or set by hand
+    coef = float_array(real_array(coef, "coef_").reshape(-1))  # it may be mapped, or set by hand
     if is_dask(X):
         from .chunked import predict_lazily
 

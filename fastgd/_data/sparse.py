@@ -59,8 +59,10 @@ def is_plain_csr(X: Sparse) -> bool:
     values, columns, starts = X.data, X.indices, X.indptr
     return (
         (values.dtype, columns.dtype, starts.dtype) in _KERNEL_DTYPES
-        and values.strides == (values.itemsize,)
-        and columns.strides == starts.strides == (starts.itemsize,)
+        and values.ndim == columns.ndim == starts.ndim == 1
+        and values.flags.c_contiguous
+        and columns.flags.c_contiguous
+        and starts.flags.c_contiguous
     )
 
 

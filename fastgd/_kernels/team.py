@@ -12,7 +12,6 @@ import os
 import platform
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import monotonic
 from typing import Any, TypeVar
@@ -24,6 +23,7 @@ from numba.extending import intrinsic
 
 from .jit import inline, kernel, outline
 from .pointers import perform
+from .pool import Pool
 from .simd import INT64, Integers, address_of, aligned_zeros
 
 MAX_PARTS = 64  # and workers. A round has room for twice as many parts.
@@ -43,26 +43,23 @@ HAND_OFF, QUICK_HAND_OFF = 40e3, 4.5e3  # nanoseconds of work that repay a threa
 # in case another follows.
 _LINGER = 10_000  # turns of a waiting loop
 _SOON, _STREAK = 150e-6, 8  # seconds between calls, and so many in a row, that suggest a loop
-# Boards are replaced this often, or a busy daemon thread's helpers would keep Python from exiting.
-_BOARD_SECONDS = 0.5
 
 Result = TypeVar("Result")
 
 
 class _Leader(threading.local):
-    board: memoryview
-    address: int
-    expiry = last_asked = 0.0
-    streak = 0
+    board: Any = None  # a memoryview, which is quicker to index than its array
+    address = 0
+    last_asked, streak = 0.0, 0
 
 
 def _start_pool() -> None:
     global _pool, _leader
     n_threads = max(2, config.NUMBA_NUM_THREADS, config.NUMBA_DEFAULT_NUM_THREADS)
-    _pool, _leader = ThreadPoolExecutor(n_threads - 1, "fastgd"), _Leader()
+    _pool, _leader = Pool(n_threads - 1), _Leader()
 
 
-_pool: ThreadPoolExecutor
+_pool: Pool
 _leader: _Leader
 _start_pool()
 if hasattr(os, "register_at_fork"):
@@ -85,10 +82,9 @@ def run_team(n_workers: int, function: Callable[..., Result], *args: Any) -> Res
     if n_workers == 1:
         return function(*args, ALONE)
     leader = _leader
-    if monotonic() > leader.expiry:
+    if leader.board is None:
         slots = aligned_zeros(_SLOTS).view(np.int64)
-        leader.board, leader.address = slots.data, address_of(slots)
-        leader.expiry = monotonic() + _BOARD_SECONDS
+        leader.address, leader.board = address_of(slots), slots.data
     board, address = leader.board, leader.address
     try:
         board[_N_WORKERS] = n_workers
@@ -96,6 +92,9 @@ def run_team(n_workers: int, function: Callable[..., Result], *args: Any) -> Res
             if not board[_ON_DUTY + worker]:
                 _wake(board, worker)
         return function(*args, address)
+    except BaseException:
+        leader.board = None  # it may count on a helper that was never woken
+        raise
     finally:
         board[_N_WORKERS] = 0
 

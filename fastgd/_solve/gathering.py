@@ -6,6 +6,7 @@ import numpy as np
 
 from .._data.compiled import CompiledTable
 from .._data.dense import DenseTable
+from .._data.mapped import find_map
 from .._kernels.layouts import ColumnMajor, RowMajor
 from .._kernels.order import SEQUENTIAL, Order, stream_position
 from .._kernels.segments import Segment
@@ -35,8 +36,12 @@ def _in_turn(m: int, batch_size: int) -> Order:
 
 
 def longest_gather(table: CompiledTable, order: Order) -> int:
-    """Each gather reads much of X, whatever it takes, so there are few to an epoch."""
-    room = max(GATHER_BYTES, table.nbytes // 8)
+    """Each gather reads much of X, whatever it takes, so there are few to an epoch.
+
+    But the memory for a map must not grow with its rows.
+    """
+    is_in_memory = not table.is_distant and find_map(table.X) is None
+    room = max(GATHER_BYTES, table.nbytes // 8 * is_in_memory)
     return max(1, room // (order.batch_size * (table.d * table.dtype.itemsize + 32)))
 
 
