@@ -1,9 +1,11 @@
 """Memory maps and Dask collections give what arrays in memory do."""
 
+import gc
 import os
 import signal
 import time
 import tracemalloc
+import weakref
 
 import dask
 import dask.array as da
@@ -197,13 +199,27 @@ def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
 def test_nor_does_that_of_sampling_a_map_by_columns(tmp_path, monkeypatch):
     monkeypatch.setattr(gathering, "GATHER_BYTES", 2**16)
     peaks = []
-    for m in 10_000, 10_001, 100_000:
+    for m in 10_000, 100_000, 400_000:  # the first compiles
         table = as_map(tmp_path / f"{m}.npy", np.ones((m, 21), order="F"))
         tracemalloc.start()
         fastgd.minibatch_descent(table[:, 1:], table[:, 0], learning_rate=1e-6, n_epochs=1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_a_call_does_not_hold_on_to_its_rows(tmp_path):
+    table = as_map(tmp_path / "rows.npy", np.arange(60).reshape(20, 3) % 7)
+    fastgd.batch_descent(table[:, :2], table[:, 2])  # compiling keeps its frames for a while
+    gc.collect()
+    gc.disable()
+    try:
+        fastgd.batch_descent(table[:, :2], table[:, 2])
+        alive = weakref.ref(table)
+        del table
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_more_rows_than_an_int32_counts(tmp_path, monkeypatch):
@@ -376,8 +392,6 @@ def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch
         logs = client.run(lambda dask_worker: list(dask_worker.transfer_outgoing_log)).values()
         assert max(entry["total"] for log in logs for entry in log) < 20_000
         del held
-        while client.who_has():  # or the next fit would find its blocks, and read none
-            time.sleep(0.01)
 
         marker.touch()
         assert_identical(fastgd.batch_descent(A, b, fit_intercept=True), expected)

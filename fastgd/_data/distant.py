@@ -3,7 +3,7 @@
 import operator
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -82,8 +82,9 @@ class DistantTable(DenseTable):
             raise ValueError("sample_weight's sum overflows. Scale it down.")
         self.total_weight, self.is_weighted = scan.total, True
 
-    @cached_property
+    @property
     def workspace(self) -> Workspace:  # type: ignore[override]
+        """It is not kept, since that cycle would hold on to the rows after a call."""
         return self._workspace(with_targets=True)
 
     def without_targets(self) -> Workspace:
