@@ -196,16 +196,16 @@ def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
     assert peaks[2] < 1.2 * peaks[1]
 
 
-def test_nor_does_that_of_sampling_a_map_by_columns(tmp_path, monkeypatch):
+def test_a_map_by_columns_is_gathered_in_fixed_room(tmp_path, monkeypatch):
+    """In memory, the room would be an eighth of X."""
     monkeypatch.setattr(gathering, "GATHER_BYTES", 2**16)
-    peaks = []
-    for m in 10_000, 100_000, 400_000:  # the first compiles
+    for m in 10_000, 400_000:  # the first compiles
         table = as_map(tmp_path / f"{m}.npy", np.ones((m, 21), order="F"))
         tracemalloc.start()
         fastgd.minibatch_descent(table[:, 1:], table[:, 0], learning_rate=1e-6, n_epochs=1)
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peaks[2] < 1.2 * peaks[1]
+    assert peak < table.nbytes / 64
 
 
 def test_a_call_does_not_hold_on_to_its_rows(tmp_path):

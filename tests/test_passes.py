@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import fastgd
+from fastgd._solve import gathering
 
 from .cases import assert_close, assert_identical, gaussian
 
@@ -99,8 +100,10 @@ def test_a_helper_that_lists_the_rows_changes_no_bit(batch_size, sampling):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("d", [2, 9, 131, 300])
-def test_gathered_rows_are_those_of_the_order(dtype, d, as_if_large):
-    X, y = (array.astype(dtype) for array in gaussian(1500, d))
+@pytest.mark.parametrize("room", [2000, 2**23], ids=["in blocks", "whole"])
+def test_gathered_rows_are_those_of_the_order(dtype, d, room, as_if_large, monkeypatch):
+    monkeypatch.setattr(gathering, "GATHER_BYTES", room)
+    X, y = (array.astype(dtype) for array in gaussian(1501, d))
     options = {"learning_rate": 0.1 / d, "n_epochs": 2, "rng": 0}
     by_rows = fastgd.minibatch_descent(X, y, 7, **options)
     by_columns = fastgd.minibatch_descent(np.asfortranarray(X), y, 7, **options)

@@ -53,10 +53,10 @@ def non_finite_error(
 def frame_view(value: Any) -> Array | None:
     """Return the real array that a pandas frame is a view of, if it is one.
 
-    The public way to tell, `dtypes`, takes longer than a small gradient.
+    The public ways, `dtypes` and `to_numpy`, take longer than a small gradient.
     """
     if hasattr(type(value), "_can_fast_transpose") and value._can_fast_transpose:
-        view = value.to_numpy()
+        view = value._values
         return view if view.dtype.kind in REAL_KINDS else None
     return None
 

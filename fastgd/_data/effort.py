@@ -4,6 +4,7 @@ They choose paths, cut work into parts and bound the wait for Ctrl-C. They depen
 shape alone, never on a clock or the thread count, so that results repeat to the bit.
 """
 
+from .._kernels.access import NARROW
 from .._kernels.rows import CACHED_BYTES
 from .._kernels.team import MAX_PARTS, QUICK_HAND_OFF
 from .convert import Array
@@ -15,7 +16,7 @@ _PART = 8e3
 
 
 def row_pass(m: int, d: int) -> float:
-    return 20 + m * (0.3 + 0.11 * d)
+    return 20 + m * ((0.3 if d <= NARROW else 0.8) + 0.11 * d)
 
 
 def sparse_pass(m: int, n_entries: int, d: int) -> float:

@@ -236,23 +236,37 @@ def load_columns(_: Any, X: Any, row: Any) -> Any:
 
 
 @intrinsic
-def put(_: Any, X: Any, row: Any, start: Any, count: Any, vector: Any) -> Any:
-    """Set X[row, start : start + count] to a vector's first lanes. A 1-D X has only row 0."""
+def put(_: Any, X: Any, rows: Any, start: Any, count: Any, tile: Any) -> Any:
+    """Set X[rows, start : start + count] to the first lanes of a tile's vectors.
+
+    A row that repeats gets its first vector. A 1-D X has only row 0.
+    """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        array, row, start, count, vector = args
-        index, last = [row, start][-X.ndim :], builder.sub(count, INT64(1))
-        pointer = _vector_address(context, builder, X, array, index, last)
-        vector = _narrow(builder, vector, X)
-        name = f"llvm.masked.store.v{LANES}f{X.dtype.bitwidth}.p0"
+        array, rows, start, count, tile = args
+        last, name = (
+            builder.sub(count, INT64(1)),
+            f"llvm.masked.store.v{LANES}f{X.dtype.bitwidth}.p0",
+        )
+        stores = [
+            (
+                _narrow(builder, vector, X),
+                _vector_address(context, builder, X, array, [row, start][-X.ndim :], last),
+            )
+            for row, vector in zip(unpack(builder, rows), unpack(builder, tile), strict=True)
+        ][::-1]
         with builder.if_else(builder.icmp_signed(">=", count, INT64(LANES))) as (whole, part):
             with whole:
-                builder.store(vector, pointer, align=1)
+                for pair in stores:
+                    builder.store(*pair, align=1)
             with part:
-                mask = emit_mask(builder, count)
-                emit_call(builder, name, ir.VoidType(), vector, pointer, INT32(1), mask)
+                for pair in stores:
+                    emit_call(
+                        builder, name, ir.VoidType(), *pair, INT32(1), emit_mask(builder, count)
+                    )
 
-    return types.none(X, *[types.int64] * 3, vector_type), generate
+    integer = types.int64
+    return types.none(X, types.UniTuple(integer, len(rows)), integer, integer, tile), generate
 
 
 @intrinsic(prefer_literal=True)

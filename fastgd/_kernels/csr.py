@@ -37,7 +37,8 @@ class SparseSquare(NamedTuple):
 @inline
 def entries(data: SparseRows, row: int) -> Any:
     """Return the places of a row's entries. Unsigned indices need no test of their sign."""
-    return range(np.uint64(data.starts[np.uint64(row)]), np.uint64(data.starts[np.uint64(row + 1)]))
+    start, end = _bounds(data, row)
+    return range(np.uint64(start), np.uint64(end))
 
 
 @inline
@@ -47,20 +48,47 @@ def entry(data: SparseRows, place: Any) -> tuple[Any, Any]:
 
 
 @inline
+def _term(data: SparseRows, place: int, vector: Floats) -> float:
+    j, value = entry(data, np.uint64(place))
+    return value * vector[j]
+
+
+@inline
+def _add_entry(data: SparseRows, place: int, factor: float, out: Floats) -> None:
+    j, value = entry(data, np.uint64(place))
+    out[j] += factor * value
+
+
+@inline
+def _bounds(data: SparseRows, row: int) -> tuple[Any, Any]:
+    return np.int64(data.starts[np.uint64(row)]), np.int64(data.starts[np.uint64(row + 1)])
+
+
+@inline
 def dot_row(data: SparseRows, row: int, vector: Floats) -> float:
-    """Two sums, so that each waits for half as many additions."""
-    even = odd = 0.0
-    for place in entries(data, row):
-        j, value = entry(data, place)
-        even, odd = odd, even + value * vector[j]
-    return even + odd
+    """Four entries a turn, so that the sum waits for a quarter as many additions."""
+    (at, end), total = _bounds(data, row), 0.0
+    while at + 4 <= end:
+        first = _term(data, at, vector) + _term(data, at + 1, vector)
+        total += first + (_term(data, at + 2, vector) + _term(data, at + 3, vector))
+        at += 4
+    while at < end:
+        total, at = total + _term(data, at, vector), at + 1
+    return total
 
 
 @inline
 def add_row(data: SparseRows, row: int, factor: float, out: Floats) -> None:
-    for place in entries(data, row):
-        j, value = entry(data, place)
-        out[j] += factor * value
+    at, end = _bounds(data, row)
+    while at + 4 <= end:
+        _add_entry(data, at, factor, out)
+        _add_entry(data, at + 1, factor, out)
+        _add_entry(data, at + 2, factor, out)
+        _add_entry(data, at + 3, factor, out)
+        at += 4
+    while at < end:
+        _add_entry(data, at, factor, out)
+        at += 1
 
 
 @inline
@@ -68,7 +96,7 @@ def request_row(data: SparseRows, rows: Any, at: int) -> None:
     """Prefetch for the rows that follow rows[at]: REQUEST_ROWS more must be listed."""
     prefetch(data.starts, (rows[np.uint64(at + 2 * _AHEAD)],), 0)
     row = rows[np.uint64(at + _AHEAD)]
-    start, end = np.int64(data.starts[np.uint64(row)]), np.int64(data.starts[np.uint64(row + 1)])
+    start, end = _bounds(data, row)
     # Evenly spread, with no branch to mispredict. They cover rows of up to 40 entries.
     step = (end - start) // 5
     prefetch(

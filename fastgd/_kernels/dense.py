@@ -66,35 +66,36 @@ def _first_target(y: Any) -> float:
     return lane(take(y, (0,), 0), 0)
 
 
-def _narrow_columns(data: Any, row: int) -> Any:
-    """Return NARROW columns of LANES rows. Those past X's own may be any of them, or zeros."""
+def _narrow_columns(data: Any, row: int, tile: Tile) -> Any:
+    """Return LANES rows of a tile of all the columns. Where the last repeats, it may be zeros."""
     raise NotImplementedError
 
 
 @implements(_narrow_columns, RowMajor)
-def _pick_columns(data: RowMajor, row: int) -> Any:
+def _pick_columns(data: RowMajor, row: int, tile: Tile) -> Any:
     prefetch(data.X, indices(NARROW, row + _NARROW_AHEAD, LANES // NARROW, NARROW), 0)
     return load_columns(data.X, row)
 
 
 @implements(_narrow_columns, ColumnMajor)
-def _read_columns(data: ColumnMajor, row: int) -> Any:
-    tile = indices(NARROW, 0, 1, len(data.columns))
+def _read_columns(data: ColumnMajor, row: int, tile: Tile) -> Any:
     prefetch(data.columns, tile, row + _NARROW_AHEAD)
     return load_rows(data.columns, tile, row)
 
 
 @inline
-def _sum_narrow(data: Any, d: int, row: int, end: int, theta: Floats, out: Floats) -> int:
+def _sum_narrow(
+    data: Any, d: int, tile: Tile, row: int, end: int, theta: Floats, out: Floats
+) -> int:
     """Add to `out` the sums of whole vectors of rows, one a lane. Return the row reached."""
     origin, width = _first_target(data.y), out.size - LANES
     point, intercept = keep_first(d, load(theta, 0)), theta[d] if data.ones else 0.0
     while end - row >= LANES:
         block_end = row + min(BLOCK_ROWS, (end - row) & -LANES)
-        sums, r_sum, moments = zeros_like((0, 0, 0, 0)), zeros_like(0), zeros_like((0, 0, 0))
+        sums, r_sum, moments = zeros_like(tile), zeros_like(0), zeros_like((0, 0, 0))
         while row < block_end:
             prefetch(data.y, (row + _NARROW_AHEAD,), 0)
-            x = _narrow_columns(data, row)
+            x = _narrow_columns(data, row, tile)
             predictions = add_weighted(zeros_like(0) + intercept, point, x)
             weighted, moments = _compare(data, row, 1, LANES, predictions, origin, moments)
             sums, r_sum = fma(x, weighted, sums), r_sum + weighted
@@ -143,7 +144,7 @@ def _sum_rows(
     fill(out, out.size, 0.0)
     scratch = scratch[: out.size]
     if d <= NARROW and data.X.strides[0] == d * data.X.itemsize:
-        row = _sum_narrow(data, d, row, end, theta, out)
+        row = _sum_narrow(data, d, indices(NARROW, 0, 1, d), row, end, theta, out)
 
     # Unless rows are short, a tile takes one from each of LANES stretches: memory serves several
     # long streams faster than one. The spare rows make one last tile.
@@ -209,7 +210,9 @@ def _sum_columns(
     block, is_hinted = _plan_block(columns, width > 0)
     fill(out, out.size, 0.0)
     if d <= NARROW:
-        start = _sum_narrow(data, d, start, end, theta, out)
+        start = _sum_narrow(data, d, indices(NARROW, 0, 1, d), start, end, theta, out)
+    elif d <= LANES:
+        start = _sum_narrow(data, d, indices(LANES, 0, 1, d), start, end, theta, out)
     while start < end:
         size = min(block, end - start)
         span, ahead = span_of(start, start + size), start + size if is_hinted else NO_HINT

@@ -70,7 +70,7 @@ def _answer(model: Any, m: int, theta: Array, gradient: Array, plan: Any) -> flo
         store(point, j, keep_first(d - j, take_run(theta, j, 1, d - j)))
     sum_parts(bind(sum_one_part, (model, point, sums, scratch)), sums, board)
     for j in range(0, gradient.size, LANES):
-        put(gradient, 0, j, min(LANES, d - j), load(sums[0], j) * (1 / m))
+        put(gradient, (0,), j, min(LANES, d - j), (load(sums[0], j) * (1 / m),))
     return REFUSED if sums[0, size - 1] else sums[0, size - LANES + SQUARED_RESIDUALS] / (2 * m)
 
 
@@ -157,4 +157,4 @@ def of_one_row(x: Array, theta: Array, y: float, out: Array) -> None:
         even = even + keep_first(d - whole, products)
     error = residual(total(even + odd), y)
     for j in range(0, d, LANES):
-        put(out, 0, j, min(LANES, d - j), take_run(x, j, 1, d - j) * error)
+        put(out, (0,), j, min(LANES, d - j), (take_run(x, j, 1, d - j) * error,))

@@ -1,7 +1,7 @@
-"""Scattered rows of column-major data, copied into a small row-major block.
+"""Rows of column-major data, copied into a small row-major block.
 
-Each value lies in a cache line of its own. So the rows are first sorted, roughly: those that
-share a line or a page are then read together, and memory is walked in one direction.
+Each value of a scattered row lies in a cache line of its own. So the rows are first sorted,
+roughly: those that share a line or a page are then read together.
 """
 
 from typing import Any
@@ -13,10 +13,12 @@ from .access import indices, prefetch, put, take
 from .jit import inline, kernel
 from .layouts import ColumnMajor
 from .pointers import bind
-from .simd import LANES, Integers
+from .rows import load_at
+from .simd import LANES, Integers, transposed
 from .team import part_of, share
 
 _COLUMNS = 128  # at a time: their lines stay in the first cache level for the next rows
+_ROWS = 64  # at a time, when all are copied
 _IN_FLIGHT = 512  # values asked for ahead of their use
 
 
@@ -56,7 +58,7 @@ def _copy_part(job: Any, part: int, worker: int) -> None:
                 tile = indices(LANES, j, 1, count)
                 prefetch(columns, tile, ahead)
                 prefetch(X, (later,), j)
-                put(X, i, j, count, take(columns, tile, row))
+                put(X, (i,), j, count, (take(columns, tile, row),))
             if first == 0:
                 prefetch(data.y, (ahead,), 0)
                 y[np.uint64(i)] = data.y[np.uint64(row)]
@@ -79,3 +81,22 @@ def gather_rows(
     """
     _sort_roughly(rows, data.y.size, counts, places)
     share(bind(_copy_part, (data, rows, places, X, y, n_parts)), n_parts, board)
+
+
+@inline
+def _copy_in_turn(job: Any, part: int, worker: int) -> None:
+    data, X, n_parts = job
+    m, d = X.shape
+    start, end = part_of(m, part, n_parts)
+    for first in range(start, end, _ROWS):
+        for j in range(0, d, LANES):
+            tile = indices(LANES, j, 1, d - j)
+            for row in range(first, min(first + _ROWS, end), LANES):
+                square = transposed(load_at(data.columns, tile, row, 0))
+                put(X, indices(LANES, row, 1, end - row), j, min(LANES, d - j), square)
+
+
+@kernel
+def copy_rows(data: ColumnMajor, X: NDArray[Any], n_parts: int, board: int) -> None:
+    """Set `X` to all of the data's."""
+    share(bind(_copy_in_turn, (data, X, n_parts)), n_parts, board)

@@ -94,7 +94,7 @@ def keep(out: NDArray[Any] | None, row: int, step: int, count: int, residuals: A
     if out is None:
         return
     if step == 1:
-        put(out, 0, row, count, residuals)
+        put(out, (0,), row, count, (residuals,))
     else:
         for k in range(count):
             out[np.uint64(row + k * step)] = lane(residuals, k)

@@ -28,7 +28,7 @@ from .stopping import EPSILON, norm, real_variances
 _FLAT_SUMS, _FLAT_ROWS, _FLAT_FLOAT32 = 1e-14, 1e-24, 1e-11
 TRUSTED_SUMS = 1e-11  # the least curvature that is left to a covariance
 
-_CHEAP_COVARIANCE = 32  # passes: at this cost it is built without trying the rows first
+_CHEAP_COVARIANCE = 16  # passes: at this cost it is built without trying the rows first
 
 
 class Cycles:
@@ -47,7 +47,8 @@ class Cycles:
             self.l1 = np.zeros(table.width)
             self.l1[: table.d] = options.penalty.l1
         self.n_epochs = (options.length - options.start) / options.per_epoch
-        passes = table.size + (4 if table.is_sparse else 12)  # dense sums give the moments too
+        # Dense sums give the columns' moments too. Sparse ones are built on one thread.
+        passes = table.size / 2 + 2 if table.is_sparse else table.size + 12
         self.try_covariance(min(_CHEAP_COVARIANCE, self.n_epochs + 2, passes), effort.TRIFLE)
         self._measure_columns()
         self.use_hessian(on_rows=False)
@@ -232,6 +233,7 @@ class Cycles:
         if self.l1 is None:  # with it, an update can take many
             to_go = min(to_go, self.n_epochs - count)
         # Dense passes take longer than their estimate out of the cache, and the pace slows.
-        is_large = self.table.nbytes > CACHED_BYTES
-        factor = 1 if self.table.is_sparse else 3 if is_large else 1.5
+        table = self.table
+        factor = table.dtype.itemsize / 3 if table.nbytes > CACHED_BYTES else 1.5
+        factor = 1 if table.is_sparse else factor
         return max(min(to_go, 8 * count), count / 2) * factor

@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from .._data import effort
 from .._data.compiled import CompiledTable
 from .._data.dense import DenseTable
 from .._data.mapped import find_map
+from .._kernels.gather import copy_rows
 from .._kernels.layouts import ColumnMajor, RowMajor
 from .._kernels.order import SEQUENTIAL, Order, stream_position
 from .._kernels.segments import Segment
+from .._kernels.team import request_workers, run_team
 
 GATHER_BYTES = 8 * 2**20
 
@@ -26,13 +29,18 @@ def row_major(table: CompiledTable) -> Any:
     if type(table.data) is not ColumnMajor:
         return table.data
     if table.X.size < _SMALL_COPY:
-        return RowMajor(np.ascontiguousarray(table.X), table.y, table.ones, table.weights)
-    assert isinstance(table, DenseTable)
-    return table.stream_rows(_in_turn(table.m, 1), 0, table.m)
-
-
-def _in_turn(m: int, batch_size: int) -> Order:
-    return Order(SEQUENTIAL, m, batch_size, m, m)
+        X = np.ascontiguousarray(table.X)
+    else:
+        X, nanoseconds = np.empty(table.X.shape, table.dtype), 0.2 * table.X.size
+        n_parts = effort.count_parts(nanoseconds, table.m / 64)
+        run_team(
+            request_workers(nanoseconds, n_parts, table.n_threads),
+            copy_rows,
+            table.data,
+            X,
+            n_parts,
+        )
+    return RowMajor(X, table.y, table.ones, table.weights)
 
 
 def longest_gather(table: CompiledTable, order: Order) -> int:
@@ -53,6 +61,6 @@ def gather(table: CompiledTable, order: Order, segment: Segment) -> tuple[RowMaj
     count = stream_position(order, stop) - first
     return (
         table.stream_rows(order, first, count),
-        _in_turn(count, order.batch_size),
+        Order(SEQUENTIAL, count, order.batch_size, count, count),
         Segment(0, stop - start, first_record - start, every),
     )
