@@ -153,14 +153,11 @@ def _item(context: Any, builder: Any, kind: Any, array: Any, index: list[Any]) -
     )
 
 
-def _gather(context: Any, builder: Any, kind: Any, array: Any, rows: list[Any], column: Any) -> Any:
-    if kind == types.float64:
-        return emit_splat(builder, array)
-    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)(None)
-    for k, row in enumerate(rows):
-        value = builder.load(_item(context, builder, kind, array, [row, column]))
-        vector = builder.insert_element(vector, value, INT32(k))
-    return _widen(builder, vector)
+def _collect(builder: Any, kind: Any, pointers: list[Any]) -> Any:
+    vector = kind(None)
+    for k, pointer in enumerate(pointers):
+        vector = builder.insert_element(vector, builder.load(pointer, align=1), INT32(k))
+    return vector
 
 
 @intrinsic
@@ -171,7 +168,14 @@ def take(_: Any, X: Any, rows: Any, column: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return _gather(context, builder, X, args[0], unpack(builder, args[1]), args[2])
+        if not isinstance(X, types.Array):
+            return emit_splat(builder, args[0])
+        items = [
+            _item(context, builder, X, args[0], [row, args[2]]) for row in unpack(builder, args[1])
+        ]
+        return _widen(
+            builder, _collect(builder, ir.VectorType(context.get_data_type(X.dtype), LANES), items)
+        )
 
     return vector_type(X, types.UniTuple(types.int64, len(rows)), types.int64), generate
 
@@ -182,26 +186,32 @@ def take_run(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         array, first, step, count = args
-        if values == types.float64:
+        if not isinstance(values, types.Array):
             return emit_splat(builder, array)
+        last = _count_up(builder, LANES, first, step, count)[-1]
+        start, _ = (_item(context, builder, values, array, [at]) for at in (first, last))
         strides = context.make_array(values)(context, builder, array).strides
         gap = builder.mul(step, builder.extract_value(strides, 0))
-        result, itemsize = cgutils.alloca_once(builder, VECTOR), INT64(values.dtype.bitwidth // 8)
+        stored = ir.VectorType(context.get_data_type(values.dtype), LANES)
+        result = cgutils.alloca_once(builder, stored)
         is_whole = builder.icmp_signed(">=", count, INT64(LANES))
-        is_run = builder.and_(is_whole, builder.icmp_signed("==", gap, itemsize))
-        with builder.if_else(is_run, likely=True) as (together, apart):
+        is_dense = builder.icmp_signed("==", gap, INT64(values.dtype.bitwidth // 8))
+        with builder.if_else(builder.and_(is_whole, is_dense), likely=True) as (together, apart):
             with together:
-                _item(
-                    context, builder, values, array, [builder.add(first, builder.mul(step, _WHOLE))]
-                )
-                stored = ir.VectorType(context.get_data_type(values.dtype), LANES)
-                start = _item(context, builder, values, array, [first])
-                vector = builder.load(builder.bitcast(start, stored.as_pointer()), align=1)
-                builder.store(_widen(builder, vector), result)
+                builder.store(builder.load(builder.bitcast(start, result.type), align=1), result)
             with apart:
-                rows = _count_up(builder, LANES, first, step, count)
-                builder.store(_gather(context, builder, values, array, rows, None), result)
-        return builder.load(result)
+                # Hidden from LLVM, which would update every lane's address in each turn of a loop.
+                base = builder.bitcast(start, cgutils.voidptr_t)
+                base = emit_call(builder, "llvm.launder.invariant.group.p0", base.type, base)
+                places = (
+                    builder.gep(base, [at])
+                    for at in _count_up(builder, LANES, INT64(0), gap, count)
+                )
+                builder.store(
+                    _collect(builder, stored, [builder.bitcast(at, start.type) for at in places]),
+                    result,
+                )
+        return _widen(builder, builder.load(result))
 
     return vector_type(values, *[types.int64] * 3), generate
 

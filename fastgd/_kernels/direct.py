@@ -156,5 +156,7 @@ def of_one_row(x: Array, theta: Array, y: float, out: Array) -> None:
         products = take_run(x, whole, 1, d - whole) * take_run(theta, whole, 1, d - whole)
         even = even + keep_first(d - whole, products)
     error = residual(total(even + odd), y)
-    for j in range(0, d, LANES):
-        put(out, (0,), j, min(LANES, d - j), (take_run(x, j, 1, d - j) * error,))
+    for j in range(0, whole, LANES):
+        put(out, (0,), j, LANES, (take_run(x, j, 1, LANES) * error,))
+    if whole < d:
+        put(out, (0,), whole, d - whole, (take_run(x, whole, 1, d - whole) * error,))
