@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from fastgd._kernels.order import DECK, SEQUENTIAL, Order, fill_rows, list_rows
+from fastgd._kernels.order import DECK, SEQUENTIAL, Order, list_rows
+from fastgd._kernels.order import stream as compiled_stream
 
 from .cases import assert_identical, gaussian
 
@@ -15,10 +16,7 @@ SIZES = [1, 2, 3, 5, 17, 100, DECK, DECK + 1, 2048, 2049, 4097, 70_001]
 
 
 def stream(m, draw_size, count, first=0, key=KEY):
-    rows = np.empty(count, np.int64)
-    order = Order(key, m, 1, draw_size, m)
-    fill_rows(order, first, rows, np.empty(max(count, DECK), np.int64))
-    return rows
+    return compiled_stream(Order(key, m, 1, draw_size, m), first, count)
 
 
 def draws(m, draw_size, count):

@@ -16,7 +16,7 @@ from .access import (
     take,
     take_run,
 )
-from .jit import implements, inline, outline
+from .jit import implements, inline
 from .layouts import ColumnMajor, RowMajor
 from .passes import BLOCK_ROWS, sum_part
 from .rows import (
@@ -41,7 +41,6 @@ from .vectors import add_scaled, fill
 
 MAX_COLUMN_BLOCK = 4096
 _NARROW_AHEAD = 256  # rows
-_SHORT_ROW = 24  # columns
 
 
 @inline
@@ -107,32 +106,40 @@ def _sum_narrow(
     return row
 
 
-@outline
+@inline
 def _sum_tiles(
-    data: RowMajor, row: int, end: int, step: int, count: int, theta: Floats, out: Floats
+    data: RowMajor,
+    whole: int,
+    tiles: tuple[int, int, int, int],
+    theta: Floats,
+    out: Floats,
+    scratch: Floats,
 ) -> None:
-    """Set `out` to the sums of tiles of `count` rows `step` apart, which start in row:end."""
-    X, origin, moments = data.X, _first_target(data.y), zeros_like((0, 0, 0))
-    (m, d), gradient = X.shape, out[: out.size - LANES]
-    span, row_bytes = span_of(0, d), d * X.itemsize
+    """Add to `out` the sums of so many tiles from a row, each of `count` rows `step` apart."""
+    (n_tiles, row, count, step), X, origin = tiles, data.X, _first_target(data.y)
+    (m, d), gradient = X.shape, scratch[: out.size - LANES]
+    span, row_bytes = (0, whole, d), d * X.itemsize
     advance, lead = (LANES, LANES + 4096 // row_bytes) if step == 1 else (1, 1 + 512 // row_bytes)
     distance = lead * (X.strides[0] // X.itemsize)  # as a column, which needs no more addresses
     if m * row_bytes < (CACHED_BYTES if row_bytes > 2048 else NEAR_BYTES):
         distance = NO_HINT  # it would only push the rows in use out of the first level
-    fill(gradient, gradient.size, 0.0)
-    while row < end:
-        rows = indices(LANES, row, step, count)
-        if distance != NO_HINT:
-            prefetch(X, rows, distance + span[1])
-        if gradient.size:
-            predictions = predict_rows(data, span, rows, (rows, distance), theta)
-        else:
-            predictions = dot_rows(X, rows, span, data.ones, theta, (rows, distance))
-        weighted, moments = _compare(data, row, step, count, predictions, origin, moments)
-        if gradient.size:
-            add_gradients(data, span, rows, (rows, distance), weighted, gradient)
-        row += advance
-    store(out, gradient.size, totals(moments))
+    for first in range(0, n_tiles, BLOCK_ROWS // LANES):
+        fill(gradient, gradient.size, 0.0)
+        moments = zeros_like((0, 0, 0))
+        for _ in range(min(BLOCK_ROWS // LANES, n_tiles - first)):
+            rows = indices(LANES, row, step, count)
+            if distance != NO_HINT:
+                prefetch(X, rows, distance + whole)
+            if gradient.size:
+                predictions = predict_rows(data, span, rows, (rows, distance), theta)
+            else:
+                predictions = dot_rows(X, rows, span, data.ones, theta, (rows, distance))
+            weighted, moments = _compare(data, row, step, count, predictions, origin, moments)
+            if gradient.size:
+                add_gradients(data, span, rows, (rows, distance), weighted, gradient)
+            row += advance
+        store(scratch, gradient.size, totals(moments))
+        add_scaled(out, out.size, 1.0, scratch)
 
 
 @implements(sum_part, RowMajor)
@@ -142,22 +149,22 @@ def _sum_rows(
     m, d = data.X.shape
     row, end = part_of(m, part, n_parts)
     fill(out, out.size, 0.0)
-    scratch = scratch[: out.size]
     if d <= NARROW and data.X.strides[0] == d * data.X.itemsize:
         row = _sum_narrow(data, d, indices(NARROW, 0, 1, d), row, end, theta, out)
 
-    # Unless rows are short, a tile takes one from each of LANES stretches: memory serves several
-    # long streams faster than one. The spare rows make one last tile.
-    n_tiles, spare = divmod(end - row, LANES)
-    step = 1 if d <= _SHORT_ROW else n_tiles
-    advance = LANES if step == 1 else 1
-    tiles_end, block = row + n_tiles * advance, BLOCK_ROWS // LANES * advance
-    for first in range(row, tiles_end, block):
-        _sum_tiles(data, first, min(first + block, tiles_end), step, LANES, theta, scratch)
-        add_scaled(out, out.size, 1.0, scratch)
+    # Short rows get loops of their own, whose constants fold away most of the addressing. A tile
+    # of longer ones takes a row from each of LANES stretches, as memory serves those faster.
+    (n_tiles, spare), whole = divmod(end - row, LANES), d & -LANES
+    if whole == 0:
+        _sum_tiles(data, 0, (n_tiles, row, LANES, 1), theta, out, scratch)
+    elif whole == LANES:
+        _sum_tiles(data, LANES, (n_tiles, row, LANES, 1), theta, out, scratch)
+    elif whole == 2 * LANES:
+        _sum_tiles(data, 2 * LANES, (n_tiles, row, LANES, 1), theta, out, scratch)
+    else:
+        _sum_tiles(data, whole, (n_tiles, row, LANES, n_tiles), theta, out, scratch)
     if spare:
-        _sum_tiles(data, end - spare, end, 1, spare, theta, scratch)
-        add_scaled(out, out.size, 1.0, scratch)
+        _sum_tiles(data, whole, (1, end - spare, spare, 1), theta, out, scratch)
 
 
 @inline

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import inline, kernel
+from .jit import inline, kernel, outline
 from .simd import Integers
 
 DECK = 1024  # the largest m that is dealt by Fisher-Yates
@@ -93,7 +93,7 @@ def _feistel(key: Any, cell: Any, grid: tuple[Any, Any]) -> Any:
     return cell
 
 
-@kernel
+@outline
 def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> None:
     """Set `rows` to the stream from position `first`. `scratch` is as long, and DECK at least."""
     key, m = np.uint64(order.key), order.m
@@ -119,7 +119,7 @@ def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> No
             done, draw = done + count, draw + 1
         return
 
-    grid, cells, keys = _grid(m), rows.view(np.uint64), scratch.view(np.uint64)
+    grid, keys = _grid(m), scratch
     # Short loops without branches: they vectorise, and their iterations overlap.
     done = 0
     while done < rows.size:
@@ -132,16 +132,21 @@ def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> No
         return
     for stage in range(len(_STAGES)):
         for i in range(rows.size):
-            cells[i] = _feistel_stage(keys[i], stage, cells[i], grid)
+            rows[i] = _feistel_stage(np.uint64(keys[i]), stage, np.uint64(rows[i]), grid)
     for i in range(rows.size):
         while rows[i] >= m:  # a cell past the last row: follow its cycle back inside
-            cells[i] = _feistel(keys[i], cells[i], grid)
+            rows[i] = _feistel(np.uint64(keys[i]), np.uint64(rows[i]), grid)
+
+
+@kernel
+def _fill_stream(order: Order, first: int, rows: Integers, scratch: Integers) -> None:
+    fill_rows(order, first, rows, scratch)
 
 
 def stream(order: Order, first: int, count: int) -> Integers:
     """Return `count` rows of the stream from position `first`."""
     rows = np.empty(count, np.int64)
-    fill_rows(order, first, rows, np.empty(max(count, DECK), np.int64))
+    _fill_stream(order, first, rows, np.empty(max(count, DECK), np.int64))
     return rows
 
 

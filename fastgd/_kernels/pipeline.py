@@ -5,6 +5,7 @@ copies ever run. It would also unroll loops that are already in vectors, which s
 ones and spills registers.
 """
 
+import gc
 from typing import Any
 
 from llvmlite import binding
@@ -20,6 +21,9 @@ class _WholeKernel(codegen.JITCodeLibrary):
 
 
 class _Fragment(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         self._finalized = True
         self._get_module_for_linking()  # keeps a copy for the kernels
@@ -35,7 +39,13 @@ class KernelCompiler(compiler.Compiler):
         library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         library.enable_object_caching()
         self.state.library = library
-        return super().compile_extra(function)
+        was_collecting = gc.isenabled()
+        gc.disable()  # compiling makes many objects, and collecting them would take a tenth longer
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class HelperCompiler(KernelCompiler):

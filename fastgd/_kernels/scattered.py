@@ -12,6 +12,7 @@ from .passes import BLOCK_ROWS, sum_part
 from .rows import (
     PAIR,
     TILE,
+    Span,
     Tile,
     add_gradients,
     lookahead,
@@ -57,6 +58,7 @@ def _tiles_of(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
 @inline
 def _add_tile(
     data: RowMajor,
+    span: Span,
     rows: Integers,
     places: Tile,
     count: int,
@@ -64,7 +66,7 @@ def _add_tile(
     theta: Floats,
     out: Floats,
 ) -> None:
-    span, ahead = span_of(0, data.X.shape[1]), look_up(rows, places, distance)
+    ahead = look_up(rows, places, distance)
     hint = ahead, request(data, span, ahead, distance)
     tile = look_up(rows, places, 0)
     errors = residual(predict_rows(data, span, tile, hint, theta), take(data.y, tile, 0))
@@ -76,15 +78,20 @@ def add_listed(
     data: RowMajor, rows: Integers, at: int, end: int, distance: int, theta: Floats, out: Floats
 ) -> None:
     """Add the gradients of rows[at:end] to `out`, and prefetch those listed `distance` later."""
+    d = data.X.shape[1]
+    span = span_of(0, d)
+    while d < LANES <= end - at:  # a constant span folds away the sweeps' loops
+        _add_tile(data, (0, 0, d), rows, indices(LANES, at, 1, LANES), LANES, distance, theta, out)
+        at += LANES
     while end - at >= LANES:
-        _add_tile(data, rows, indices(LANES, at, 1, LANES), LANES, distance, theta, out)
+        _add_tile(data, span, rows, indices(LANES, at, 1, LANES), LANES, distance, theta, out)
         at += LANES
     while end - at > PAIR:
         count = min(TILE, end - at)
-        _add_tile(data, rows, indices(TILE, at, 1, count), count, distance, theta, out)
+        _add_tile(data, span, rows, indices(TILE, at, 1, count), count, distance, theta, out)
         at += count
     if at < end:
-        _add_tile(data, rows, indices(PAIR, at, 1, end - at), end - at, distance, theta, out)
+        _add_tile(data, span, rows, indices(PAIR, at, 1, end - at), end - at, distance, theta, out)
 
 
 @inline
