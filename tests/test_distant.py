@@ -375,7 +375,7 @@ def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch
     A, b = table[:, :6], table.sum(axis=1)
     with dask.config.set(scheduler="sync"):
         expected = fastgd.batch_descent(A, b, fit_intercept=True)
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         dask.config.set({"distributed.scheduler.work-stealing": False}),  # which moves blocks
         LocalCluster(n_workers=3, threads_per_worker=1, **settings) as cluster,

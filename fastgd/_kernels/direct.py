@@ -118,11 +118,8 @@ def by_entries(
     board: int,
 ) -> float:
     (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, board)
-    data, m = (
-        SparseRows(values, columns, starts, theta.size, y, 0, None, residuals),
-        starts.size - 1,
-    )
-    return _answer(_Unchecked(data), m, theta, gradient, plan)
+    data = SparseRows(values, columns, starts, theta.size, y, 0, None, residuals)
+    return _answer(_Unchecked(data), starts.size - 1, theta, gradient, plan)
 
 
 @unchecked_kernel(MATRIX, STRIDED, STRIDED, STRIDED, OUT, *_PLAN)

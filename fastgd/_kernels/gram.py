@@ -21,14 +21,7 @@ from .layouts import Strided
 from .pointers import bind
 from .quadratic import SQUARE, first_block_row, square_at
 from .rows import load_at
-from .simd import (
-    LANES,
-    Floats,
-    fma,
-    keep_first,
-    transposed,
-    zeros_like,
-)
+from .simd import LANES, Floats, fma, keep_first, transposed, zeros_like
 from .team import part_of, share
 from .vectors import add_scaled
 

@@ -6,23 +6,10 @@ Only the lower triangle is kept, as squares of LANES by LANES, one block row aft
 import math
 from typing import NamedTuple
 
-from .access import (
-    load,
-    load_square,
-    scalars,
-    store,
-)
+from .access import load, load_square, scalars, store
 from .jit import implements, inline, kernel
 from .passes import sum_part
-from .simd import (
-    LANES,
-    Floats,
-    add_weighted,
-    fma,
-    total,
-    totals,
-    zeros_like,
-)
+from .simd import LANES, Floats, add_weighted, fma, total, totals, zeros_like
 from .vectors import fill
 
 SQUARE = LANES * LANES

@@ -8,17 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .access import (
-    halves,
-    load,
-    load_rows,
-    load_tails,
-    prefetch,
-    put,
-    store,
-    take,
-    take_run,
-)
+from .access import halves, load, load_rows, load_tails, prefetch, put, store, take, take_run
 from .jit import inline
 from .layouts import RowMajor
 from .simd import LANES, Floats, add_weighted, fma, lane, totals, zeros_like

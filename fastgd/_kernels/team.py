@@ -5,7 +5,7 @@ to call on what arguments, and everyone claims parts until none is left. The lea
 for parts that were claimed, so a helper that is late or missing costs nothing. The parts are
 fixed by the data's shape and added in order, so who computed which changes no bit.
 
-Helpers wait in compiled code, where a round reaches them in well under a microsecond.
+Helpers wait in compiled code, so a round reaches them with no Python and no system call.
 """
 
 import os

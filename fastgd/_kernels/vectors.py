@@ -1,11 +1,8 @@
-"""Loops over padded vectors of parameters."""
+"""Loops over padded vectors."""
 
 from typing import Any
 
-from .access import (
-    load,
-    store,
-)
+from .access import load, store
 from .jit import inline
 from .simd import LANES, Floats, fma, total, zeros_like
 

@@ -15,8 +15,6 @@ from .._kernels.segments import Segment
 from .._kernels.team import request_workers, run_team
 
 GATHER_BYTES = 8 * 2**20
-
-
 _SMALL_COPY = 2**15  # entries. NumPy is slower, but needs no compiling.
 
 
@@ -33,13 +31,8 @@ def row_major(table: CompiledTable) -> Any:
     else:
         X, nanoseconds = np.empty(table.X.shape, table.dtype), 0.2 * table.X.size
         n_parts = effort.count_parts(nanoseconds, table.m / 64)
-        run_team(
-            request_workers(nanoseconds, n_parts, table.n_threads),
-            copy_rows,
-            table.data,
-            X,
-            n_parts,
-        )
+        n_workers = request_workers(nanoseconds, n_parts, table.n_threads)
+        run_team(n_workers, copy_rows, table.data, X, n_parts)
     return RowMajor(X, table.y, table.ones, table.weights)
 
 
