@@ -66,7 +66,7 @@ def print_grid_search():
     X, y = flights()
     folds = KFold(3, shuffle=True, random_state=0)
     print_header("A lasso grid search on the flights", ["estimator", "seconds", "alpha", "R²"])
-    ours = fastgd.GDRegressor(alpha=1, l1_ratio=1).fit(X, y)
+    ours = fastgd.GDRegressor(alpha=min(ALPHAS), l1_ratio=1).fit(X, y)  # compiles every path
     for model in ours, Lasso():
         search = GridSearchCV(model, {"alpha": ALPHAS}, cv=folds)
         seconds, name = best_time(partial(search.fit, X, y), 0), type(model).__name__

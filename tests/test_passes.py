@@ -71,7 +71,9 @@ def test_every_edge_of_a_tile(layout, dtype, tolerance, is_shared, request):
 
 
 @pytest.mark.parametrize("layout", ["C", "F"])
-@pytest.mark.parametrize("shape", [(100_003, 22), (9001, 240), (4101, 530), (1301, 1700)])
+@pytest.mark.parametrize(
+    "shape", [(300_007, 9), (100_003, 22), (9001, 240), (4101, 530), (1301, 1700)]
+)
 def test_data_beyond_the_cache(layout, shape):
     X, y = gaussian(*shape)
     check_passes(X, y, LAYOUTS[layout](X), 1e-12)

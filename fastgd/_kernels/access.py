@@ -290,15 +290,26 @@ def indices(_: Any, size: Any, first: Any, step: Any, count: Any) -> Any:
 
 
 @intrinsic
-def look_up(_: Any, array: Any, places: Any, offset: Any) -> Any:
-    """Return array[places + offset] of a 1-D array, as a tuple."""
+def shifted(_: Any, places: Any, offset: Any) -> Any:
+    """Return a tuple of indices, each plus the offset."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        shifted = (builder.add(place, args[2]) for place in unpack(builder, args[1]))
-        items = [builder.load(_item(context, builder, array, args[0], [at])) for at in shifted]
-        return cgutils.pack_array(builder, items)
+        return cgutils.pack_array(
+            builder, [builder.add(at, args[1]) for at in unpack(builder, args[0])]
+        )
 
-    return types.UniTuple(array.dtype, len(places))(array, places, types.int64), generate
+    return places(places, types.int64), generate
+
+
+@intrinsic
+def look_up(_: Any, array: Any, places: Any) -> Any:
+    """Return a 1-D array's items at some places, as a tuple."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        items = (_item(context, builder, array, args[0], [at]) for at in unpack(builder, args[1]))
+        return cgutils.pack_array(builder, [builder.load(item) for item in items])
+
+    return types.UniTuple(array.dtype, len(places))(array, places), generate
 
 
 @intrinsic

@@ -12,6 +12,7 @@ from .access import (
     load_columns,
     load_rows,
     prefetch,
+    shifted,
     store,
     take,
     take_run,
@@ -24,6 +25,7 @@ from .rows import (
     NEAR_BYTES,
     NO_HINT,
     PAIR,
+    TILE,
     Span,
     Tile,
     add_gradients,
@@ -108,36 +110,31 @@ def _sum_narrow(
 
 @inline
 def _sum_tiles(
-    data: RowMajor,
-    whole: int,
-    tiles: tuple[int, int, int, int],
-    theta: Floats,
-    out: Floats,
-    scratch: Floats,
+    data: RowMajor, whole: int, first: Tile, step: int, count: int, n_tiles: int, work: Any
 ) -> None:
-    """Add to `out` the sums of so many tiles from a row, each of `count` rows `step` apart."""
-    (n_tiles, row, count, step), X, origin = tiles, data.X, _first_target(data.y)
+    """Add up a run of tiles from the `first`. Each has `count` rows, `step` apart."""
+    X, origin, rows, (theta, out, scratch) = data.X, _first_target(data.y), first, work
     (m, d), gradient = X.shape, scratch[: out.size - LANES]
     span, row_bytes = (0, whole, d), d * X.itemsize
-    advance, lead = (LANES, LANES + 4096 // row_bytes) if step == 1 else (1, 1 + 512 // row_bytes)
+    advance = count if step == 1 else 1
+    lead = advance + (4096 if step == 1 else 2048) // row_bytes
     distance = lead * (X.strides[0] // X.itemsize)  # as a column, which needs no more addresses
     if m * row_bytes < (CACHED_BYTES if row_bytes > 2048 else NEAR_BYTES):
         distance = NO_HINT  # it would only push the rows in use out of the first level
-    for first in range(0, n_tiles, BLOCK_ROWS // LANES):
+    for done in range(0, n_tiles, BLOCK_ROWS // LANES):
         fill(gradient, gradient.size, 0.0)
         moments = zeros_like((0, 0, 0))
-        for _ in range(min(BLOCK_ROWS // LANES, n_tiles - first)):
-            rows = indices(LANES, row, step, count)
+        for _ in range(min(BLOCK_ROWS // LANES, n_tiles - done)):
             if distance != NO_HINT:
                 prefetch(X, rows, distance + whole)
             if gradient.size:
                 predictions = predict_rows(data, span, rows, (rows, distance), theta)
             else:
                 predictions = dot_rows(X, rows, span, data.ones, theta, (rows, distance))
-            weighted, moments = _compare(data, row, step, count, predictions, origin, moments)
+            weighted, moments = _compare(data, rows[0], step, count, predictions, origin, moments)
             if gradient.size:
                 add_gradients(data, span, rows, (rows, distance), weighted, gradient)
-            row += advance
+            rows = shifted(rows, advance)
         store(scratch, gradient.size, totals(moments))
         add_scaled(out, out.size, 1.0, scratch)
 
@@ -153,18 +150,23 @@ def _sum_rows(
         row = _sum_narrow(data, d, indices(NARROW, 0, 1, d), row, end, theta, out)
 
     # Short rows get loops of their own, whose constants fold away most of the addressing. A tile
-    # of longer ones takes a row from each of LANES stretches, as memory serves those faster.
-    (n_tiles, spare), whole = divmod(end - row, LANES), d & -LANES
-    if whole == 0:
-        _sum_tiles(data, 0, (n_tiles, row, LANES, 1), theta, out, scratch)
+    # of longer ones takes a row from each of several stretches: memory serves four streams best.
+    whole, work, row_bytes = d & -LANES, (theta, out, scratch), d * data.X.itemsize
+    is_far = m * row_bytes >= CACHED_BYTES and 160 <= row_bytes <= 4096
+    n_tiles, spare = divmod(end - row, TILE if is_far else LANES)
+    run = indices(LANES, row, 1, LANES)
+    if is_far:
+        _sum_tiles(data, whole, indices(TILE, row, n_tiles, TILE), n_tiles, TILE, n_tiles, work)
+    elif whole == 0:
+        _sum_tiles(data, 0, run, 1, LANES, n_tiles, work)
     elif whole == LANES:
-        _sum_tiles(data, LANES, (n_tiles, row, LANES, 1), theta, out, scratch)
+        _sum_tiles(data, LANES, run, 1, LANES, n_tiles, work)
     elif whole == 2 * LANES:
-        _sum_tiles(data, 2 * LANES, (n_tiles, row, LANES, 1), theta, out, scratch)
+        _sum_tiles(data, 2 * LANES, run, 1, LANES, n_tiles, work)
     else:
-        _sum_tiles(data, whole, (n_tiles, row, LANES, n_tiles), theta, out, scratch)
+        _sum_tiles(data, whole, indices(LANES, row, n_tiles, LANES), n_tiles, LANES, n_tiles, work)
     if spare:
-        _sum_tiles(data, whole, (1, end - spare, spare, 1), theta, out, scratch)
+        _sum_tiles(data, whole, indices(LANES, end - spare, 1, spare), 1, spare, 1, work)
 
 
 @inline

@@ -70,8 +70,8 @@ def _update_by_tiles(
         count = min(TILE - (in_epoch & TILE - 1), segment.stop - update, order.m - in_epoch)
         if cursor >= CHUNK:
             queue, cursor = loop.queue[next_chunk(task, loop.queue, board)], cursor - CHUNK
-        rows = look_up(queue, indices(TILE, cursor, 1, count), 0)
-        ahead = look_up(queue, indices(TILE, cursor, 1, TILE), distance)
+        rows = look_up(queue, indices(TILE, cursor, 1, count))
+        ahead = look_up(queue, indices(TILE, cursor + distance, 1, TILE))
         (early, late), column = halves(ahead), request(data, span, ahead, distance)
         products = find_products(data, span, rows, (early, column), theta)
         while next_record < update + count:

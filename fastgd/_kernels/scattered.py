@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .access import indices, look_up, prefetch, take
+from .access import indices, look_up, prefetch, shifted, take
 from .jit import implements, inline
 from .layouts import RowMajor
 from .order import Order, fill_rows
@@ -66,9 +66,9 @@ def _add_tile(
     theta: Floats,
     out: Floats,
 ) -> None:
-    ahead = look_up(rows, places, distance)
+    ahead = look_up(rows, shifted(places, distance))
     hint = ahead, request(data, span, ahead, distance)
-    tile = look_up(rows, places, 0)
+    tile = look_up(rows, places)
     errors = residual(predict_rows(data, span, tile, hint, theta), take(data.y, tile, 0))
     add_gradients(data, span, tile, hint, weigh(keep_first(count, errors), data.weights, tile), out)
 

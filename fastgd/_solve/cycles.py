@@ -28,7 +28,7 @@ from .stopping import EPSILON, norm, real_variances
 _FLAT_SUMS, _FLAT_ROWS, _FLAT_FLOAT32 = 1e-14, 1e-24, 1e-11
 TRUSTED_SUMS = 1e-11  # the least curvature that is left to a covariance
 
-_CHEAP_COVARIANCE = 16  # passes: at this cost it is built without trying the rows first
+_CHEAP_COVARIANCE = 40  # passes: at this cost it is built without trying the rows first
 
 
 class Cycles:
