@@ -45,7 +45,6 @@ def test_every_check_of_scikit_learn():
     script = """
 from sklearn.utils.estimator_checks import check_estimator
 from fastgd import GDRegressor
-from fastgd._data import direct
 models = GDRegressor(), GDRegressor("stochastic"), GDRegressor("minibatch", "auto", 0.01, 0.5)
 print({check["status"] for model in models for check in check_estimator(model)})
 """

@@ -51,8 +51,8 @@ def _fits(
     dtype: Any,
     theta_shape: Shape,
     theta_dtype: Any,
-    y_shape: Any = None,
-    y_dtype: Any = None,
+    y_shape: Any,
+    y_dtype: Any,
 ) -> bool:
     """The arguments after X's are called `forms` elsewhere. A number for y has none."""
     if len(shape) != 2 or 0 in shape or theta_shape != shape[1:] or {dtype, theta_dtype} - _FLOATS:

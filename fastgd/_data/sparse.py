@@ -45,7 +45,7 @@ def as_csr(X: Sparse, name: str) -> Sparse:
     if X.dtype.kind == "b":  # True twice is True, as in X.toarray()
         X = canonical(X)
     count = X.indptr[-1]
-    is_exact = count == len(X.data) == len(X.indices) and X.indices.dtype == X.indptr.dtype
+    is_exact = count == len(X.data) == len(X.indices)
     if type(X) is csr_array and is_exact and is_plain_csr(X) and X.data.flags.aligned:
         return X
     parts = float_array(X.data[:count]), X.indices[:count], X.indptr

@@ -33,9 +33,7 @@ def _address(
     view = context.make_array(kind)(context, builder, array)
     if config.BOUNDSCHECK and last is not None:
         for end in (index[-1], builder.add(index[-1], last)):
-            cgutils.get_item_pointer(
-                context, builder, kind, view, [*index[:-1], end], boundscheck=True
-            )
+            _item(context, builder, kind, array, [*index[:-1], end])
     strides = unpack(builder, view.strides)
     pointer = builder.bitcast(view.data, cgutils.voidptr_t)
     for position, stride in zip(index[:-1], strides, strict=False):

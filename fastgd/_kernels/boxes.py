@@ -55,6 +55,9 @@ def _hold(value: Any, address: int, keep: bool) -> None:
 @contextmanager
 def box(value: Any, kind: Any) -> Iterator[int]:
     """Keep a value of a Numba type alive in its compiled form, and yield its address."""
+    if not len(kind):  # `unbox` reads nothing
+        yield 0
+        return
     context = cpu_target.target_context
     memory = np.zeros(context.get_abi_sizeof(context.get_value_type(kind)) + 1, np.uint8)
     address = address_of(memory)

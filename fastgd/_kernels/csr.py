@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .access import prefetch, take
+from .access import prefetch
 from .jit import implements, inline
 from .layouts import SparseRows
 from .passes import BLOCK_ROWS, SQUARED_RESIDUALS, sum_part
-from .rows import residual, weight_at
-from .simd import LANES, Floats, lane
+from .rows import residual, target_at, weight_at
+from .simd import LANES, Floats
 from .team import part_of
 from .vectors import add_scaled, fill
 
@@ -140,9 +140,7 @@ def _sum_sparse_rows(
         fill(scratch, width, 0.0)
         total = squares = 0.0
         for row in range(first, min(first + block, end)):
-            error = residual(
-                dot_row(data, row, theta) + intercept, lane(take(data.y, (row,), 0), 0)
-            )
+            error = residual(dot_row(data, row, theta) + intercept, target_at(data.y, row))
             _keep(data.residuals, row, error)
             weighted = error * weight_at(data.weights, row)
             if width:

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 from .access import (
     NARROW,
-    halves,
     indices,
     load,
     load_columns,
@@ -31,13 +30,16 @@ from .rows import (
     add_gradients,
     add_rows,
     dot_rows,
+    early,
     keep,
+    late,
     predict_rows,
     residual,
     span_of,
+    target_at,
     weigh_run,
 )
-from .simd import LANES, Floats, add_weighted, fma, keep_first, lane, total, totals, zeros_like
+from .simd import LANES, Floats, add_weighted, fma, keep_first, total, totals, zeros_like
 from .team import part_of
 from .vectors import add_scaled, fill
 
@@ -62,11 +64,6 @@ def _compare(
     )
 
 
-@inline
-def _first_target(y: Any) -> float:
-    return lane(take(y, (0,), 0), 0)
-
-
 def _narrow_columns(data: Any, row: int, tile: Tile) -> Any:
     """Return LANES rows of a tile of all the columns. Where the last repeats, it may be zeros."""
     raise NotImplementedError
@@ -89,7 +86,7 @@ def _sum_narrow(
     data: Any, d: int, tile: Tile, row: int, end: int, theta: Floats, out: Floats
 ) -> int:
     """Add to `out` the sums of whole vectors of rows, one a lane. Return the row reached."""
-    origin, width = _first_target(data.y), out.size - LANES
+    origin, width = target_at(data.y, 0), out.size - LANES
     point, intercept = keep_first(d, load(theta, 0)), theta[d] if data.ones else 0.0
     while end - row >= LANES:
         block_end = row + min(BLOCK_ROWS, (end - row) & -LANES)
@@ -113,7 +110,7 @@ def _sum_tiles(
     data: RowMajor, whole: int, first: Tile, step: int, count: int, n_tiles: int, work: Any
 ) -> None:
     """Add up a run of tiles from the `first`. Each has `count` rows, `step` apart."""
-    X, origin, rows, (theta, out, scratch) = data.X, _first_target(data.y), first, work
+    X, origin, rows, (theta, out, scratch) = data.X, target_at(data.y, 0), first, work
     (m, d), gradient = X.shape, scratch[: out.size - LANES]
     span, row_bytes = (0, whole, d), d * X.itemsize
     advance = count if step == 1 else 1
@@ -180,7 +177,7 @@ def _add_columns(
     out: Floats,
 ) -> None:
     factors = keep_first(count, take(theta, tile, 0))
-    add_rows(columns, tile, span, 0, factors, out, (halves(tile)[0], ahead))
+    add_rows(columns, tile, span, 0, factors, out, early((tile, ahead)))
 
 
 @inline
@@ -193,7 +190,7 @@ def _dot_columns(
     ahead: int,
     out: Floats,
 ) -> None:
-    dots = keep_first(count, dot_rows(columns, tile, span, 0, errors, (halves(tile)[1], ahead)))
+    dots = keep_first(count, dot_rows(columns, tile, span, 0, errors, late((tile, ahead))))
     store(out, tile[0], load(out, tile[0]) + dots)
 
 
@@ -215,7 +212,7 @@ def _sum_columns(
     """Take a block of rows that stays in the cache between the two sweeps."""
     columns, ones, (d, m) = data.columns, data.ones, data.columns.shape
     start, end = part_of(m, part, n_parts)
-    origin, width = _first_target(data.y), out.size - LANES
+    origin, width = target_at(data.y, 0), out.size - LANES
     block, is_hinted = _plan_block(columns, width > 0)
     fill(out, out.size, 0.0)
     if d <= NARROW:

@@ -8,9 +8,7 @@ import numpy as np
 from .access import (
     indices,
     load,
-    load_rows,
     load_square,
-    load_tails,
     prefetch,
     scalars,
     store,
@@ -53,10 +51,7 @@ def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats
             later, lead = (j + LANES, 0) if j + LANES < d else (0, DEPTH)
             for first in range(start, end, LANES):
                 prefetch(columns, indices(LANES, later, 1, d - later), first + lead)
-                if first + LANES <= end:
-                    square = load_rows(columns, tile, first)
-                else:
-                    square = load_tails(columns, tile, first, end, 0)
+                square = load_at(columns, tile, first, 0)
                 store_square(panels, at + first * LANES, fma(transposed(square), own, rest))
     at = (d + ones) // LANES * PANEL + (d + ones) % LANES
     if y.size and at < n_panels * PANEL:

@@ -91,6 +91,11 @@ def keep(out: NDArray[Any] | None, row: int, step: int, count: int, residuals: A
 
 
 @inline
+def target_at(y: Any, row: int) -> float:
+    return lane(take(y, (row,), 0), 0)
+
+
+@inline
 def weight_at(weights: Floats | None, row: int) -> float:
     if weights is None:
         return 1.0
@@ -102,6 +107,17 @@ def load_at(X: NDArray[Any], rows: Tile, j: int, ones: int) -> Any:
     """Return a vector's worth of [X, ones, zeros] from column j, for each row."""
     d = X.shape[1]
     return load_rows(X, rows, j) if j + LANES <= d else load_tails(X, rows, j, d, ones)
+
+
+@inline
+def early(hint: Hint) -> Hint:
+    """Return the half of a hint that the first of two sweeps follows."""
+    return halves(hint[0])[0], hint[1]
+
+
+@inline
+def late(hint: Hint) -> Hint:
+    return halves(hint[0])[1], hint[1]
 
 
 @inline
@@ -147,11 +163,11 @@ def predict_rows(data: RowMajor, span: Span, rows: Tile, hint: Hint, theta: Floa
 
     So memory stays busy while `add_gradients` reads from the cache.
     """
-    return dot_rows(data.X, rows, span, data.ones, theta, (halves(hint[0])[0], hint[1]))
+    return dot_rows(data.X, rows, span, data.ones, theta, early(hint))
 
 
 @inline
 def add_gradients(
     data: RowMajor, span: Span, rows: Tile, hint: Hint, errors: Any, out: Floats
 ) -> None:
-    add_rows(data.X, rows, span, data.ones, errors, out, (halves(hint[0])[1], hint[1]))
+    add_rows(data.X, rows, span, data.ones, errors, out, late(hint))

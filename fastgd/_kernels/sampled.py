@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .access import halves, indices, look_up
+from .access import indices, look_up
 from .batch import Test, has_converged
 from .jit import implements, kernel
 from .layouts import RowMajor
@@ -10,7 +10,7 @@ from .order import Order, stream_position, updates_per_epoch
 from .passes import run_pass
 from .pointers import bind
 from .queue import CHUNK, begin_queue, list_chunk, next_chunk
-from .rows import TILE, add_rows, lookahead, request, span_of
+from .rows import TILE, add_gradients, lookahead, request, span_of
 from .rule import move
 from .scattered import add_listed
 from .segments import Segment, count_records, record, segment_of
@@ -57,11 +57,8 @@ def _update_by_tiles(
     records: Floats,
     board: int,
 ) -> None:
-    span, distance, task = (
-        span_of(0, data.X.shape[1]),
-        lookahead(data),
-        bind(list_chunk, (order, loop.queue)),
-    )
+    span, distance = span_of(0, data.X.shape[1]), lookahead(data)
+    task = bind(list_chunk, (order, loop.queue))
     update, next_record, n_records = segment.start, segment.first_record, 0
     queue = loop.queue[begin_queue(task, loop.queue, update, segment.stop, board)]
     in_epoch, cursor = update % order.m, 0
@@ -72,16 +69,16 @@ def _update_by_tiles(
             queue, cursor = loop.queue[next_chunk(task, loop.queue, board)], cursor - CHUNK
         rows = look_up(queue, indices(TILE, cursor, 1, count))
         ahead = look_up(queue, indices(TILE, cursor + distance, 1, TILE))
-        (early, late), column = halves(ahead), request(data, span, ahead, distance)
-        products = find_products(data, span, rows, (early, column), theta)
+        hint = ahead, request(data, span, ahead, distance)
+        products = find_products(data, span, rows, hint, theta)
         while next_record < update + count:
             out, made = records[n_records][: theta.size], next_record - update
             record(theta, out)
             steps = find_steps(rule, data, rows, products, update, made, out)
-            add_rows(data.X, rows, span, data.ones, steps, out, (late, column))
+            add_gradients(data, span, rows, hint, steps, out)
             next_record, n_records = next_record + segment.every, n_records + 1
         steps = find_steps(rule, data, rows, products, update, count, theta)
-        add_rows(data.X, rows, span, data.ones, steps, theta, (late, column))
+        add_gradients(data, span, rows, hint, steps, theta)
         update, cursor = update + count, cursor + count
         in_epoch = in_epoch + count if in_epoch + count < order.m else 0
     close_round(board)

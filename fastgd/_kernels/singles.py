@@ -10,7 +10,7 @@ from typing import Any
 from .access import load, load_rows, load_tails, store, take
 from .jit import implements, inline
 from .layouts import RowMajor
-from .rows import Hint, Span, Tile, follow, residual, weigh, weight_at
+from .rows import Hint, Span, Tile, early, follow, residual, weigh, weight_at
 from .rule import Rule, rate_at
 from .simd import LANES, Floats, fma, keep_first, lane, spread, totals, zeros_like
 
@@ -33,7 +33,7 @@ def find_products(data: RowMajor, span: Span, rows: Tile, hint: Hint, theta: Flo
         sums = _add_products(load_tails(X, rows, whole, d, ones), load(theta, whole), sums)
     j = 0
     while j < whole:
-        follow(X, hint, j)
+        follow(X, early(hint), j)
         sums = _add_products(load_rows(X, rows, j), load(theta, j), sums)
         j += LANES
     return totals(sums[0]), totals(sums[1]), totals(sums[2])

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -27,7 +27,7 @@ def compiled_objective(
     kind = numba.typeof(args)
     value = _wrap_value(f, kind, is_scalar)
     slope = (0, None) if gradient is None else _wrap_slope(gradient, kind, is_scalar)
-    with box(args, kind) if args else nullcontext(0) as address:
+    with box(args, kind) as address:
         yield interpreted._replace(value=value[0], slope=slope[0], context=address)
 
 

@@ -33,9 +33,7 @@ def solve(given: dict[str, Any]) -> MinimizeResult:
     with np.errstate(all="ignore"), ExitStack() as stack:
         began = time.perf_counter()
         problem = check_problem(given)
-        first_count = _next_count(
-            1, 30 * (time.perf_counter() - began)
-        )  # a search may call f often
+        one_update = 30 * (time.perf_counter() - began)  # a search may call f often
         kernel: Any = follow_search if problem.rate is None else follow_rates
         functions, state = (given["f"], given["gradient"]), problem.start
         compiled = can_compile(*functions)
@@ -52,7 +50,7 @@ def solve(given: dict[str, Any]) -> MinimizeResult:
 
         run = _Run(problem, loop, state)
         try:
-            status = run.complete(first_count)
+            status = run.complete(_next_count(1, one_update))
         except KeyboardInterrupt as interrupt:
             interrupt.result = summarise(problem, *run.progress, False)  # type: ignore[attr-defined]
             raise

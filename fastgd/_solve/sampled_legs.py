@@ -1,5 +1,6 @@
 """Four ways to make single-row and mini-batch updates."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,8 @@ class SampledLeg(Leg):
         self.shortest_slice = TILE if self.order.batch_size == 1 else 1
         self.pauses = self.options.wants_convergence
 
-    def _choose_loop(self) -> Tiled | Summed:
+    @cached_property
+    def loop(self) -> Tiled | Summed:
         if self.order.batch_size == 1 and not (self.options.momentum or self.options.penalty.l1):
             return Tiled(blank_queue())
         return Summed(blank_queue(), aligned_zeros(self.table.width))
@@ -71,7 +73,7 @@ class InPlaceLeg(SampledLeg):
 
     def prepare(self) -> None:
         super().prepare()
-        self.loop, self.data = self._choose_loop(), row_major(self.table)
+        self.data = row_major(self.table)
         self.pauses &= self.table.workspace.effort > _SMALL_PASS
 
     def _run(
@@ -104,10 +106,6 @@ class SharedLeg(SampledLeg):
 
 class GatheredLeg(SampledLeg):
     """The table copies out the coming rows."""
-
-    def prepare(self) -> None:
-        super().prepare()
-        self.loop = self._choose_loop()
 
     def slice_end(self, start: int, length: int) -> int:
         longest = max(self.shortest_slice, longest_gather(self.table, self.order))
