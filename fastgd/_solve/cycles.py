@@ -28,7 +28,8 @@ from .stopping import EPSILON, norm, real_variances
 _FLAT_SUMS, _FLAT_ROWS, _FLAT_FLOAT32 = 1e-14, 1e-24, 1e-11
 TRUSTED_SUMS = 1e-11  # the least curvature that is left to a covariance
 
-_CHEAP_COVARIANCE = 40  # passes: at this cost it is built without trying the rows first
+# Passes: at this cost a covariance is built without trying the rows first.
+_CHEAP_DENSE, _CHEAP_SPARSE = 40, 32
 
 
 class Cycles:
@@ -48,8 +49,11 @@ class Cycles:
             self.l1[: table.d] = options.penalty.l1
         self.n_epochs = (options.length - options.start) / options.per_epoch
         # Dense sums give the columns' moments too. Sparse ones are built on one thread.
-        passes = table.size / 2 + 2 if table.is_sparse else table.size + 12
-        self.try_covariance(min(_CHEAP_COVARIANCE, self.n_epochs + 2, passes), effort.TRIFLE)
+        if table.is_sparse:
+            passes = min(_CHEAP_SPARSE, table.size / 2 + 2)
+        else:
+            passes = min(_CHEAP_DENSE, table.size + 12)
+        self.try_covariance(min(passes, self.n_epochs + 2), effort.TRIFLE)
         self._measure_columns()
         self.use_hessian(on_rows=False)
 
