@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.gather import gather_rows
+from .._kernels.gather import N_BUCKETS, Gathered, gather_rows
 from .._kernels.gram import split_gram
 from .._kernels.layouts import ColumnMajor, RowMajor, Strided
 from .._kernels.moments import ColumnMoments, RowMoments
-from .._kernels.order import SEQUENTIAL, Order, stream
+from .._kernels.order import Order
 from .._kernels.quadratic import Quadratic
 from .._kernels.simd import Floats, aligned_zeros, padded
 from .._kernels.team import request_workers, run_team
@@ -91,12 +91,13 @@ class MemoryTable(DenseTable):
 
     def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
         assert type(self.data) is ColumnMajor
-        rows = stream(order, first, count)
-        X, y = np.empty((len(rows), self.d), self.X.dtype), np.empty(len(rows), self.y.dtype)
-        nanoseconds = 2.0 * (X.size + y.size)
-        n_parts = effort.count_parts(nanoseconds, min(len(rows), 2 * self.n_threads))
+        weights = None if self.weights is None else np.empty(count)
+        out = Gathered(
+            np.empty((count, self.d), self.dtype), np.empty(count, self.y.dtype), weights
+        )
+        nanoseconds = count * (6.0 + self.d)
+        n_parts = effort.count_parts(nanoseconds, min(count, 2 * self.n_threads))
+        lists, scratch = np.empty((3, count), np.int64), np.empty((n_parts, N_BUCKETS), np.int64)
         n_workers = request_workers(nanoseconds, n_parts, self.n_threads)
-        n_counts = 2 + min(count, 2048) if order.key != SEQUENTIAL and self.d > 8 else 0
-        counts, places = np.zeros(n_counts, np.int64), np.empty_like(rows)
-        run_team(n_workers, gather_rows, self.data, rows, counts, places, X, y, n_parts)
-        return RowMajor(X, y, self.ones, None if self.weights is None else self.weights[rows])
+        run_team(n_workers, gather_rows, self.data, order, first, out, lists, scratch)
+        return RowMajor(out.X, out.y, self.ones, weights)

@@ -186,8 +186,9 @@ def take_run(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
         array, first, step, count = args
         if not isinstance(values, types.Array):
             return emit_splat(builder, array)
-        last = _count_up(builder, LANES, first, step, count)[-1]
-        start, _ = (_item(context, builder, values, array, [at]) for at in (first, last))
+        start = _item(context, builder, values, array, [first])
+        if config.BOUNDSCHECK:  # else LLVM would work out the rare path's places for every call
+            _item(context, builder, values, array, _count_up(builder, LANES, *args[1:])[-1:])
         strides = context.make_array(values)(context, builder, array).strides
         gap = builder.mul(step, builder.extract_value(strides, 0))
         stored = ir.VectorType(context.get_data_type(values.dtype), LANES)

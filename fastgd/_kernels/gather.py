@@ -4,7 +4,7 @@ Each value of a scattered row lies in a cache line of its own. So the rows are f
 roughly: those that share a line or a page are then read together.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,75 +12,111 @@ from numpy.typing import NDArray
 from .access import indices, prefetch, put, take
 from .jit import inline, kernel
 from .layouts import ColumnMajor
+from .order import Order, fill_rows
 from .pointers import bind
-from .rows import load_at
-from .simd import LANES, Integers, transposed
+from .rows import CACHED_BYTES, load_at
+from .simd import LANES, Floats, Integers, transposed
 from .team import part_of, share
 
-_COLUMNS = 128  # at a time: their lines stay in the first cache level for the next rows
+N_BUCKETS = 2048  # of the sort, and rows listed at a time
+_PICKED = 256  # rows at a time: their lines in the copy stay near for the next columns
 _ROWS = 64  # at a time, when all are copied
-_IN_FLIGHT = 512  # values asked for ahead of their use
+_AHEAD = 32  # rows
+_FEW_COLUMNS = 8  # which gain less from the sort than it costs
+
+
+class Gathered(NamedTuple):
+    """Where the copies go."""
+
+    X: NDArray[Any]
+    y: NDArray[Any]
+    weights: Floats | None
 
 
 @inline
-def _sort_roughly(rows: Integers, m: int, counts: Integers, places: Integers) -> None:
-    """Set `places` to the positions in `rows`, in the order of the rows' leading bits."""
-    if not counts.size:
-        for i in range(rows.size):
-            places[i] = i
-        return
+def _list_part(job: Any, part: int, worker: int) -> None:
+    order, first, listed, scratch, n_parts = job
+    start, end = part_of(listed.size, part, n_parts)
+    for at in range(start, end, N_BUCKETS):
+        fill_rows(order, first + at, listed[at : min(at + N_BUCKETS, end)], scratch[part])
+
+
+@inline
+def _sort_roughly(
+    listed: Integers, m: int, counts: Integers, rows: Integers, places: Integers
+) -> None:
+    """Set `rows` to those listed, in the order of their leading bits, and their `places` there."""
     shift = 0
     while m >> shift >= counts.size - 1:
         shift += 1
-    for row in rows:
+    for k in range(counts.size):
+        counts[k] = 0
+    for row in listed:
         counts[np.uint64((row >> shift) + 1)] += 1
     for k in range(1, counts.size):
         counts[k] += counts[k - 1]
-    for i in range(rows.size):
-        bucket = np.uint64(rows[i] >> shift)
-        places[np.uint64(counts[bucket])] = i
+    for i in range(listed.size):
+        bucket = np.uint64(listed[i] >> shift)
+        at = np.uint64(counts[bucket])
+        rows[at], places[at] = listed[i], i
         counts[bucket] += 1
 
 
 @inline
-def _copy_part(job: Any, part: int, worker: int) -> None:
-    data, rows, places, X, y, n_parts = job
-    columns, d = data.columns, len(data.columns)
-    start, end = part_of(rows.size, part, n_parts)
-    for first in range(0, d, _COLUMNS):
-        last = min(first + _COLUMNS, d)
-        distance = min(32, _IN_FLIGHT // (last - first))
+def _copy_values(
+    values: NDArray[Any] | None, rows: Integers, places: Integers, start: int, end: int, out: Any
+) -> None:
+    if values is not None:
         for k in range(start, end):
-            i, later = places[np.uint64(k)], places[np.uint64(min(k + distance, end - 1))]
-            row, ahead = rows[np.uint64(i)], rows[np.uint64(later)]
-            for j in range(first, last, LANES):
-                count = min(LANES, d - j)
-                tile = indices(LANES, j, 1, count)
-                prefetch(columns, tile, ahead)
-                prefetch(X, (later,), j)
-                put(X, (i,), j, count, (take(columns, tile, row),))
-            if first == 0:
-                prefetch(data.y, (ahead,), 0)
-                y[np.uint64(i)] = data.y[np.uint64(row)]
+            later = np.uint64(min(k + 2 * _AHEAD, rows.size - 1))
+            prefetch(values, (rows[later],), 0)
+            out[np.uint64(places[np.uint64(k)])] = values[np.uint64(rows[np.uint64(k)])]
+
+
+@inline
+def _copy_part(job: Any, part: int, worker: int) -> None:
+    data, rows, places, out, n_parts = job
+    columns, d = data.columns, len(data.columns)
+    is_far = columns.size * columns.itemsize > CACHED_BYTES
+    start, end = part_of(rows.size, part, n_parts)
+    for first in range(start, end, _PICKED):
+        last = min(first + _PICKED, end)
+        for j in range(0, d, LANES):
+            count = min(LANES, d - j)
+            tile = indices(LANES, j, 1, count)
+            for k in range(first, last):
+                if is_far:
+                    prefetch(columns, tile, rows[np.uint64(min(k + _AHEAD, end - 1))])
+                place = (places[np.uint64(k)],)
+                prefetch(out.X, place, j + 3 * LANES)
+                put(out.X, place, j, count, (take(columns, tile, rows[np.uint64(k)]),))
+    _copy_values(data.y, rows, places, start, end, out.y)
+    _copy_values(data.weights, rows, places, start, end, out.weights)
 
 
 @kernel
 def gather_rows(
     data: ColumnMajor,
-    rows: Integers,
-    counts: Integers,
-    places: Integers,
-    X: NDArray[Any],
-    y: NDArray[Any],
-    n_parts: int,
+    order: Order,
+    first: int,
+    out: Gathered,
+    lists: Integers,
+    scratch: Integers,
     board: int,
 ) -> None:
-    """Set `X` and `y` to the data's, at the rows.
+    """Copy out the rows of an order's stream, from position `first`.
 
-    `counts` is zeros, or empty to leave the rows unsorted, and `places` is scratch.
+    `lists` is (3, rows), and `scratch` has N_BUCKETS items for each part of the work.
     """
-    _sort_roughly(rows, data.y.size, counts, places)
-    share(bind(_copy_part, (data, rows, places, X, y, n_parts)), n_parts, board)
+    listed, rows, places, n_parts = lists[0], lists[1], lists[2], len(scratch)
+    share(bind(_list_part, (order, first, listed, scratch, n_parts)), n_parts, board)
+    if len(data.columns) > _FEW_COLUMNS:
+        _sort_roughly(listed, order.m, scratch[0], rows, places)
+    else:
+        rows = listed
+        for i in range(rows.size):
+            places[i] = i
+    share(bind(_copy_part, (data, rows, places, out, n_parts)), n_parts, board)
 
 
 @inline

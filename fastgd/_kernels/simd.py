@@ -6,6 +6,7 @@ vector's lanes, and either over a tile.
 
 import ctypes
 import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -161,18 +162,20 @@ def add_weighted(_: Any, vector: Any, weights: Any, tile: Any) -> Any:
             factors = [builder.extract_element(args[1], INT32(k)) for k in range(len(rows))]
         else:
             factors = unpack(builder, args[1])
-        if weights == tile:
-            result = args[0]
-            for factor, row in zip(factors, rows, strict=True):
-                result = _fma(builder, factor, row, result)
+
+        def chain(result: Any, places: range) -> Any:
+            for k in places:
+                result = _fma(builder, factors[k], rows[k], result)
             return result
-        terms = []
-        for k in range(0, len(rows), 2):
-            product = builder.fmul(emit_splat(builder, factors[k]), rows[k])
-            terms.append(_fma(builder, factors[k + 1], rows[k + 1], product))
-        while len(terms) > 1:
-            terms = list(map(builder.fadd, terms[::2], terms[1::2]))
-        return builder.fadd(args[0], terms[0])
+
+        if weights == tile:
+            return chain(args[0], range(len(rows)))
+        half = max(2, len(rows) // 2)
+        terms = [
+            chain(builder.fmul(emit_splat(builder, factors[k]), rows[k]), range(k + 1, k + half))
+            for k in range(0, len(rows), half)
+        ]
+        return builder.fadd(args[0], reduce(builder.fadd, terms))
 
     return vector_type(vector_type, weights, tile), generate
 

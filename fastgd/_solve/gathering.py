@@ -15,6 +15,7 @@ from .._kernels.segments import Segment
 from .._kernels.team import request_workers, run_team
 
 GATHER_BYTES = 8 * 2**20
+_ROW_EXTRAS = 40  # bytes: y, a weight and three indices
 _SMALL_COPY = 2**15  # entries. NumPy is slower, but needs no compiling.
 
 
@@ -43,7 +44,7 @@ def longest_gather(table: CompiledTable, order: Order) -> int:
     """
     is_in_memory = not table.is_distant and find_map(table.X) is None
     room = max(GATHER_BYTES, table.nbytes // 8 * is_in_memory)
-    return max(1, room // (order.batch_size * (table.d * table.dtype.itemsize + 32)))
+    return max(1, room // (order.batch_size * (table.d * table.dtype.itemsize + _ROW_EXTRAS)))
 
 
 def gather(table: CompiledTable, order: Order, segment: Segment) -> tuple[RowMajor, Order, Segment]:
