@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .access import indices, load, load_rows, store
+from .access import indices, load, store
 from .bowl import (
     DIAGONAL,
     FLAT,
@@ -41,10 +41,10 @@ from .faces import begin_projection, choose_face, extend_move, judge_projection,
 from .jit import inline, kernel, outline
 from .passes import SQUARED_RESIDUALS, sum_one_part, sum_parts
 from .pointers import bind
-from .rows import TILE
+from .rows import NO_HINT, add_rows, dot_rows, span_of
 from .rule import shrink
 from .segments import Segment, record
-from .simd import LANES, Floats, add_weighted, fma, keep_first, total, totals, zeros_like
+from .simd import LANES, Floats, fma, keep_first, total, zeros_like
 from .vectors import add_scaled, dot, fill
 
 
@@ -87,15 +87,12 @@ def _finish_product(v: Floats, state: State, sums: Floats) -> tuple[float, float
 
 @inline
 def _remove_basis(basis: Floats, count: int, residual: Floats) -> None:
-    for first in range(0, count, TILE):
-        n_rows = min(TILE, count - first)
-        rows = indices(TILE, first, 1, n_rows)
-        sums = zeros_like(rows)
-        for j in range(0, residual.size, LANES):
-            sums = fma(load_rows(basis, rows, j), load(residual, j), sums)
-        shares = keep_first(n_rows, totals(sums) * -1.0)
-        for j in range(0, residual.size, LANES):
-            store(residual, j, add_weighted(load(residual, j), shares, load_rows(basis, rows, j)))
+    span = span_of(0, residual.size)
+    for first in range(0, count, LANES):
+        rows = indices(LANES, first, 1, count - first)
+        dots = dot_rows(basis, rows, span, 0, residual, (rows, NO_HINT))
+        shares = keep_first(count - first, dots * -1.0)
+        add_rows(basis, rows, span, 0, shares, residual, (rows, LANES * residual.size))
 
 
 @inline

@@ -9,7 +9,7 @@ import gc
 from typing import Any
 
 from llvmlite import binding
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, targetconfig
 
 
 class _WholeKernel(codegen.JITCodeLibrary):
@@ -46,6 +46,12 @@ class KernelCompiler(compiler.Compiler):
         finally:
             if was_collecting:
                 gc.enable()
+
+    def define_pipelines(self) -> Any:
+        # Numba compiles a helper again for each caller's flags, which it reads from this copy.
+        seen = targetconfig.ConfigStack().top()
+        seen.forceinline, seen.release_gil, seen.no_cpython_wrapper = True, False, True
+        return super().define_pipelines()
 
 
 class HelperCompiler(KernelCompiler):

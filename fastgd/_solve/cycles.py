@@ -60,7 +60,7 @@ class Cycles:
         # Keep residuals orthogonal if all of them would fit, and cost little beside products.
         items = min(table.size, table.m + 1) * table.width
         is_kept = items / 50 <= max(self.workspace.effort, 2e3) and fits_budget(items, table.nbytes)
-        self.basis = np.empty((min(table.size, 32) * is_kept, table.width))
+        self.basis = aligned_rows(min(table.size, 32) * is_kept, table.width)
 
     @property
     def theta(self) -> Array:
@@ -102,7 +102,8 @@ class Cycles:
         """
         state, passes = self.state, 0.0
         if 0 < len(self.basis) <= state["n_steps"]:
-            self.basis = np.vstack([self.basis, np.empty_like(self.basis)])
+            full, self.basis = self.basis, aligned_rows(2 * len(self.basis), self.table.width)
+            self.basis[: len(full)] = full
         reached = self._call(
             segment, records, self.basis, self.look[0] if self.may_switch else np.inf
         )
