@@ -26,20 +26,25 @@ NARROW = 4  # the most columns that `load_columns` takes
 _WHOLE = INT64(LANES - 1)
 
 
+def _member(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
+    """Return an array's data, shape or strides, in far less code than `make_array` emits."""
+    return context.data_model_manager[kind].get(builder, array, name)
+
+
 def _address(
     context: Any, builder: Any, kind: Any, array: Any, index: list[Any], last: Any = None
 ) -> Any:
     """Point at array[index]. Bounds checking, when on, looks `last` items further too."""
-    view = context.make_array(kind)(context, builder, array)
     if config.BOUNDSCHECK and last is not None:
         for end in (index[-1], builder.add(index[-1], last)):
             _item(context, builder, kind, array, [*index[:-1], end])
-    strides = unpack(builder, view.strides)
-    pointer = builder.bitcast(view.data, cgutils.voidptr_t)
-    for position, stride in zip(index[:-1], strides, strict=False):
-        pointer = builder.gep(pointer, [builder.mul(position, stride)])
+    pointer = _member(context, builder, kind, array, "data")
+    if kind.ndim == 2:
+        stride = builder.extract_value(_member(context, builder, kind, array, "strides"), 0)
+        start = builder.bitcast(pointer, cgutils.voidptr_t)
+        pointer = builder.bitcast(builder.gep(start, [builder.mul(index[0], stride)]), pointer.type)
     # Callers guarantee that the last axis is contiguous, whatever the array's type says.
-    return builder.gep(builder.bitcast(pointer, view.data.type), [index[-1]])
+    return builder.gep(pointer, [index[-1]])
 
 
 def _vector_address(context: Any, builder: Any, kind: Any, *where: Any) -> Any:
@@ -133,7 +138,8 @@ def load_tails(_: Any, X: Any, rows: Any, start: Any, end: Any, ones: Any) -> An
         name = f"llvm.masked.load.v{LANES}f{X.dtype.bitwidth}.p0"
         vectors = []
         for row in unpack(builder, rows):
-            _address(context, builder, X, array, [row, builder.sub(end, INT64(1))], INT64(0))
+            if config.BOUNDSCHECK:
+                _item(context, builder, X, array, [row, builder.sub(end, INT64(1))])
             pointer = _vector_address(context, builder, X, array, [row, start])
             vector = emit_call(builder, name, one.type, pointer, INT32(1), inside, rest)
             vectors.append(_widen(builder, vector))
@@ -145,9 +151,12 @@ def load_tails(_: Any, X: Any, rows: Any, start: Any, end: Any, ones: Any) -> An
 
 def _item(context: Any, builder: Any, kind: Any, array: Any, index: list[Any]) -> Any:
     """Point at array[index], with any strides."""
-    view = context.make_array(kind)(context, builder, array)
-    return cgutils.get_item_pointer(
-        context, builder, kind, view, index[: kind.ndim], boundscheck=config.BOUNDSCHECK
+    data, shape, strides = (
+        _member(context, builder, kind, array, name) for name in ("data", "shape", "strides")
+    )
+    layout = unpack(builder, shape), unpack(builder, strides), kind.layout
+    return cgutils.get_item_pointer2(
+        context, builder, data, *layout, index[: kind.ndim], boundscheck=config.BOUNDSCHECK
     )
 
 
@@ -189,7 +198,7 @@ def take_run(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
         start = _item(context, builder, values, array, [first])
         if config.BOUNDSCHECK:  # else LLVM would work out the rare path's places for every call
             _item(context, builder, values, array, _count_up(builder, LANES, *args[1:])[-1:])
-        strides = context.make_array(values)(context, builder, array).strides
+        strides = _member(context, builder, values, array, "strides")
         gap = builder.mul(step, builder.extract_value(strides, 0))
         stored = ir.VectorType(context.get_data_type(values.dtype), LANES)
         result = cgutils.alloca_once(builder, stored)
@@ -221,12 +230,12 @@ def load_columns(_: Any, X: Any, row: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         array, row = args
-        view = context.make_array(X)(context, builder, array)
+        shape = _member(context, builder, X, array, "shape")
         _item(context, builder, X, array, [builder.add(row, _WHOLE), INT64(0)])
         start = _address(context, builder, X, array, [row, INT64(0)])
         result = cgutils.alloca_once(builder, ir.ArrayType(VECTOR, NARROW))
         end = builder.append_basic_block()
-        choice = builder.switch(builder.extract_value(view.shape, 1), end)
+        choice = builder.switch(builder.extract_value(shape, 1), end)
         for d in range(1, NARROW + 1):
             choice.add_case(d, case := builder.append_basic_block())
             builder.position_at_end(case)

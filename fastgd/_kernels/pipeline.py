@@ -6,6 +6,7 @@ ones and spills registers.
 """
 
 import gc
+from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import binding
@@ -13,6 +14,9 @@ from numba.core import codegen, compiler, targetconfig
 
 
 class _WholeKernel(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         tuning = binding.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization, tuning.loop_unrolling = True, False
@@ -20,16 +24,16 @@ class _WholeKernel(codegen.JITCodeLibrary):
         builder.getModulePassManager().run(self._final_module, builder)
 
 
-class _Fragment(codegen.JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+class _Fragment(_WholeKernel):
+    """A helper, which is only linked into kernels. It has no machine code, and so no globals."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
 
     def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
         self._finalized = True
-        self._get_module_for_linking()  # keeps a copy for the kernels
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
 
 
 class KernelCompiler(compiler.Compiler):
