@@ -39,7 +39,7 @@ def _address(
         for end in (index[-1], builder.add(index[-1], last)):
             _item(context, builder, kind, array, [*index[:-1], end])
     pointer = _member(context, builder, kind, array, "data")
-    if kind.ndim == 2:
+    if len(index) == 2:
         stride = builder.extract_value(_member(context, builder, kind, array, "strides"), 0)
         start = builder.bitcast(pointer, cgutils.voidptr_t)
         pointer = builder.bitcast(builder.gep(start, [builder.mul(index[0], stride)]), pointer.type)
