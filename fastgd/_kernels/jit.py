@@ -20,8 +20,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No fastmath: kernels spell out their vector arithmetic, so its order is fixed and NaN
 # stays NaN. No runtime (_nrt): they count no references, and only an `array_helper` allocates.
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_KERNEL_FLAGS = _FLAGS | {"pipeline_class": KernelCompiler}
-_HELPER_FLAGS = _FLAGS | {"pipeline_class": HelperCompiler}
+_KERNEL_FLAGS = _FLAGS | {"pipeline_class": KernelCompiler, "forceinline": False}
+_HELPER_FLAGS = _KERNEL_FLAGS | {"pipeline_class": HelperCompiler}
 _INLINE_FLAGS = _HELPER_FLAGS | {"forceinline": True}
 _ARRAY_FLAGS = _FLAGS | {"_nrt": True}
 
