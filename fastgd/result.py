@@ -101,7 +101,7 @@ class DescentResult:
     @property
     def intercept(self) -> float:
         """The intercept, which is 0.0 without `fit_intercept`."""
-        return float(self.theta[0]) if self.fit_intercept else 0.0
+        return self.theta.item(0) if self.fit_intercept else 0.0
 
     def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
         """Return ``X @ coef + intercept``.

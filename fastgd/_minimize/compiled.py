@@ -14,6 +14,8 @@ from .._kernels.boxes import box, unbox
 from .._kernels.objective import SLOPE, VALUE, Objective, assign
 from .._kernels.pointers import code_address
 
+_NO_ARGUMENTS = types.Tuple(())  # which takes Numba as long to find as a short run does
+
 
 def can_compile(f: Any, gradient: Any) -> bool:
     functions = [f] if gradient is None else [f, gradient]
@@ -24,7 +26,7 @@ def can_compile(f: Any, gradient: Any) -> bool:
 def compiled_objective(
     interpreted: Objective, f: Any, gradient: Any, args: tuple[Any, ...], is_scalar: bool
 ) -> Iterator[Objective]:
-    kind = numba.typeof(args)
+    kind = numba.typeof(args) if args else _NO_ARGUMENTS
     value = _wrap_value(f, kind, is_scalar)
     slope = (0, None) if gradient is None else _wrap_slope(gradient, kind, is_scalar)
     with box(args, kind) as address:

@@ -11,7 +11,7 @@ import numpy as np
 from .._kernels.differences import slope_at
 from .._kernels.given_rate import N_SPARE, follow_rates
 from .._kernels.line_search import blank_memory, follow_search
-from .._kernels.objective import CONVERGED, PAUSED, STALLED, State, length, restore
+from .._kernels.objective import CONVERGED, PAUSED, STALLED, State, as_vector, length, restore
 from .._kernels.segments import count_records, segment_of
 from .._kernels.simd import Floats
 from .._solve.options import require_room
@@ -45,7 +45,7 @@ def solve(given: dict[str, Any]) -> MinimizeResult:
         else:
             loop = functools.partial(kernel.py_func, problem.objective)
         if compiled or problem.rate is None:
-            x, gradient, step = np.atleast_1d(state.x, state.gradient, state.step)
+            x, gradient, step = map(as_vector, (state.x, state.gradient, state.step))
             state = state._replace(x=x, gradient=gradient, step=step)
 
         run = _Run(problem, loop, state)

@@ -58,11 +58,11 @@ def check_problem(given: dict[str, Any]) -> Problem:
 
 
 def _check_start(x0: Any) -> Floats:
-    start = real_array(x0, "x0").astype(FLOAT64)
+    start = np.array(x0 if type(x0) is float else real_array(x0, "x0"), FLOAT64)
     if start.ndim > 1 or not start.size:
         raise ValueError(f"x0 must be a number or a vector, but it has shape {start.shape}.")
-    require_finite(start.reshape(-1), "x0")
     if not length(start.reshape(-1)) <= X_LIMIT:
+        require_finite(start.reshape(-1), "x0")
         raise ValueError(f"x0 must stay under {X_LIMIT:g}, but it reaches {abs(start).max():.3g}.")
     return start
 
@@ -91,7 +91,7 @@ def _interpreted(
         if type(x) is array:
             x = x[0] if is_scalar else x.copy()
         result = gradient(x, *args)
-        if type(result) is number and out.size == 1:
+        if isinstance(result, float) and out.size == 1:
             out[0] = result
         elif type(result) is array and result.shape == out.shape and result.dtype is FLOAT64:
             out[:] = result

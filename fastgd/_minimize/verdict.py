@@ -14,6 +14,7 @@ from .._kernels.objective import (
     UNDEFINED,
     X_LIMIT,
     State,
+    as_vector,
     length,
     value_at,
 )
@@ -30,7 +31,7 @@ _STALLED_SHARE = 1e-6
 def summarise(
     problem: Problem, state: State, blocks: list[Floats], converged: bool
 ) -> MinimizeResult:
-    x, gradient = np.atleast_1d(state.x, state.gradient)
+    x, gradient = as_vector(state.x), as_vector(state.gradient)
     history = None
     if every := problem.rule.every:
         iteration = np.append(np.arange(0, state.iteration, every), state.iteration)
@@ -57,7 +58,7 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
             f"{message} The run so far is in this error's .result.",
             replace(summarise(problem, state, blocks, False), diverged=True),
         )
-    x, gradient = np.atleast_1d(state.x, state.gradient)
+    x, gradient = as_vector(state.x), as_vector(state.gradient)
     if problem.rule.tol >= 0:
         converged = length(gradient) <= problem.rule.tol
     elif status == STALLED:
@@ -115,7 +116,7 @@ def _find_divergence(problem: Problem, state: State, status: int) -> str:
         symptom = f"f rose from {start.cost:.6g} to {state.cost:.6g}"
     else:
         return ""
-    x0, gradient = np.atleast_1d(start.x, start.gradient)
+    x0, gradient = as_vector(start.x), as_vector(start.gradient)
     rates = natural_rates(problem.objective, x0, start.cost, gradient)
     stable = 1 / np.sum(1 / rates[rates > 0])  # the Hessian's trace bounds its curvature
     rate = "this schedule" if isinstance(problem.rate, Schedule) else f"{problem.rate:g}"
@@ -133,7 +134,7 @@ def _has_run_away(problem: Problem, state: State) -> bool:
         return False
     if state.change > 2 * (1 + problem.momentum) * (1 + 1e-6):
         return True
-    gradient = np.atleast_1d(start.gradient)
+    gradient = as_vector(start.gradient)
     rates = natural_rates(objective, objective.start, start.cost, gradient)
     at_rest = length(state.gradient) < 1e-6 * length(gradient)  # on a plateau, or in a worse valley
     gain = (rates * gradient) @ gradient / 2
