@@ -30,17 +30,26 @@ from .rows import (
     add_gradients,
     add_rows,
     dot_rows,
-    early,
     keep,
-    late,
     predict_rows,
     residual,
     span_of,
     target_at,
     weigh_run,
 )
-from .simd import LANES, Floats, add_weighted, fma, keep_first, total, totals, zeros_like
-from .team import part_of
+from .simd import (
+    LANES,
+    Floats,
+    add_weighted,
+    drop_first,
+    fma,
+    keep_first,
+    padded,
+    total,
+    totals,
+    zeros_like,
+)
+from .team import part_of, tiles_of
 from .vectors import add_scaled, fill
 
 MAX_COLUMN_BLOCK = 4096
@@ -167,42 +176,62 @@ def _sum_rows(
 
 
 @inline
-def _add_columns(
-    columns: NDArray[Any],
-    tile: Tile,
-    count: int,
-    span: Span,
-    theta: Floats,
-    ahead: int,
-    out: Floats,
-) -> None:
-    factors = keep_first(count, take(theta, tile, 0))
-    add_rows(columns, tile, span, 0, factors, out, early((tile, ahead)))
+def _tiled(d: int) -> int:
+    """Return how far tiles of LANES columns reach. Up to half a tile is left for pairs.
+
+    A last tile that would pass the end overlaps the one before.
+    """
+    return padded(d - LANES // 2) if d >= LANES else 0
+
+
+@inline
+def _add_columns(columns: NDArray[Any], span: Span, theta: Floats, ahead: int, out: Floats) -> None:
+    """Add theta @ columns[:, span] to `out`."""
+    d = len(columns)
+    for j in range(0, _tiled(d), LANES):
+        tile = indices(LANES, min(j, d - LANES), 1, LANES)
+        factors = drop_first(j - tile[0], load(theta, tile[0]))
+        add_rows(columns, tile, span, 0, factors, out, (tile, ahead))
+    for j in range(_tiled(d), d, PAIR):
+        pair = indices(PAIR, j, 1, d - j)
+        factors = keep_first(d - j, take(theta, pair, 0))
+        add_rows(columns, pair, span, 0, factors, out, (pair, ahead))
 
 
 @inline
 def _dot_columns(
-    columns: NDArray[Any],
-    tile: Tile,
-    count: int,
-    span: Span,
-    errors: Floats,
-    ahead: int,
-    out: Floats,
+    columns: NDArray[Any], span: Span, errors: Floats, ahead: int, out: Floats
 ) -> None:
-    dots = keep_first(count, dot_rows(columns, tile, span, 0, errors, late((tile, ahead))))
-    store(out, tile[0], load(out, tile[0]) + dots)
+    """Add columns[:, span] @ errors to `out`. The last columns go first, being the nearest."""
+    d = len(columns)
+    for j in range(_tiled(d), d, PAIR):
+        pair = indices(PAIR, j, 1, d - j)
+        dots = dot_rows(columns, pair, span, 0, errors, (pair, ahead))
+        store(out, j, load(out, j) + keep_first(d - j, dots))
+    for j in range(_tiled(d) - LANES, -1, -LANES):
+        tile = indices(LANES, min(j, d - LANES), 1, LANES)
+        dots = dot_rows(columns, tile, span, 0, errors, (tile, ahead))
+        store(out, tile[0], load(out, tile[0]) + drop_first(j - tile[0], dots))
 
 
 @inline
-def _plan_block(columns: NDArray[Any], has_two_sweeps: bool) -> tuple[int, bool]:
-    """Return how many rows to take at a time, and whether the cache has room for the next."""
+def _plan_block(columns: NDArray[Any], has_two_sweeps: bool) -> tuple[int, int, int]:
+    """Return how many rows to take at a time, and how many items ahead each sweep prefetches."""
     d, itemsize = len(columns), columns.itemsize
-    if columns.size * itemsize < CACHED_BYTES:
-        return 512 if d <= 32 else 1024, False
-    if d * itemsize > 8192 or not has_two_sweeps:
-        return MAX_COLUMN_BLOCK, False  # memory serves long runs faster
-    return 1024 // itemsize if d <= 32 else 256 if d * itemsize <= 2048 else 128, True
+    n_bytes = columns.size * itemsize
+    if n_bytes >= CACHED_BYTES and d * itemsize <= 1024:
+        block = 1024 // itemsize if d <= 32 else 256  # the cache has room for the next too
+        return (block, block, block) if has_two_sweeps else (MAX_COLUMN_BLOCK, 0, 0)
+    if n_bytes > 4 * NEAR_BYTES and d * itemsize > 512:
+        # The runs end before the processor sees them coming, so each tile asks for the next.
+        tile = LANES * (columns.strides[0] // itemsize)
+        return 2048 // itemsize, tile, -tile
+    return 256 if d <= 32 else 1024, 0, 0
+
+
+@inline
+def _hinted(start: int, lead: int) -> int:
+    return start + lead if lead else NO_HINT
 
 
 @implements(sum_part, ColumnMajor)
@@ -211,9 +240,9 @@ def _sum_columns(
 ) -> None:
     """Take a block of rows that stays in the cache between the two sweeps."""
     columns, ones, (d, m) = data.columns, data.ones, data.columns.shape
-    start, end = part_of(m, part, n_parts)
+    start, end = tiles_of(0, m, part, n_parts)
     origin, width = target_at(data.y, 0), out.size - LANES
-    block, is_hinted = _plan_block(columns, width > 0)
+    block, first_lead, second_lead = _plan_block(columns, width > 0)
     fill(out, out.size, 0.0)
     if d <= NARROW:
         start = _sum_narrow(data, d, indices(NARROW, 0, 1, d), start, end, theta, out)
@@ -221,21 +250,9 @@ def _sum_columns(
         start = _sum_narrow(data, d, indices(LANES, 0, 1, d), start, end, theta, out)
     while start < end:
         size = min(block, end - start)
-        span, ahead = span_of(start, start + size), start + size if is_hinted else NO_HINT
+        span = span_of(start, start + size)
         fill(scratch, size, theta[d] if ones else 0.0)
-        j = 0
-        while j < d:
-            count = min(LANES, d - j)
-            if count > LANES // 2:
-                _add_columns(
-                    columns, indices(LANES, j, 1, count), count, span, theta, ahead, scratch
-                )
-            else:
-                count = min(PAIR, count)
-                _add_columns(
-                    columns, indices(PAIR, j, 1, count), count, span, theta, ahead, scratch
-                )
-            j += count
+        _add_columns(columns, span, theta, _hinted(start, first_lead), scratch)
 
         r_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
         for i in range(0, size, LANES):
@@ -245,16 +262,7 @@ def _sum_columns(
             store(scratch, i, weighted)
             r_sum = r_sum + weighted
         store(out, width, load(out, width) + totals(moments))
-        if ones and width:
-            out[d] += total(r_sum)
-
-        j = 0 if width else d
-        while j < d:
-            count = min(LANES, d - j)
-            if count > LANES // 2:
-                _dot_columns(columns, indices(LANES, j, 1, count), count, span, scratch, ahead, out)
-            else:
-                count = min(PAIR, count)
-                _dot_columns(columns, indices(PAIR, j, 1, count), count, span, scratch, ahead, out)
-            j += count
+        if width:
+            _dot_columns(columns, span, scratch, _hinted(start, second_lead), out)
+            out[d] += total(r_sum) if ones else 0.0
         start += size

@@ -22,8 +22,8 @@ from .rows import (
     span_of,
     weigh,
 )
-from .simd import LANES, Floats, Integers, keep_first, padded
-from .team import part_of
+from .simd import LANES, Floats, Integers, keep_first
+from .team import tiles_of
 from .vectors import add_scaled, fill
 
 _WARM_UP_COLUMNS = 256
@@ -46,13 +46,6 @@ class Batches(NamedTuple):
     data: RowMajor
     order: Order
     window: Integers
-
-
-@inline
-def _tiles_of(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
-    """Return one part of a range, cut between tiles."""
-    low, high = part_of(padded(end - start) // LANES, part, n_parts)
-    return start + low * LANES, min(start + high * LANES, end)
 
 
 @inline
@@ -115,7 +108,7 @@ def _sum_selected(
     selection: Selection, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     data, rows = selection
-    start, end = _tiles_of(0, rows.size, part, n_parts)
+    start, end = tiles_of(0, rows.size, part, n_parts)
     fill(out, out.size, 0.0)
     for first in range(start, end, BLOCK_ROWS):
         _add_block(data, rows[first : min(first + BLOCK_ROWS, end)], theta, out, scratch)
@@ -126,7 +119,7 @@ def _sum_batch(
     batches: Batches, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     data, order, window = batches
-    start, end = _tiles_of(window[0], window[1], part, n_parts)
+    start, end = tiles_of(window[0], window[1], part, n_parts)
     queues = scratch[theta.size :].view(np.int64)
     fill(out, theta.size, 0.0)
     for first in range(start, end, BLOCK_ROWS):

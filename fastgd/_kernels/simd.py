@@ -119,6 +119,16 @@ def keep_first(_: Any, count: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def drop_first(_: Any, count: Any, vector: Any) -> Any:
+    """Zero the first `count` lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.select(emit_mask(builder, args[0]), VECTOR(None), args[1])
+
+    return vector_type(types.int64, vector_type), generate
+
+
+@intrinsic
 def clamp(_: Any, vector: Any, limits: Any) -> Any:
     """Return the vector, with each lane kept between -limit and limit."""
 

@@ -24,7 +24,7 @@ from numba.extending import intrinsic
 from .jit import inline, kernel, outline
 from .pointers import perform
 from .pool import Pool
-from .simd import INT64, Integers, address_of, aligned_zeros
+from .simd import INT64, LANES, Integers, address_of, aligned_zeros, padded
 
 MAX_PARTS = 64  # and workers. A round has room for twice as many parts.
 ALONE = 0  # in place of a board's address
@@ -163,6 +163,13 @@ def _relax(_: Any) -> Any:
 def part_of(size: int, part: int, n_parts: int) -> tuple[int, int]:
     """Return the start and end of one of the even parts of range(size)."""
     return size * part // n_parts, size * (part + 1) // n_parts
+
+
+@inline
+def tiles_of(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
+    """Return one part of a range, cut between tiles."""
+    low, high = part_of(padded(end - start) // LANES, part, n_parts)
+    return start + low * LANES, min(start + high * LANES, end)
 
 
 @inline
