@@ -49,7 +49,7 @@ from .simd import (
     totals,
     zeros_like,
 )
-from .team import part_of, tiles_of
+from .team import tiles_of
 from .vectors import add_scaled, fill
 
 MAX_COLUMN_BLOCK = 4096
@@ -125,8 +125,8 @@ def _sum_tiles(
     advance = count if step == 1 else 1
     lead = advance + (4096 if step == 1 else 2048) // row_bytes
     distance = lead * (X.strides[0] // X.itemsize)  # as a column, which needs no more addresses
-    if m * row_bytes < (CACHED_BYTES if row_bytes > 2048 else NEAR_BYTES):
-        distance = NO_HINT  # it would only push the rows in use out of the first level
+    if m * row_bytes < (NEAR_BYTES if step == 1 else CACHED_BYTES):
+        distance = NO_HINT  # the processor keeps up with several streams from the cache
     for done in range(0, n_tiles, BLOCK_ROWS // LANES):
         fill(gradient, gradient.size, 0.0)
         moments = zeros_like((0, 0, 0))
@@ -150,7 +150,7 @@ def _sum_rows(
     data: RowMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     m, d = data.X.shape
-    row, end = part_of(m, part, n_parts)
+    row, end = tiles_of(0, m, part, n_parts)
     fill(out, out.size, 0.0)
     if d <= NARROW and data.X.strides[0] == d * data.X.itemsize:
         row = _sum_narrow(data, d, indices(NARROW, 0, 1, d), row, end, theta, out)
