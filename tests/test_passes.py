@@ -1,11 +1,14 @@
 """Every way through a pass over the rows, against NumPy in long double."""
 
 import joblib
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 import fastgd
+from fastgd._data import effort
 from fastgd._solve import gathering
 
 from .cases import assert_close, assert_identical, gaussian
@@ -118,3 +121,27 @@ def test_a_result_whose_arrays_are_mapped_predicts(tmp_path):
     joblib.dump(result, tmp_path / "result")
     mapped = joblib.load(tmp_path / "result", mmap_mode="r")
     np.testing.assert_array_equal(mapped.predict(X), result.predict(X))
+
+
+@pytest.mark.parametrize(("d", "batch_size"), [(512, 2), (519, 3), (1030, 13), (2100, 21)])
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {},
+        {"fit_intercept": True, "l2": 0.1, "sample_weight": np.linspace(0, 2, 45)},
+        {"fit_intercept": True, "l1": 0.01, "momentum": 0.5, "sampling": "random"},
+        {"learning_rate": lambda t: 1e-4 / (1 + t), "sampling": "sequential"},
+    ],
+    ids=["plain", "weighted", "momentum", "schedule"],
+)
+def test_stripes_of_wide_rows_make_the_textbook_updates(d, batch_size, layout, extra, as_if_large):
+    X, y = gaussian(45, d)
+    assert effort.striped_batch(batch_size, X)[1] > 1
+    options = {"learning_rate": 1e-4, "rng": 0, "history": 2} | extra
+    descend = partial(fastgd.minibatch_descent, LAYOUTS[layout](X), y, batch_size, **options)
+    whole = descend(n_iterations=400, n_threads=1)
+    twin = fastgd.reference.minibatch_descent(X, y, batch_size, n_iterations=400, **options)
+    assert_close(whole.history.theta, twin.history.theta, 1e-9)
+    assert_identical(descend(n_iterations=400, n_threads=3), whole)
+    assert_identical(descend(n_iterations=362, resume=descend(n_iterations=38)), whole)

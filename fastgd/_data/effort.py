@@ -13,6 +13,7 @@ SLICE = 40e6  # between two returns to Python
 SPARSE_WINDOW = 20e6  # between two catch-ups of every column
 TRIFLE = 150e3  # below this, work hides among a call's overheads
 _PART = 8e3
+_STRIPE = 256  # columns at least
 
 
 def row_pass(m: int, d: int) -> float:
@@ -62,6 +63,19 @@ def shared_batch(batch_size: int, X: Array) -> tuple[float, int]:
         min(batch_size / 64, nanoseconds / _PART), min(2, batch_size / (32 if in_cache else 8))
     )
     return nanoseconds, count_parts(2 * nanoseconds, most)  # no Python runs between batches
+
+
+def striped_batch(batch_size: int, X: Array) -> tuple[float, int]:
+    """Like `shared_batch`, for parts of the columns.
+
+    They win where rows are too few to share, or theta too long to hand round. But the batch must
+    stay in the cache from one sweep to the next.
+    """
+    d = X.shape[1]
+    nanoseconds = (batch_size + 2) * 0.15 * d
+    is_few = 64 * batch_size <= d or shared_batch(batch_size, X)[1] == 1
+    is_apt = is_few and batch_size > 1 and batch_size * d <= 2**18
+    return nanoseconds, count_parts(2 * nanoseconds, is_apt * d / _STRIPE)
 
 
 def count_parts(nanoseconds: float, most: float) -> int:

@@ -125,6 +125,6 @@ def descend(
             record(theta, records[n_records])
             records[n_records, width] = gradient[width + SQUARED_RESIDUALS]
             next_record, n_records = next_record + segment.every, n_records + 1
-        move(rule, update, theta, gradient, n_rows)
+        move(rule, update, theta, gradient, n_rows, (0, width))
         update += 1
     return update

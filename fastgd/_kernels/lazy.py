@@ -205,7 +205,7 @@ def run_sparse_updates(
                 add_row(data, queue[cursor + i], errors[i], arrears.gradient)
             if data.ones:
                 arrears.gradient[d] = total
-            move(rule, update, theta, arrears.gradient, 1.0)
+            move(rule, update, theta, arrears.gradient, 1.0, (0, theta.size))
             fill(arrears.gradient, theta.size, 0.0)
         else:
             if data.ones:

@@ -14,6 +14,7 @@ from .simd import LANES, Floats, clamp, fma
 from .vectors import add_scaled
 
 _SATURATE = 1e300  # times any theta but 0, this is past every limit
+Stretch = tuple[int, int]  # the start and end of some whole vectors
 
 
 class Rule(NamedTuple):
@@ -47,8 +48,10 @@ def plain_rate(rule: Any) -> float:
     raise NotImplementedError
 
 
-def move(rule: Any, update: int, theta: Floats, sums: Floats, n_rows: float) -> None:
-    """Make an update from the summed gradient of `n_rows` rows."""
+def move(
+    rule: Any, update: int, theta: Floats, sums: Floats, n_rows: float, within: Stretch
+) -> None:
+    """Make an update from the summed gradient of `n_rows` rows, `within` some of theta."""
     raise NotImplementedError
 
 
@@ -73,16 +76,25 @@ def find_slope(rule: Rule, theta: Floats, sums: Floats, n_rows: float) -> None:
 
 
 @implements(move, float)
-def _plain_move(rate: float, update: int, theta: Floats, sums: Floats, n_rows: float) -> None:
-    add_scaled(theta, theta.size, -rate / n_rows, sums)
+def _plain_move(
+    rate: float, update: int, theta: Floats, sums: Floats, n_rows: float, within: Stretch
+) -> None:
+    low, high = within
+    add_scaled(theta[low:], high - low, -rate / n_rows, sums[low:])
 
 
 @implements(move, Rule)
-def _full_move(rule: Rule, update: int, theta: Floats, sums: Floats, n_rows: float) -> None:
+def _full_move(
+    rule: Rule, update: int, theta: Floats, sums: Floats, n_rows: float, within: Stretch
+) -> None:
     rate, share = rate_at(rule, update), 1 / n_rows
     reach = rate / (1 - rule.momentum)
-    j = 0
-    while j < theta.size:
+    j, high = within
+    while j < high and not (rule.momentum or rule.l1[0]):  # which reads half as much
+        point = load(theta, j)
+        store(theta, j, fma(-rate, fma(share, load(sums, j), load(rule.l2, j) * point), point))
+        j += LANES
+    while j < high:
         point = load(theta, j)
         kept = fma(load(rule.l2, j), point, load(rule.velocity, j) * rule.momentum)
         velocity = fma(share, load(sums, j), kept)

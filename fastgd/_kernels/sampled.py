@@ -33,7 +33,7 @@ class Summed(NamedTuple):
     gradient: Floats
 
 
-def _loop(
+def make_updates(
     loop: Any,
     data: RowMajor,
     order: Order,
@@ -46,7 +46,7 @@ def _loop(
     raise NotImplementedError
 
 
-@implements(_loop, Tiled)
+@implements(make_updates, Tiled)
 def _update_by_tiles(
     loop: Tiled,
     data: RowMajor,
@@ -84,7 +84,7 @@ def _update_by_tiles(
     close_round(board)
 
 
-@implements(_loop, Summed)
+@implements(make_updates, Summed)
 def _update_by_sums(
     loop: Summed,
     data: RowMajor,
@@ -112,7 +112,7 @@ def _update_by_sums(
         if update == next_record:
             record(theta, records[n_records])
             next_record, n_records = next_record + segment.every, n_records + 1
-        move(rule, update, theta, gradient, size + 0.0)
+        move(rule, update, theta, gradient, size + 0.0, (0, theta.size))
         fill(gradient, theta.size, 0.0)
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
     close_round(board)
@@ -130,7 +130,7 @@ def run_updates(
     board: int,
 ) -> None:
     """Make a segment's updates in place."""
-    _loop(loop, data, order, theta, rule, segment, records, board)
+    make_updates(loop, data, order, theta, rule, segment, records, board)
 
 
 @kernel

@@ -28,7 +28,8 @@ def plan_legs(table: CompiledTable, options: Options) -> list[Leg]:
         if is_gathered(table):
             return [GatheredLeg(table, options, end)]
         _, n_parts = effort.shared_batch(options.order.batch_size, table.X)
-        return [(SharedLeg if n_parts > 1 else InPlaceLeg)(table, options, end)]
+        _, n_stripes = effort.striped_batch(options.order.batch_size, table.X)
+        return [(SharedLeg if n_parts > 1 == n_stripes else InPlaceLeg)(table, options, end)]
 
     rows = RowsLeg(table, options, end)
     is_near = type(table) is MemoryTable

@@ -8,7 +8,7 @@ import numpy as np
 from .._data import effort
 from .._data.workspace import Workspace
 from .._kernels.lazy import Arrears, run_sparse_updates, settle
-from .._kernels.order import SEQUENTIAL
+from .._kernels.order import SEQUENTIAL, Order
 from .._kernels.queue import CHUNK, batch_queue, blank_queue
 from .._kernels.rows import TILE
 from .._kernels.rule import Rule
@@ -16,7 +16,8 @@ from .._kernels.sampled import Summed, Tiled, run_tested_epochs, run_updates
 from .._kernels.scattered import Batches
 from .._kernels.segments import Segment, count_records, segment_of
 from .._kernels.simd import Floats, aligned_zeros
-from .._kernels.team import ALONE, request_workers, run_team
+from .._kernels.stripes import Striped, blank_stripes
+from .._kernels.team import request_workers, run_team
 from .gathering import gather, longest_gather, row_major
 from .legs import NO_TEST, Leg, Point, Slice
 from .schedule import Schedule
@@ -36,10 +37,22 @@ class SampledLeg(Leg):
         self.pauses = self.options.wants_convergence
 
     @cached_property
-    def loop(self) -> Tiled | Summed:
-        if self.order.batch_size == 1 and not (self.options.momentum or self.options.penalty.l1):
+    def loop(self) -> Tiled | Summed | Striped:
+        batch_size, width = self.order.batch_size, self.table.width
+        if batch_size == 1 and not (self.options.momentum or self.options.penalty.l1):
             return Tiled(blank_queue())
-        return Summed(blank_queue(), aligned_zeros(self.table.width))
+        if (n_stripes := effort.striped_batch(batch_size, self.table.X)[1]) > 1:
+            return blank_stripes(batch_size, width, n_stripes)
+        return Summed(blank_queue(), aligned_zeros(width))
+
+    def _count_workers(self, segment: Segment, order: Order) -> int:
+        """Helpers take stripes of wide rows, or else list the rows."""
+        n_updates, d, n_threads = segment.stop - segment.start, self.table.d, self.table.n_threads
+        if type(self.loop) is Striped:
+            nanoseconds, n_stripes = effort.striped_batch(order.batch_size, self.table.X)
+            return request_workers(n_updates * nanoseconds, n_stripes, n_threads)
+        listing = effort.listing(n_updates * order.batch_size - CHUNK, d)
+        return request_workers(listing * (order.key != SEQUENTIAL), 2, n_threads)
 
     def slice_end(self, start: int, length: int) -> int:
         per_epoch = self.options.per_epoch
@@ -81,9 +94,7 @@ class InPlaceLeg(SampledLeg):
     ) -> int:
         run = self.loop, self.data, self.order, theta, rule, segment, records
         if test is None or self.pauses:
-            n_rows = (segment.stop - segment.start) * self.order.batch_size
-            listing = effort.listing(n_rows - CHUNK, self.table.d) * (self.order.key != SEQUENTIAL)
-            run_team(request_workers(listing, 2, self.table.n_threads), run_updates, *run)
+            run_team(self._count_workers(segment, self.order), run_updates, *run)
             return 0
         space = Workspace(self.data, self.table.width, 1)
         return run_tested_epochs(*run, self._kernel_test(test), space.sums, space.scratch)
@@ -118,7 +129,8 @@ class GatheredLeg(SampledLeg):
         block, in_turn, local = gather(self.table, self.order, segment)
         if isinstance(rule, Rule):
             rule = rule._replace(first=0)
-        run_updates(self.loop, block, in_turn, theta, rule, local, records, ALONE)
+        run = self.loop, block, in_turn, theta, rule, local, records
+        run_team(self._count_workers(local, in_turn), run_updates, *run)
         return 0
 
 

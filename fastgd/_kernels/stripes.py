@@ -1,0 +1,146 @@
+"""Small batches of wide rows, whose columns are divided among threads.
+
+Each thread keeps its stripe of theta to itself, and only the rows' predictions pass between
+them. One round makes an update in each stripe, and then finds its share of the next predictions.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .access import indices, load, look_up, shifted, store, take
+from .jit import implements, inline, outline
+from .layouts import RowMajor
+from .order import Order, stream_position
+from .pointers import bind
+from .queue import batch_queue, keep_listed
+from .rows import (
+    CACHED_BYTES,
+    NO_HINT,
+    PAIR,
+    TILE,
+    Tile,
+    add_rows,
+    dot_rows,
+    early,
+    late,
+    residual,
+    span_of,
+    weigh,
+)
+from .rule import move
+from .sampled import make_updates
+from .segments import Segment, record
+from .simd import (
+    LANES,
+    Floats,
+    Integers,
+    aligned_rows,
+    aligned_zeros,
+    keep_first,
+    padded,
+    zeros_like,
+)
+from .team import share, tiles_of
+from .vectors import fill
+
+# A round's place in the queue; the update to make; its rows; and those of the next.
+_CURSOR, _UPDATE, _N_ROWS, _N_NEXT = range(4)
+
+
+class Striped(NamedTuple):
+    """The loop. `gradient` is zeros, and is left so."""
+
+    queue: Integers  # a `batch_queue` for three batches: the update's, the next, and one to fetch
+    gradient: Floats
+    predictions: Floats  # a batch's for each stripe, padded
+    errors: Floats
+    round: Integers
+
+
+def blank_stripes(batch_size: int, width: int, n_stripes: int) -> Striped:
+    vectors = aligned_rows(n_stripes + 1, padded(batch_size))
+    queue, gradient = batch_queue(3 * batch_size), aligned_zeros(width)
+    return Striped(queue, gradient, vectors[1:], vectors[0], np.zeros(4, np.int64))
+
+
+@inline
+def _sweep_tile(job: Any, stripe: int, places: Tile, k: int, is_update: bool) -> None:
+    """Add the gradient of a tile from a batch's row k, or predict it. Prefetch the next batch."""
+    loop, data, batch_size, theta, _ = job
+    X, (low, high) = data.X, tiles_of(0, theta.size, stripe, len(loop.predictions))
+    span, ones = span_of(low, min(high, X.shape[1])), data.ones * (high == theta.size)
+    rows, ahead = (
+        look_up(loop.queue[0], places),
+        look_up(loop.queue[0], shifted(places, batch_size)),
+    )
+    hint = ahead, low if X.size * X.itemsize >= CACHED_BYTES else NO_HINT
+    if is_update:
+        add_rows(X, rows, span, ones, load(loop.errors, k), loop.gradient[low:], late(hint))
+    else:
+        store(loop.predictions[stripe], k, dot_rows(X, rows, span, ones, theta[low:], early(hint)))
+
+
+@outline
+def _sweep(job: Any, stripe: int, at: int, n_rows: int, is_update: bool) -> None:
+    k = 0
+    while k < n_rows:
+        if n_rows - k > TILE:
+            _sweep_tile(job, stripe, indices(LANES, at + k, 1, n_rows - k), k, is_update)
+        elif n_rows - k > PAIR:
+            _sweep_tile(job, stripe, indices(TILE, at + k, 1, n_rows - k), k, is_update)
+        else:
+            _sweep_tile(job, stripe, indices(PAIR, at + k, 1, n_rows - k), k, is_update)
+        k += LANES
+
+
+@inline
+def _work_on_stripe(job: Any, stripe: int, worker: int) -> None:
+    loop, _, _, theta, rule = job
+    at, n_rows = loop.round[_CURSOR], loop.round[_N_ROWS]
+    if n_rows:
+        low, high = tiles_of(0, theta.size, stripe, len(loop.predictions))
+        _sweep(job, stripe, at, n_rows, True)
+        move(rule, loop.round[_UPDATE], theta, loop.gradient, n_rows + 0.0, (low, high))
+        fill(loop.gradient[low:], high - low, 0.0)
+    _sweep(job, stripe, at + n_rows, loop.round[_N_NEXT], False)
+
+
+@inline
+def _find_errors(loop: Striped, data: RowMajor, at: int, n_rows: int) -> None:
+    for k in range(0, n_rows, LANES):
+        rows, sums = look_up(loop.queue[0], indices(LANES, at + k, 1, n_rows - k)), zeros_like(0)
+        for stripe in range(len(loop.predictions)):
+            sums = sums + load(loop.predictions[stripe], k)
+        errors = keep_first(n_rows - k, residual(sums, take(data.y, rows, 0)))
+        store(loop.errors, k, weigh(errors, data.weights, rows))
+
+
+@implements(make_updates, Striped)
+def _update_by_stripes(
+    loop: Striped,
+    data: RowMajor,
+    order: Order,
+    theta: Floats,
+    rule: Any,
+    segment: Segment,
+    records: Floats,
+    board: int,
+) -> None:
+    batch_size, next_record, n_records = order.batch_size, segment.first_record, 0
+    task = bind(_work_on_stripe, (loop, data, batch_size, theta, rule))
+    position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
+    cursor = queued = n_rows = 0
+    for update in range(segment.start, segment.stop + 1):
+        n_next = min(stream_position(order, update + 1), last) - position - n_rows
+        cursor, queued = keep_listed(
+            loop.queue, order, position, last + 3 * batch_size, 3 * batch_size, cursor, queued
+        )
+        loop.round[_CURSOR], loop.round[_UPDATE] = cursor, update - 1
+        loop.round[_N_ROWS], loop.round[_N_NEXT] = n_rows, n_next
+        share(task, len(loop.predictions), board)
+        if update == next_record and n_next:
+            record(theta, records[n_records])
+            next_record, n_records = next_record + segment.every, n_records + 1
+        cursor, position, n_rows = cursor + n_rows, position + n_rows, n_next
+        _find_errors(loop, data, cursor, n_rows)
