@@ -7,7 +7,6 @@ its error. What depends only on the arrays' forms is decided once, and remembere
 import math
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -46,6 +45,7 @@ class _Memory(threading.local):
 _memory = _Memory()
 
 
+@lru_cache(maxsize=1024)
 def _fits(
     shape: Shape,
     dtype: Any,
@@ -169,8 +169,10 @@ def direct_selection(X: Any, theta: Any, y: Any, rows: Any, n_threads: Any) -> A
     if call := _prepare_selection(len(rows), X.shape, X.strides, X.dtype, *forms):
         return _run(call, (X, rows, theta, y), n_threads)
     if X.flags.fnc and _fits(X.shape, X.dtype, *forms) and rows.size * theta.size <= _KEPT_ITEMS:
-        with suppress(IndexError):  # `take` would copy the whole of any other layout
+        try:  # `take` would copy the whole of any other layout
             return direct_pass(GRADIENT, X.T.take(rows, axis=1).T, theta, y[rows], n_threads)
+        except IndexError:
+            return None
     return None
 
 

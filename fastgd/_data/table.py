@@ -103,18 +103,13 @@ class Table:
 
     def y_moments(self) -> tuple[float, float]:
         """Return y's mean and variance."""
-        origin = self.y.item(self.heaviest)
-        shift = self._mean_power_of_y(origin, 0.0, 1)
-        return origin + shift, self._mean_power_of_y(origin, shift, 2)
-
-    def _mean_power_of_y(self, origin: float, shift: float, power: int) -> float:
-        total = 0.0
+        origin, shift, squares = self.y.item(self.heaviest), 0.0, 0.0
         for rows in row_blocks(self.y):
             deviations = np.subtract(self.y[rows], origin, dtype=FLOAT64)
-            if power == 2:
-                np.square(np.subtract(deviations, shift, deviations), deviations)
-            total += float(self.weigh(deviations, rows).sum())
-        return total / self.m
+            weighted = self.weigh(deviations, rows)
+            shift += float(weighted.sum()) / self.m
+            squares += float(np.einsum("i,i", weighted, deviations)) / self.m
+        return origin + shift, max(squares - shift * shift, 0.0)
 
     def origin(self) -> Array:
         """Return the heaviest row of X, (d,)."""
