@@ -43,6 +43,7 @@ def make_updates(
     records: Floats,
     board: int,
 ) -> None:
+    """Make a segment's updates in place. Each kind of loop implements this."""
     raise NotImplementedError
 
 
@@ -129,7 +130,6 @@ def run_updates(
     records: Floats,
     board: int,
 ) -> None:
-    """Make a segment's updates in place."""
     make_updates(loop, data, order, theta, rule, segment, records, board)
 
 

@@ -160,10 +160,10 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def add_weighted(_: Any, vector: Any, weights: Any, tile: Any) -> Any:
-    """Return vector + sum(weights[k] * tile[k]), by the shortest chain of waits.
+    """Return vector + sum(weights[k] * tile[k]), with few steps and short waits.
 
-    Weights in a vector or a tuple of numbers are ready together, so their terms form a
-    tree. Those in a tile are ready one after another, so they are added in turn.
+    Weights in a vector or a tuple of numbers are ready together, so their terms form two
+    chains. Those in a tile are ready one after another, so they are added in turn.
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:

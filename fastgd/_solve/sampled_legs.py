@@ -82,7 +82,7 @@ class SampledLeg(Leg):
 
 
 class InPlaceLeg(SampledLeg):
-    """One thread reads the rows where they lie. Another may list them."""
+    """The rows are read where they lie, by one thread or in stripes."""
 
     def prepare(self) -> None:
         super().prepare()
