@@ -396,3 +396,11 @@ def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch
         marker.touch()
         assert_identical(fastgd.batch_descent(A, b, fit_intercept=True), expected)
         assert not marker.exists()
+
+
+def test_wide_distant_rows_make_the_updates_of_rows_in_memory():
+    wide, y = gaussian(90, 1100)
+    options = {"learning_rate": 1e-4, "n_epochs": 2, "sampling": "sequential", "l2": 0.1}
+    lazy = fastgd.minibatch_descent(da.from_array(wide, (40, -1)), y, 20, **options)
+    twin = fastgd.reference.minibatch_descent(wide, y, 20, **options)
+    assert_close(lazy.theta, twin.theta, 1e-9)

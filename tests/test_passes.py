@@ -1,8 +1,8 @@
 """Every way through a pass over the rows, against NumPy in long double."""
 
-import joblib
 from functools import partial
 
+import joblib
 import numpy as np
 import pytest
 from scipy import sparse
@@ -75,7 +75,7 @@ def test_every_edge_of_a_tile(layout, dtype, tolerance, is_shared, request):
 
 @pytest.mark.parametrize("layout", ["C", "F"])
 @pytest.mark.parametrize(
-    "shape", [(300_007, 9), (100_003, 22), (9001, 240), (4101, 530), (1301, 1700)]
+    "shape", [(300_007, 9), (100_003, 22), (9001, 240), (4101, 533), (1301, 1700), (601, 703)]
 )
 def test_data_beyond_the_cache(layout, shape):
     X, y = gaussian(*shape)
@@ -137,7 +137,7 @@ def test_a_result_whose_arrays_are_mapped_predicts(tmp_path):
 )
 def test_stripes_of_wide_rows_make_the_textbook_updates(d, batch_size, layout, extra, as_if_large):
     X, y = gaussian(45, d)
-    assert effort.striped_batch(batch_size, X)[1] > 1
+    assert effort.striped_batch(batch_size, d, X.nbytes)[1] > 1
     options = {"learning_rate": 1e-4, "rng": 0, "history": 2} | extra
     descend = partial(fastgd.minibatch_descent, LAYOUTS[layout](X), y, batch_size, **options)
     whole = descend(n_iterations=400, n_threads=1)

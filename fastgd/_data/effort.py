@@ -7,7 +7,6 @@ shape alone, never on a clock or the thread count, so that results repeat to the
 from .._kernels.access import NARROW
 from .._kernels.rows import CACHED_BYTES
 from .._kernels.team import MAX_PARTS, QUICK_HAND_OFF
-from .convert import Array
 
 SLICE = 40e6  # between two returns to Python
 SPARSE_WINDOW = 20e6  # between two catch-ups of every column
@@ -54,10 +53,10 @@ def sparse_update(n_entries: float) -> float:
     return 30 + 5 * n_entries
 
 
-def shared_batch(batch_size: int, X: Array) -> tuple[float, int]:
+def shared_batch(batch_size: int, d: int, x_bytes: int) -> tuple[float, int]:
     """Return the time of a mini-batch, and how many parts threads could gain from."""
-    in_cache = X.nbytes < CACHED_BYTES
-    nanoseconds = batch_size * (3.5 + 0.15 * X.shape[1] if in_cache else 8 + 0.3 * X.shape[1])
+    in_cache = x_bytes < CACHED_BYTES
+    nanoseconds = batch_size * (3.5 + 0.15 * d if in_cache else 8 + 0.3 * d)
     # Each part needs theta, and starts its prefetching afresh, so it must be long to pay.
     most = max(
         min(batch_size / 64, nanoseconds / _PART), min(2, batch_size / (32 if in_cache else 8))
@@ -65,15 +64,14 @@ def shared_batch(batch_size: int, X: Array) -> tuple[float, int]:
     return nanoseconds, count_parts(2 * nanoseconds, most)  # no Python runs between batches
 
 
-def striped_batch(batch_size: int, X: Array) -> tuple[float, int]:
+def striped_batch(batch_size: int, d: int, x_bytes: int) -> tuple[float, int]:
     """Like `shared_batch`, for parts of the columns.
 
     They win where rows are too few to share, or theta too long to hand round. But the batch must
     stay in the cache from one sweep to the next.
     """
-    d = X.shape[1]
     nanoseconds = (batch_size + 2) * 0.15 * d
-    is_few = 64 * batch_size <= d or shared_batch(batch_size, X)[1] == 1
+    is_few = 64 * batch_size <= d or shared_batch(batch_size, d, x_bytes)[1] == 1
     is_apt = is_few and batch_size > 1 and batch_size * d <= 2**18
     return nanoseconds, count_parts(2 * nanoseconds, is_apt * d / _STRIPE)
 

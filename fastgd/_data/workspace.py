@@ -64,9 +64,9 @@ def _cut(model: Any, width: int) -> Cut:
     if kind is SparseRows:
         return cut_sparse(model.starts.size - 1, model.values.size, width)
     if kind is Batches:
-        return Cut(
-            *effort.shared_batch(model.order.batch_size, model.data.X), width + 2 * BLOCK_ROWS
-        )
+        X = model.data.X
+        nanoseconds, n_parts = effort.shared_batch(model.order.batch_size, X.shape[1], X.nbytes)
+        return Cut(nanoseconds, n_parts, width + 2 * BLOCK_ROWS)
     return _cut(model.data, width)._replace(n_scratch=2 * width)  # moments, or a sparse square
 
 

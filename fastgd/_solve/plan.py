@@ -27,9 +27,9 @@ def plan_legs(table: CompiledTable, options: Options) -> list[Leg]:
     if options.order:
         if is_gathered(table):
             return [GatheredLeg(table, options, end)]
-        _, n_parts = effort.shared_batch(options.order.batch_size, table.X)
-        _, n_stripes = effort.striped_batch(options.order.batch_size, table.X)
-        return [(SharedLeg if n_parts > 1 == n_stripes else InPlaceLeg)(table, options, end)]
+        batch = options.order.batch_size, table.d, table.nbytes
+        is_shared = effort.shared_batch(*batch)[1] > 1 and effort.striped_batch(*batch)[1] == 1
+        return [(SharedLeg if is_shared else InPlaceLeg)(table, options, end)]
 
     rows = RowsLeg(table, options, end)
     is_near = type(table) is MemoryTable

@@ -1,6 +1,5 @@
 """Four ways to make single-row and mini-batch updates."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,24 +35,6 @@ class SampledLeg(Leg):
         self.shortest_slice = TILE if self.order.batch_size == 1 else 1
         self.pauses = self.options.wants_convergence
 
-    @cached_property
-    def loop(self) -> Tiled | Summed | Striped:
-        batch_size, width = self.order.batch_size, self.table.width
-        if batch_size == 1 and not (self.options.momentum or self.options.penalty.l1):
-            return Tiled(blank_queue())
-        if (n_stripes := effort.striped_batch(batch_size, self.table.X)[1]) > 1:
-            return blank_stripes(batch_size, width, n_stripes)
-        return Summed(blank_queue(), aligned_zeros(width))
-
-    def _count_workers(self, segment: Segment, order: Order) -> int:
-        """Helpers take stripes of wide rows, or else list the rows."""
-        n_updates, d, n_threads = segment.stop - segment.start, self.table.d, self.table.n_threads
-        if type(self.loop) is Striped:
-            nanoseconds, n_stripes = effort.striped_batch(order.batch_size, self.table.X)
-            return request_workers(n_updates * nanoseconds, n_stripes, n_threads)
-        listing = effort.listing(n_updates * order.batch_size - CHUNK, d)
-        return request_workers(listing * (order.key != SEQUENTIAL), 2, n_threads)
-
     def slice_end(self, start: int, length: int) -> int:
         per_epoch = self.options.per_epoch
         stop = start + length
@@ -81,8 +62,32 @@ class SampledLeg(Leg):
         raise NotImplementedError
 
 
-class InPlaceLeg(SampledLeg):
-    """The rows are read where they lie, by one thread or in stripes."""
+class _LoopLeg(SampledLeg):
+    """Dense rows, in a loop of `run_updates`. Helpers take its stripes, or else list its rows."""
+
+    loop: Tiled | Striped | Summed
+
+    def prepare(self) -> None:
+        super().prepare()
+        table, options, batch_size = self.table, self.options, self.order.batch_size
+        self.stripes = effort.striped_batch(batch_size, table.d, table.nbytes)
+        if batch_size == 1 and not (options.momentum or options.penalty.l1):
+            self.loop = Tiled(blank_queue())
+        elif self.stripes[1] > 1:
+            self.loop = blank_stripes(batch_size, table.width, self.stripes[1])
+        else:
+            self.loop = Summed(blank_queue(), aligned_zeros(table.width))
+
+    def _count_workers(self, order: Order, segment: Segment) -> int:
+        n_updates, (nanoseconds, n_stripes) = segment.stop - segment.start, self.stripes
+        if n_stripes > 1:
+            return request_workers(n_updates * nanoseconds, n_stripes, self.table.n_threads)
+        listing = effort.listing(n_updates * order.batch_size - CHUNK, self.table.d)
+        return request_workers(listing * (order.key != SEQUENTIAL), 2, self.table.n_threads)
+
+
+class InPlaceLeg(_LoopLeg):
+    """The rows are read where they lie."""
 
     def prepare(self) -> None:
         super().prepare()
@@ -94,7 +99,7 @@ class InPlaceLeg(SampledLeg):
     ) -> int:
         run = self.loop, self.data, self.order, theta, rule, segment, records
         if test is None or self.pauses:
-            run_team(self._count_workers(segment, self.order), run_updates, *run)
+            run_team(self._count_workers(self.order, segment), run_updates, *run)
             return 0
         space = Workspace(self.data, self.table.width, 1)
         return run_tested_epochs(*run, self._kernel_test(test), space.sums, space.scratch)
@@ -115,7 +120,7 @@ class SharedLeg(SampledLeg):
         return 0
 
 
-class GatheredLeg(SampledLeg):
+class GatheredLeg(_LoopLeg):
     """The table copies out the coming rows."""
 
     def slice_end(self, start: int, length: int) -> int:
@@ -130,7 +135,7 @@ class GatheredLeg(SampledLeg):
         if isinstance(rule, Rule):
             rule = rule._replace(first=0)
         run = self.loop, block, in_turn, theta, rule, local, records
-        run_team(self._count_workers(local, in_turn), run_updates, *run)
+        run_team(self._count_workers(in_turn, local), run_updates, *run)
         return 0
 
 
