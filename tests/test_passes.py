@@ -145,3 +145,15 @@ def test_stripes_of_wide_rows_make_the_textbook_updates(d, batch_size, layout, e
     assert_close(whole.history.theta, twin.history.theta, 1e-9)
     assert_identical(descend(n_iterations=400, n_threads=3), whole)
     assert_identical(descend(n_iterations=362, resume=descend(n_iterations=38)), whole)
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize("d", [3, 7, 9, 13, 22, 31])
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_no_column_hides_a_value_that_is_not_finite(d, layout, bad):
+    for j in range(d):
+        for row in 3, 42:
+            X, theta, y = np.ones((43, d), order=layout), np.ones(d), np.zeros(43)
+            X[row, j] = bad
+            assert not np.isfinite(fastgd.cost(X, theta, y))
+            assert not np.isfinite(fastgd.batch_gradient(X, theta, y)).any()

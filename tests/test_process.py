@@ -177,3 +177,23 @@ def test_the_demo(tmp_path):
     assert "y = 3.7232 + 3.0558x" in next(line for line in lines if line.startswith("batch"))
     assert sum(line.endswith("x") and " ms" in line for line in lines) == 3
     assert (tmp_path / "fastgd-paths.png").read_bytes().startswith(b"\x89PNG")
+
+
+WITHOUT_KERNELS = """
+import fastgd, pytest
+from scipy import sparse
+result = fastgd.reference.batch_descent([1, 2], [3, 5], fit_intercept=True)
+for X in [3], sparse.csr_array([[3.0]]):
+    assert result.predict(X) == pytest.approx([7])
+with pytest.raises(ValueError, match="row 1"):
+    result.predict([3, float("nan")])
+fastgd.plot.fit([1, 2], [3, 5], result)
+assert fastgd.minimize(lambda x: (x - 2) ** 2, 0).x == pytest.approx(2)
+for call in fastgd.batch_descent, lambda X, y: fastgd.cost(X, result.coef, y):
+    with pytest.raises(RuntimeError, match="NUMBA_DISABLE_JIT"):
+        call(result.theta[:, None], result.theta)
+"""
+
+
+def test_the_twin_works_with_the_compiler_off():
+    python("-W", "error", "-c", WITHOUT_KERNELS, NUMBA_DISABLE_JIT="1", MPLBACKEND="agg")

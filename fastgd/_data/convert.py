@@ -140,8 +140,8 @@ def _refuse_not_dense(value: Any, name: str) -> None:
         )
     if hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
         raise TypeError(
-            f"{name} is a Dask collection. The descents, `cost` and GDRegressor take one as X, "
-            f"and then as y or sample_weight too. Otherwise, pass {name}.compute()."
+            f"{name} is a Dask collection. The descents, gradients, `cost` and GDRegressor take "
+            f"one as X, and then as y or sample_weight too. Otherwise, pass {name}.compute()."
         )
     if hasattr(type(value), "collect") and not hasattr(type(value), "__array__"):
         raise TypeError(f"{name} is a lazy frame. Pass {name}.collect() if that fits in memory.")

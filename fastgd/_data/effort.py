@@ -72,8 +72,8 @@ def striped_batch(batch_size: int, d: int, x_bytes: int) -> tuple[float, int]:
     """
     nanoseconds = (batch_size + 2) * 0.15 * d
     is_few = 64 * batch_size <= d or shared_batch(batch_size, d, x_bytes)[1] == 1
-    is_apt = is_few and batch_size > 1 and batch_size * d <= 2**18
-    return nanoseconds, count_parts(2 * nanoseconds, is_apt * d / _STRIPE)
+    most = d / _STRIPE if is_few and 1 < batch_size <= 2**18 // d else 1
+    return nanoseconds, count_parts(2 * nanoseconds, most)
 
 
 def count_parts(nanoseconds: float, most: float) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numba
 import numpy as np
 
 from .checks import as_matrix, check_matrix, require_finite, row_blocks
@@ -23,10 +24,12 @@ from .direct import LONGEST_PASS, PREDICTIONS, direct_pass
 from .foreign import is_on_device, like
 from .sparse import is_sparse
 
+_HAS_KERNELS = not numba.config.DISABLE_JIT  # the twin's results must predict without them
+
 
 def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None = None) -> Any:
-    # A finite cost shows that X is finite.
-    if (found := direct_pass(PREDICTIONS, X, coef, -intercept, n_threads)) and found[1] < math.inf:
+    found = _HAS_KERNELS and direct_pass(PREDICTIONS, X, coef, -intercept, n_threads)
+    if found and found[1] < math.inf:  # a finite cost shows that X is finite
         return found[0]
     coef = float_array(real_array(coef, "coef_").reshape(-1))  # it may be mapped, or set by hand
     if is_dask(X):
@@ -54,9 +57,11 @@ def _predict(
     out = np.empty(matrix.shape[0], np.promote_types(float_dtype(matrix.dtype), coef.dtype))
     is_finite = True
     for rows, block in _readable_blocks(matrix):
-        found = direct_pass(PREDICTIONS, block, coef, -intercept, n_threads)
-        assert found is not None
-        out[rows], cost = found
+        if found := _HAS_KERNELS and direct_pass(PREDICTIONS, block, coef, -intercept, n_threads):
+            out[rows], cost = found
+        else:
+            with np.errstate(all="ignore"):
+                out[rows], cost = block @ coef.astype(np.float64) + intercept, math.nan
         is_finite &= cost < math.inf
     if not is_finite:
         require_finite(

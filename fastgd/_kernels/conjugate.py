@@ -92,7 +92,8 @@ def _remove_basis(basis: Floats, count: int, residual: Floats) -> None:
         rows = indices(LANES, first, 1, count - first)
         dots = dot_rows(basis, rows, span, 0, residual, (rows, NO_HINT))
         shares = keep_first(count - first, dots * -1.0)
-        add_rows(basis, rows, span, 0, shares, residual, (rows, LANES * residual.size))
+        next_tile = rows, LANES * residual.size
+        add_rows(basis, rows, span, 0, shares, residual, next_tile)
 
 
 @inline

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from .access import indices, prefetch, put, take
 from .jit import inline, kernel
 from .layouts import ColumnMajor
-from .order import Order, fill_rows
+from .order import DECK, Order, fill_rows
 from .pointers import bind
 from .rows import CACHED_BYTES, load_at
 from .simd import LANES, Floats, Integers, transposed
 from .team import part_of, share
 
-N_BUCKETS = 2048  # of the sort, and rows listed at a time
+N_BUCKETS = 2 * DECK  # of the sort. As many rows are listed at a time, in the same scratch.
 _PICKED = 256  # rows at a time: their lines in the copy stay near for the next columns
 _ROWS = 64  # at a time, when all are copied
 _AHEAD = 32  # rows

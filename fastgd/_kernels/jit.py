@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import resources
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 import numpy as np
@@ -56,7 +56,23 @@ class _KernelCache(caching.FunctionCache):
             self._file(signature, result.codegen).save("code", self._impl.reduce(result))
 
 
+class _Disabled:
+    """In a dispatcher's place, since intrinsics have no form that Python could run."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.py_func = function
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise RuntimeError(
+            "fastgd's kernels cannot run under NUMBA_DISABLE_JIT. Unset it or use fastgd.reference."
+        )
+
+    compile = __call__
+
+
 def _cached(function: Function, flags: dict[str, Any]) -> Function:
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _Disabled(function))
     dispatcher = numba.njit(nogil=True, **flags)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         dispatcher._cache = _KernelCache(function)

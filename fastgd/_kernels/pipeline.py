@@ -13,10 +13,12 @@ from llvmlite import binding
 from numba.core import codegen, compiler, targetconfig
 
 
-class _WholeKernel(codegen.JITCodeLibrary):
+class _Library(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+
+class _WholeKernel(_Library):
     def _optimize_final_module(self) -> None:
         tuning = binding.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization, tuning.loop_unrolling = True, False
@@ -24,7 +26,7 @@ class _WholeKernel(codegen.JITCodeLibrary):
         builder.getModulePassManager().run(self._final_module, builder)
 
 
-class _Fragment(_WholeKernel):
+class _Fragment(_Library):
     """A helper, which is only linked into kernels. It has no machine code, and so no globals."""
 
     codegen = SimpleNamespace(set_env=lambda *_: None)

@@ -20,7 +20,7 @@ Stretch = tuple[int, int]  # the start and end of some whole vectors
 class Rule(NamedTuple):
     """v <- momentum * v + gradient + l2 * theta, then theta <- shrink(theta - rate * v).
 
-    The vectors are padded, and the penalties are 0 at the intercept.
+    The vectors are padded. Each penalty is the same for all coefficients, and 0 at the intercept.
     """
 
     rates: Floats  # from update `first` on; the last one holds for the rest
@@ -90,10 +90,11 @@ def _full_move(
     rate, share = rate_at(rule, update), 1 / n_rows
     reach = rate / (1 - rule.momentum)
     j, high = within
-    while j < high and not (rule.momentum or rule.l1[0]):  # which reads half as much
-        point = load(theta, j)
-        store(theta, j, fma(-rate, fma(share, load(sums, j), load(rule.l2, j) * point), point))
-        j += LANES
+    if not (rule.momentum or rule.l1[0]):  # which halves the vectors to read
+        for j in range(within[0], high, LANES):
+            point = load(theta, j)
+            store(theta, j, fma(-rate, fma(share, load(sums, j), load(rule.l2, j) * point), point))
+        return
     while j < high:
         point = load(theta, j)
         kept = fma(load(rule.l2, j), point, load(rule.velocity, j) * rule.momentum)

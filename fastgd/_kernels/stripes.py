@@ -46,12 +46,14 @@ from .vectors import fill
 
 # A round's place in the queue; the update to make; its rows; and those of the next.
 _CURSOR, _UPDATE, _N_ROWS, _N_NEXT = range(4)
+_LISTED = 3  # batches: the update's, the next, and one to prefetch
+_Stripe = tuple[int, int, int]  # its number, and where it starts and ends in theta
 
 
 class Striped(NamedTuple):
     """The loop. `gradient` is zeros, and is left so."""
 
-    queue: Integers  # a `batch_queue` for three batches: the update's, the next, and one to fetch
+    queue: Integers  # a `batch_queue` for _LISTED batches
     gradient: Floats
     predictions: Floats  # a batch's for each stripe, padded
     errors: Floats
@@ -60,29 +62,26 @@ class Striped(NamedTuple):
 
 def blank_stripes(batch_size: int, width: int, n_stripes: int) -> Striped:
     vectors = aligned_rows(n_stripes + 1, padded(batch_size))
-    queue, gradient = batch_queue(3 * batch_size), aligned_zeros(width)
+    queue, gradient = batch_queue(_LISTED * batch_size), aligned_zeros(width)
     return Striped(queue, gradient, vectors[1:], vectors[0], np.zeros(4, np.int64))
 
 
 @inline
-def _sweep_tile(job: Any, stripe: int, places: Tile, k: int, is_update: bool) -> None:
+def _sweep_tile(job: Any, stripe: _Stripe, places: Tile, k: int, is_update: bool) -> None:
     """Add the gradient of a tile from a batch's row k, or predict it. Prefetch the next batch."""
     loop, data, batch_size, theta, _ = job
-    X, (low, high) = data.X, tiles_of(0, theta.size, stripe, len(loop.predictions))
+    X, queue, (number, low, high) = data.X, loop.queue[0], stripe
     span, ones = span_of(low, min(high, X.shape[1])), data.ones * (high == theta.size)
-    rows, ahead = (
-        look_up(loop.queue[0], places),
-        look_up(loop.queue[0], shifted(places, batch_size)),
-    )
+    rows, ahead = look_up(queue, places), look_up(queue, shifted(places, batch_size))
     hint = ahead, low if X.size * X.itemsize >= CACHED_BYTES else NO_HINT
     if is_update:
         add_rows(X, rows, span, ones, load(loop.errors, k), loop.gradient[low:], late(hint))
     else:
-        store(loop.predictions[stripe], k, dot_rows(X, rows, span, ones, theta[low:], early(hint)))
+        store(loop.predictions[number], k, dot_rows(X, rows, span, ones, theta[low:], early(hint)))
 
 
 @outline
-def _sweep(job: Any, stripe: int, at: int, n_rows: int, is_update: bool) -> None:
+def _sweep(job: Any, stripe: _Stripe, at: int, n_rows: int, is_update: bool) -> None:
     k = 0
     while k < n_rows:
         if n_rows - k > TILE:
@@ -95,11 +94,12 @@ def _sweep(job: Any, stripe: int, at: int, n_rows: int, is_update: bool) -> None
 
 
 @inline
-def _work_on_stripe(job: Any, stripe: int, worker: int) -> None:
+def _work_on_stripe(job: Any, number: int, worker: int) -> None:
     loop, _, _, theta, rule = job
     at, n_rows = loop.round[_CURSOR], loop.round[_N_ROWS]
+    low, high = tiles_of(0, theta.size, number, len(loop.predictions))
+    stripe = number, low, high
     if n_rows:
-        low, high = tiles_of(0, theta.size, stripe, len(loop.predictions))
         _sweep(job, stripe, at, n_rows, True)
         move(rule, loop.round[_UPDATE], theta, loop.gradient, n_rows + 0.0, (low, high))
         fill(loop.gradient[low:], high - low, 0.0)
@@ -130,11 +130,11 @@ def _update_by_stripes(
     batch_size, next_record, n_records = order.batch_size, segment.first_record, 0
     task = bind(_work_on_stripe, (loop, data, batch_size, theta, rule))
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
-    cursor = queued = n_rows = 0
-    for update in range(segment.start, segment.stop + 1):
+    cursor, queued, n_rows, reach = 0, 0, 0, _LISTED * batch_size
+    for update in range(segment.start, segment.stop + 1):  # the first round only predicts
         n_next = min(stream_position(order, update + 1), last) - position - n_rows
         cursor, queued = keep_listed(
-            loop.queue, order, position, last + 3 * batch_size, 3 * batch_size, cursor, queued
+            loop.queue, order, position, last + reach, reach, cursor, queued
         )
         loop.round[_CURSOR], loop.round[_UPDATE] = cursor, update - 1
         loop.round[_N_ROWS], loop.round[_N_NEXT] = n_rows, n_next
