@@ -325,3 +325,17 @@ def test_the_covariance_gives_numpys_moments(d):
     np.testing.assert_allclose(table.covariance.cross[:d], expected[-1, :d], rtol=1e-10)
     variances = [*table.column_moments()[1], table.y_moments()[1]]
     np.testing.assert_allclose(variances, expected.diagonal(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("mean", [0, 1e4])
+def test_wide_ridge_needs_no_intercept_to_be_quick(mean, dtype):
+    X, y = gaussian(60, 300)
+    X, weights = (X + mean * np.linspace(0, 1, 300)).astype(dtype), np.linspace(0.5, 1.5, 60)
+    options = {"l2": 1e-4, "sample_weight": weights}
+    result = fastgd.batch_descent(X, y, **options)
+    centred = fastgd.batch_descent(X, y, fit_intercept=True, **options)
+    assert result.n_iterations <= 1.25 * centred.n_iterations
+    rows = np.vstack([X * np.sqrt(weights / 60)[:, np.newaxis], 1e-2 * np.eye(300)])
+    best = np.linalg.lstsq(rows, np.append(y * np.sqrt(weights / 60), np.zeros(300)))[0]
+    assert result.cost - fastgd.cost(X, best, y, **options) < 1e-9 * y.var()

@@ -60,6 +60,7 @@ STATE = np.dtype(
         ("cost", "f8"),
         ("gain", "f8"),  # in the cost, summed apart to keep its digits
         ("weakest", "f8"),  # the least curvature met, flat ones aside
+        ("is_uncentred", "i8"),  # whether to ignore the means, and have no pivot
         ("pivot", "i8"),
         ("n_free", "i8"),
         ("n_steps", "i8"),  # since the last restart
@@ -95,12 +96,12 @@ def standardise(v: Floats, state: State, l1: Floats | None) -> None:
     means, spreads = v[MEANS], v[SPREADS]
     pivot, mean, spread = 0, 0.0, 1.0
     for j in range(means.size):
-        is_free = True if l1 is None else l1[j] == 0 or v[THETA, j] != 0
+        is_free = not state.is_uncentred if l1 is None else l1[j] == 0 or v[THETA, j] != 0
         if is_free and means[j] and spreads[j] / means[j] ** 2 * mean**2 <= spread:
             pivot, mean, spread = j, means[j], spreads[j]
     square = mean * mean + spread
     for j in range(means.size):
-        left = spreads[j] + means[j] ** 2 * (spread / square)
+        left = spreads[j] + (0.0 if state.is_uncentred else means[j] ** 2 * (spread / square))
         is_penalised = state.l2 > 0 if l1 is None else l1[j] > 0
         if j == pivot and mean:
             left = square

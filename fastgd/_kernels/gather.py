@@ -16,10 +16,11 @@ from .order import DECK, Order, fill_rows
 from .pointers import bind
 from .rows import CACHED_BYTES, load_at
 from .simd import LANES, Floats, Integers, transposed
-from .team import part_of, share
+from .team import part_of, share, tiles_of
 
 N_BUCKETS = 2 * DECK  # of the sort. As many rows are listed at a time, in the same scratch.
-_PICKED = 256  # rows at a time: their lines in the copy stay near for the next columns
+_STRIPE = 64  # columns that are enough for a part
+_PICKED = 1024  # rows at a time: their lines in the copy stay near for the next columns
 _ROWS = 64  # at a time, when all are copied
 _AHEAD = 32  # rows
 _FEW_COLUMNS = 8  # which gain less from the sort than it costs
@@ -78,10 +79,14 @@ def _copy_part(job: Any, part: int, worker: int) -> None:
     data, rows, places, out, n_parts = job
     columns, d = data.columns, len(data.columns)
     is_far = columns.size * columns.itemsize > CACHED_BYTES
-    start, end = part_of(rows.size, part, n_parts)
+    (start, end), low, high = part_of(rows.size, part, n_parts), 0, d
+    _copy_values(data.y, rows, places, start, end, out.y)
+    _copy_values(data.weights, rows, places, start, end, out.weights)
+    if d >= _STRIPE * n_parts:  # whole columns make longer runs
+        (low, high), start, end = tiles_of(0, d, part, n_parts), 0, rows.size
     for first in range(start, end, _PICKED):
         last = min(first + _PICKED, end)
-        for j in range(0, d, LANES):
+        for j in range(low, high, LANES):
             count = min(LANES, d - j)
             tile = indices(LANES, j, 1, count)
             for k in range(first, last):
@@ -90,8 +95,6 @@ def _copy_part(job: Any, part: int, worker: int) -> None:
                 place = (places[np.uint64(k)],)
                 prefetch(out.X, place, j + 3 * LANES)
                 put(out.X, place, j, count, (take(columns, tile, rows[np.uint64(k)]),))
-    _copy_values(data.y, rows, places, start, end, out.y)
-    _copy_values(data.weights, rows, places, start, end, out.weights)
 
 
 @kernel

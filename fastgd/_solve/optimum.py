@@ -9,6 +9,7 @@ from .._data.compiled import CompiledTable
 from .._data.convert import FLOAT32, FLOAT64
 from .._kernels import bowl
 from .._kernels.bowl import SPREADS, THETA
+from .._kernels.conjugate import restart
 from .._kernels.segments import Segment
 from .._kernels.simd import Floats
 from .cycles import TRUSTED_SUMS, Cycles
@@ -77,13 +78,21 @@ class Search(Cycles):
         """Under l2, scale wide data's columns alike for the first cycle.
 
         The directions that no row spans then share one curvature, l2, and have no gradient.
+        Centring on anything but an intercept would spoil that.
         """
         table, (l1, l2, *_) = self.table, self.options.penalty
         if l2 and not l1 and table.d > table.m and not self.options.order:
             spreads = self.v[SPREADS, : table.d]
             large = spreads[spreads > 10 * l2]
             if len(large) > table.m:
-                spreads[spreads > l2] = np.median(large)
+                spreads[spreads > l2 * table.ones] = np.median(large)
+                self.state["is_uncentred"] = not table.ones
+
+    def _restore_spreads(self) -> None:
+        self.v[SPREADS] = self._spreads
+        if self.state["is_uncentred"]:
+            self.state["is_uncentred"] = False
+            restart(self.v, self.state, None)  # rounding theta needs the pivot
 
     def _remember(self, search: Floats | None) -> None:
         """Take up an earlier run's direction, if it is one that this gradient would lead to."""
@@ -97,7 +106,8 @@ class Search(Cycles):
         v, state = self.v, self.state
         before, cost, slope = v[THETA].copy(), state["cost"], self.slope
         if theta is not None:
-            v[THETA], v[SPREADS] = theta, self._spreads
+            v[THETA] = theta
+            self._restore_spreads()
             self.anchor()
         if theta is None or not (state["cost"] < cost or self.slope < slope / 2):
             v[THETA] = before
@@ -116,7 +126,7 @@ class Search(Cycles):
         status, gain, weakest = state["status"], state["gain"], state["weakest"]
         is_blurred = weakest < TRUSTED_SUMS or status == bowl.FLAT
         is_resolved = self.is_sharpest or table.dtype is FLOAT32 or not is_blurred
-        self.v[SPREADS] = self._spreads
+        self._restore_spreads()
         self.anchor()
         self._n_cycles += 1
         if self.meets_tol() or not math.isfinite(self.evaluation.cost):
