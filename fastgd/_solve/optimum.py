@@ -78,15 +78,15 @@ class Search(Cycles):
         """Under l2, scale wide data's columns alike for the first cycle.
 
         The directions that no row spans then share one curvature, l2, and have no gradient.
-        Centring on anything but an intercept would spoil that.
+        Centring on anything but an intercept would spoil that, though sums alone need it.
         """
         table, (l1, l2, *_) = self.table, self.options.penalty
         if l2 and not l1 and table.d > table.m and not self.options.order:
             spreads = self.v[SPREADS, : table.d]
             large = spreads[spreads > 10 * l2]
             if len(large) > table.m:
-                spreads[spreads > l2 * table.ones] = np.median(large)
-                self.state["is_uncentred"] = not table.ones
+                self.state["is_uncentred"] = is_uncentred = table.has_rows and not table.ones
+                spreads[spreads > (0 if is_uncentred else l2)] = np.median(large)
 
     def _restore_spreads(self) -> None:
         self.v[SPREADS] = self._spreads
