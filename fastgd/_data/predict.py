@@ -57,7 +57,9 @@ def _predict(
     out = np.empty(matrix.shape[0], np.promote_types(float_dtype(matrix.dtype), coef.dtype))
     is_finite = True
     for rows, block in _readable_blocks(matrix):
-        if found := _HAS_KERNELS and direct_pass(PREDICTIONS, block, coef, -intercept, n_threads):
+        if _HAS_KERNELS:
+            found = direct_pass(PREDICTIONS, block, coef, -intercept, n_threads)
+            assert found is not None
             out[rows], cost = found
         else:
             with np.errstate(all="ignore"):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .access import indices, prefetch, put, take
 from .jit import inline, kernel
 from .layouts import ColumnMajor
-from .order import DECK, Order, fill_rows
+from .order import DECK, SEQUENTIAL, Order, fill_rows
 from .pointers import bind
 from .rows import CACHED_BYTES, load_at
 from .simd import LANES, Floats, Integers, transposed
@@ -113,7 +113,7 @@ def gather_rows(
     """
     listed, rows, places, n_parts = lists[0], lists[1], lists[2], len(scratch)
     share(bind(_list_part, (order, first, listed, scratch, n_parts)), n_parts, board)
-    if len(data.columns) > _FEW_COLUMNS:
+    if len(data.columns) > _FEW_COLUMNS and order.key != SEQUENTIAL:
         _sort_roughly(listed, order.m, scratch[0], rows, places)
     else:
         rows = listed

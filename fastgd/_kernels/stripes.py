@@ -20,10 +20,8 @@ from .rows import (
     PAIR,
     TILE,
     Tile,
-    add_rows,
-    dot_rows,
-    early,
-    late,
+    add_gradients,
+    predict_rows,
     residual,
     span_of,
     weigh,
@@ -71,13 +69,14 @@ def _sweep_tile(job: Any, stripe: _Stripe, places: Tile, k: int, is_update: bool
     """Add the gradient of a tile from a batch's row k, or predict it. Prefetch the next batch."""
     loop, data, batch_size, theta, _ = job
     X, queue, (number, low, high) = data.X, loop.queue[0], stripe
-    span, ones = span_of(low, min(high, X.shape[1])), data.ones * (high == theta.size)
+    span = span_of(low, min(high, X.shape[1]))
+    own = RowMajor(X, data.y, data.ones * (high == theta.size), None, None)  # the ones come last
     rows, ahead = look_up(queue, places), look_up(queue, shifted(places, batch_size))
     hint = ahead, low if X.size * X.itemsize >= CACHED_BYTES else NO_HINT
     if is_update:
-        add_rows(X, rows, span, ones, load(loop.errors, k), loop.gradient[low:], late(hint))
+        add_gradients(own, span, rows, hint, load(loop.errors, k), loop.gradient[low:])
     else:
-        store(loop.predictions[number], k, dot_rows(X, rows, span, ones, theta[low:], early(hint)))
+        store(loop.predictions[number], k, predict_rows(own, span, rows, hint, theta[low:]))
 
 
 @outline
