@@ -1,10 +1,11 @@
 """The decorators that own every compiler flag, and the disk cache."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import resources
+from importlib.resources.abc import Traversable
 from typing import Any, NoReturn, TypeVar, cast
 
 import numba
@@ -25,13 +26,16 @@ _HELPER_FLAGS = _KERNEL_FLAGS | {"pipeline_class": HelperCompiler}
 _INLINE_FLAGS = _HELPER_FLAGS | {"forceinline": True}
 _ARRAY_FLAGS = _FLAGS | {"_nrt": True}
 
-_SOURCE_DIGEST = hashlib.sha256(
-    b"".join(
-        file.read_bytes()
-        for file in sorted(resources.files(__package__).iterdir(), key=str)
-        if file.name.endswith(".py")
-    )
-).hexdigest()
+
+def _read_sources(folder: Traversable) -> Iterator[bytes]:
+    for item in sorted(folder.iterdir(), key=str):
+        if item.is_dir():
+            yield from _read_sources(item)
+        elif item.name.endswith(".py"):
+            yield item.read_bytes()
+
+
+_SOURCE_DIGEST = hashlib.sha256(b"".join(_read_sources(resources.files(__package__)))).hexdigest()
 
 
 class _KernelCache(caching.FunctionCache):
