@@ -1,19 +1,16 @@
-"""The decorators that own every compiler flag, and the disk cache."""
+"""The decorators that own every compiler flag."""
 
-import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib import resources
-from importlib.resources.abc import Traversable
 from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import caching
 from numba.extending import overload, register_jitable
 
+from .cache import KernelCache
 from .pipeline import HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,39 +22,6 @@ _KERNEL_FLAGS = _FLAGS | {"pipeline_class": KernelCompiler, "forceinline": False
 _HELPER_FLAGS = _KERNEL_FLAGS | {"pipeline_class": HelperCompiler}
 _INLINE_FLAGS = _HELPER_FLAGS | {"forceinline": True}
 _ARRAY_FLAGS = _FLAGS | {"_nrt": True}
-
-
-def _read_sources(folder: Traversable) -> Iterator[bytes]:
-    for item in sorted(folder.iterdir(), key=str):
-        if item.is_dir():
-            yield from _read_sources(item)
-        elif item.name.endswith(".py"):
-            yield item.read_bytes()
-
-
-_SOURCE_DIGEST = hashlib.sha256(b"".join(_read_sources(resources.files(__package__)))).hexdigest()
-
-
-class _KernelCache(caching.FunctionCache):
-    """Numba's cache, with files named after everything that shapes the machine code.
-
-    Numba alone watches only the kernel's own file, and numbers a kernel's variants in
-    one shared index, which two processes that compile at once can cross.
-    """
-
-    def _file(self, signature: Any, codegen: Any) -> Any:
-        settings = numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
-        key = hashlib.sha256(repr((_SOURCE_DIGEST, settings, signature)).encode())
-        name = f"{self._impl.filename_base}.{key.hexdigest()[:20]}"
-        return caching.IndexDataCacheFile(self.cache_path, name, _SOURCE_DIGEST)
-
-    def _load_overload(self, signature: Any, context: Any) -> Any:
-        data = self._file(signature, context.codegen()).load("code")
-        return data and self._impl.rebuild(context, data)
-
-    def _save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next process time, nothing more
-            self._file(signature, result.codegen).save("code", self._impl.reduce(result))
 
 
 class _Disabled:
@@ -79,7 +43,7 @@ def _cached(function: Function, flags: dict[str, Any]) -> Function:
         return cast(Function, _Disabled(function))
     dispatcher = numba.njit(nogil=True, **flags)(function)
     with suppress(RuntimeError):  # no folder is writable: compile in each process
-        dispatcher._cache = _KernelCache(function)
+        dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
