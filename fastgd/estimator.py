@@ -27,6 +27,7 @@ from ._data.mapped import find_map
 from ._data.predict import predict_linear
 from ._data.sources import open_table
 from ._data.sparse import is_sparse
+from ._kernels.limits import cpu_quota
 from ._solve.schedule import Rate
 from ._solve.stream import Outcome, extend_stream, start_stream
 from ._solve.verdict import warn_if_short
@@ -320,4 +321,4 @@ def _count_threads(n_jobs: Any) -> int:
         return effective_n_jobs(None)
     if not check_count(n_jobs, "n_jobs", -(2**31)):
         raise ValueError("n_jobs must be None, a number of threads or negative, but it is 0.")
-    return n_jobs if n_jobs > 0 else max(1, check_threads(None) + 1 + n_jobs)
+    return n_jobs if n_jobs > 0 else max(1, min(check_threads(None), cpu_quota()) + 1 + n_jobs)

@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from .._kernels.limits import DEFAULT_THREADS
 from .convert import FLOAT64, Array, Names, is_dask, non_finite_error, real_array
 from .foreign import is_foreign, to_host
 from .sparse import as_csr, is_sparse, require_finite_entries, take_rows
@@ -211,9 +212,8 @@ def check_count(value: Any, name: str, lowest: int) -> int:
 
 
 def check_threads(n_threads: Any) -> int:
-    """Return how many threads to use. Waiting ones spin, so there is one a core at most."""
-    usable: int = numba.config.NUMBA_NUM_THREADS
+    """Return the most threads to use. Waiting ones spin, so there is one a core at most."""
     if n_threads is None:
-        return usable
-    cores: int = max(usable, numba.config.NUMBA_DEFAULT_NUM_THREADS)
+        return DEFAULT_THREADS
+    cores: int = max(numba.config.NUMBA_NUM_THREADS, numba.config.NUMBA_DEFAULT_NUM_THREADS)
     return min(check_count(n_threads, "n_threads", 1), cores)

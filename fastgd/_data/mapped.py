@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.layouts import RowMajor
+from .._kernels.limits import cpu_quota, memory
 from .._kernels.order import Order, stream
 from .._kernels.pool import Pool, result_of
 from . import effort
@@ -32,12 +33,8 @@ def find_map(array: Any) -> mmap.mmap | None:
 
 
 def fits_in_memory(X: Array) -> bool:
-    """Judge by the machine's memory and not what is free, so that a run's order repeats."""
-    if X.nbytes <= _SURELY_FITS:
-        return True
-    import psutil
-
-    return X.nbytes <= psutil.virtual_memory().total // 2
+    """Judge by the total memory and not what is free, so that a run's order repeats."""
+    return X.nbytes <= _SURELY_FITS or X.nbytes <= memory().total // 2
 
 
 def _map_ahead(
@@ -69,7 +66,7 @@ class MappedTable(DistantTable):
         # Converting is most of the work on small copies, so each thread then takes its own.
         self.n_readers = 1
         if not is_in_place and 4 * self.d <= self.pass_rows < self.m:
-            self.n_readers, self.reader = self.n_threads, Reader(self.ones, 1)
+            self.n_readers, self.reader = min(self.n_threads, cpu_quota()), Reader(self.ones, 1)
         self.block_rows, self.window_blocks = max(1, _SHUFFLED_BYTES // X[0].nbytes), _WINDOW_BLOCKS
         if weights is not None:
             self.check_weights()

@@ -5,26 +5,28 @@ to call on what arguments, and everyone claims parts until none is left. The lea
 for parts that were claimed, so a helper that is late or missing costs nothing. The parts are
 fixed by the data's shape and added in order, so who computed which changes no bit.
 
-Helpers wait in compiled code, so a round reaches them with no Python and no system call.
+Helpers wait in compiled code, so a round reaches them with no Python and no system call. But one
+that loses its core in the middle of a part stalls the leader. So a helper offers its core to other
+threads between parts and, if one takes it, sleeps with exponential backoff.
 """
 
 import os
-import platform
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
+from time import perf_counter, sleep
 from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import ir
 from numba import config, types
 from numba.extending import intrinsic
 
 from .jit import inline, kernel, outline
+from .limits import cpu_quota
 from .pointers import perform
 from .pool import Pool
 from .simd import INT64, LANES, Integers, address_of, aligned_zeros, padded
+from .waiting import clock, pause, yield_core
 
 MAX_PARTS = 64  # and workers. A round has room for twice as many parts.
 ALONE = 0  # in place of a board's address
@@ -39,10 +41,16 @@ _SLOTS = _ON_DUTY + MAX_PARTS
 
 HAND_OFF, QUICK_HAND_OFF = 40e3, 4.5e3  # nanoseconds of work that repay a thread: asleep, or awake
 
-# Waking a thread takes as long as a small sum. So a helper stays for about 200 µs after a call,
-# in case another follows.
-_LINGER = 10_000  # turns of a waiting loop
+# Waking a thread takes as long as a small sum. So a helper stays after a call, in case another
+# follows.
+_LINGER = 200_000  # nanoseconds
 _SOON, _STREAK = 150e-6, 8  # seconds between calls, and so many in a row, that suggest a loop
+
+_SPINS = 32  # between two looks at the clock
+_YIELD_EVERY = 50_000  # nanoseconds. On a free core, a yield takes under a hundredth of that.
+_CROWDED = 500_000  # nanoseconds in one yield, which show that other work needs the core
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.25e-3, 0.128  # seconds
+_CALM = 0.02  # seconds on an uncrowded core, after which the backoff starts afresh
 
 Result = TypeVar("Result")
 
@@ -70,11 +78,13 @@ def request_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
     """Return how many threads would gain. Short work is shared only if it keeps coming."""
     if n_parts == 1 or n_threads == 1:
         return 1
-    leader, now = _leader, monotonic()
+    leader, now = _leader, perf_counter()
     leader.streak = streak = leader.streak + 1 if now < leader.last_asked + _SOON else 0
     leader.last_asked = now
     hand_off = QUICK_HAND_OFF if streak > _STREAK else HAND_OFF
-    return min(n_threads, n_parts, MAX_PARTS, 1 + int(nanoseconds / hand_off))
+    if nanoseconds < hand_off:
+        return 1
+    return min(n_threads, n_parts, MAX_PARTS, 1 + int(nanoseconds / hand_off), cpu_quota())
 
 
 def run_team(n_workers: int, function: Callable[..., Result], *args: Any) -> Result:
@@ -104,7 +114,17 @@ def _wake(board: Any, worker: int) -> None:
     if not _serve.overloads:  # type: ignore[attr-defined]
         _serve(np.zeros(_SLOTS, np.int64), 1)  # here, since a fork could strand a compiling thread
     with suppress(RuntimeError):  # no thread can be started, as during shutdown
-        _pool.submit(_serve, board.obj, worker)
+        _pool.submit(_help, board.obj, worker)
+
+
+def _help(slots: Integers, worker: int) -> None:
+    """Serve until the calls stop. A sleeping helper is still on duty, so nobody wakes it."""
+    seconds, began = _SHORTEST_SLEEP, perf_counter()
+    while _serve(slots, worker):
+        is_calm = perf_counter() - began > _CALM
+        seconds = _SHORTEST_SLEEP if is_calm else min(2 * seconds, _LONGEST_SLEEP)
+        sleep(seconds)
+        began = perf_counter()
 
 
 def _slot(builder: Any, board: Any, index: Any) -> Any:
@@ -147,18 +167,6 @@ def _take(_: Any, board: Any, index: Any, value: Any) -> Any:
     return types.boolean(*[types.int64] * 3), generate
 
 
-@intrinsic
-def _relax(_: Any) -> Any:
-    """Leave an x86 core to its other hardware thread while waiting."""
-
-    def generate(context: Any, builder: Any, *_: Any) -> None:
-        if platform.machine() in ("x86_64", "AMD64"):
-            signature = ir.FunctionType(ir.VoidType(), [])
-            builder.call(builder.module.declare_intrinsic("llvm.x86.sse2.pause", (), signature), [])
-
-    return types.none(), generate
-
-
 @inline
 def part_of(size: int, part: int, n_parts: int) -> tuple[int, int]:
     """Return the start and end of one of the even parts of range(size)."""
@@ -193,17 +201,31 @@ def _work(board: int, number: int, worker: int, n_workers: int) -> None:
 
 
 @kernel
-def _serve(slots: Integers, worker: int) -> None:
-    board, seen, idle = int(np.int64(slots.ctypes.data)), 0, 0
-    while idle < _LINGER:
-        number = _read(board, _ROUND)
-        n_workers = _read(board, _N_WORKERS)
-        idle = 0 if worker < n_workers else idle + 1
-        if number != seen and worker < n_workers:
-            _work(board, number, worker, n_workers)
-        seen = number
-        _relax()
+def _serve(slots: Integers, worker: int) -> bool:
+    """Work on rounds until the calls stop or other work needs the core. Return if the latter."""
+    board, seen = int(np.int64(slots.ctypes.data)), 0
+    now = last_wanted = last_yield = clock()
+    while now - last_wanted < _LINGER:
+        is_wanted = False
+        for _ in range(_SPINS):
+            number = _read(board, _ROUND)
+            n_workers = _read(board, _N_WORKERS)
+            is_new, seen = number != seen, number
+            is_wanted |= worker < n_workers
+            if is_new and worker < n_workers:
+                _work(board, number, worker, n_workers)
+                break
+            pause()
+        now = clock()
+        if is_wanted:
+            last_wanted = now
+        if now - last_yield > _YIELD_EVERY:
+            yield_core()
+            last_yield = clock()
+            if last_yield - now > _CROWDED:
+                return True
     _write(board, _ON_DUTY + worker, 0)
+    return False
 
 
 @outline
@@ -224,8 +246,14 @@ def close_round(board: int) -> None:
     """Do the parts on offer that nobody has claimed, and wait for the rest."""
     if board:
         _work(board, _read(board, _ROUND), 0, 1)
+        spins = began = 0
         while _read(board, _PENDING):
-            _relax()
+            pause()
+            spins += 1
+            if spins == _SPINS:
+                began = clock()
+            elif spins % _SPINS == 0 and clock() - began > _YIELD_EVERY:
+                yield_core()  # the helper may be waiting for this very core
 
 
 @inline

@@ -10,6 +10,7 @@ from .._data.checks import check_count, check_flag, check_number, check_theta, r
 from .._data.convert import FLOAT32, FLOAT64, Array
 from .._data.penalty import Penalty, check_penalty
 from .._data.table import Table
+from .._kernels.limits import memory
 from .._kernels.order import SEQUENTIAL, Order
 from ..result import DescentResult
 from .resume import check_resume
@@ -216,10 +217,8 @@ def require_room(length: int, every: int, vector_bytes: int) -> None:
     needed = count * point_bytes
     if needed <= _SMALL_HISTORY_BYTES:
         return
-    import psutil
-
     # Half, because a run that stops early copies its history to a smaller array.
-    room = psutil.virtual_memory().available // 2
+    room = max(memory().available // 2, 1)
     if needed > room:
         every = 10 ** math.ceil(math.log10(2 * length * point_bytes / room))
         raise ValueError(
