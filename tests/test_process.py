@@ -7,10 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
 import fastgd
+from fastgd._kernels import jit
 
 from .cases import assert_identical, ctrl_c_after, gaussian
 
@@ -68,6 +70,21 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 def test_a_call_during_shutdown_agrees():
     script = "import atexit; before = fit(); atexit.register(lambda: print(fit() == before))"
     assert python("-c", THREADED_FIT + script) == "True"
+
+
+def test_threads_first_wanted_during_shutdown():
+    script = "import atexit; atexit.register(lambda: print(fit() > 0))"
+    assert python("-c", THREADED_FIT + script) == "True"
+
+
+def test_more_threads_than_cores_agree():
+    script = """
+def fit(n):
+    return fastgd.minibatch_descent(X, X[:, 0], 4096, learning_rate=0.1, n_epochs=40, rng=0,
+                                    n_threads=n).theta.tolist()
+print(fit(1) == fit(16))
+"""
+    assert python("-c", THREADED_FIT + script, NUMBA_NUM_THREADS="16") == "True"
 
 
 def test_ctrl_c_at_any_line_leaves_the_threads_usable():
@@ -132,6 +149,7 @@ with event.install_recorder("numba:compile") as compiles:
     for m in 9, 2000:
         fastgd.reference.stochastic_descent([1] * m, [2] * m, learning_rate=0.1, n_epochs=1)
 extras = {"dask", "jax", "matplotlib", "pandas", "polars", "psutil", "sklearn", "torch", "tqdm"}
+extras |= {"joblib", "pyarrow"}
 print(len(compiles.buffer), sorted(extras & set(sys.modules)))
 """
     assert python("-c", script) == "0 []"
@@ -159,6 +177,55 @@ def test_the_cache_is_used_and_never_stale(tmp_path):
     callee = tmp_path / "fastgd" / "_kernels" / "rows.py"
     callee.write_bytes(callee.read_bytes().replace(b"prediction - target", b"prediction + target"))
     assert python("-B", "-c", script, **place, PYTHONPYCACHEPREFIX="none").split() == ["2.5", "0"]
+
+
+def test_damaged_cache_files_are_misses_and_are_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def hits(value=2.0):
+        fresh = jit.kernel(double)
+        assert fresh(value) == 2 * value
+        return len(fresh.stats.cache_hits)
+
+    def flip(at):
+        return sound[:at] + bytes([sound[at] ^ 4]) + sound[at + 1 :]
+
+    assert (hits(), hits()) == (0, 1)
+    (file,) = tmp_path.rglob("*.nb?")
+    assert hits(2) == 0
+    (other,) = set(tmp_path.rglob("*.nb?")) - {file}
+    sound = file.read_bytes()
+    noise = np.random.default_rng(0).bytes(len(sound))
+    flipped = map(flip, range(0, len(sound), len(sound) // 6))
+    for damaged in b"", sound[:9], sound[:-1], noise, other.read_bytes(), *flipped:
+        file.write_bytes(damaged)
+        assert (hits(), hits()) == (0, 1)
+    file.unlink()
+    file.mkdir()
+    assert (hits(), hits()) == (0, 0)
+    assert set(file.parent.iterdir()) == {file, other}
+
+
+def double(value):
+    return 2 * value
+
+
+def test_a_programs_own_types_stay_out_of_the_cache(tmp_path):
+    script = """
+import collections, enum, numba, fastgd
+Goal = collections.namedtuple("Goal", "{fields}")
+Side = enum.IntEnum("Side", {sides})
+f = numba.njit(lambda x, goal: (x - goal.low) ** 2)
+g = numba.njit(lambda x, side: (x - side.value) ** 2)
+print(round(fastgd.minimize(f, 0.0, args=(Goal(3.0, 5.0),)).x))
+print(round(fastgd.minimize(g, 0.0, args=(Side.LEFT,)).x))
+"""
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first = script.format(fields="low high", sides={"LEFT": 1})
+    second = script.format(fields="high low", sides={"LEFT": 7})
+    assert python("-c", first, **cache).split() == ["3", "1"]
+    assert python("-c", second, **cache).split() == ["5", "7"]
+    assert not [file for file in tmp_path.rglob("*.nb?") if b"Goal" in file.read_bytes()]
 
 
 def test_it_runs_with_nowhere_to_cache():
