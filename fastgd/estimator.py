@@ -21,12 +21,21 @@ from ._data.checks import (
     check_vector,
 )
 from ._data.compiled import CompiledTable
-from ._data.convert import FLOAT64, REAL_KINDS, column_names, is_dask
+from ._data.convert import (
+    FLOAT64,
+    REAL_KINDS,
+    EncodingError,
+    column_names,
+    is_dask,
+    real_array,
+    refuse_unreadable,
+)
 from ._data.foreign import is_foreign
 from ._data.mapped import find_map
 from ._data.predict import predict_linear
 from ._data.sources import open_table
 from ._data.sparse import is_sparse
+from ._input.frames import is_arrow_frame
 from ._kernels.limits import cpu_quota
 from ._solve.schedule import Rate
 from ._solve.stream import Outcome, extend_stream, start_stream
@@ -270,6 +279,12 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             is_ours = X.ndim == 2 if is_sparse(X) else column_names(X) is not None
         if is_ours:
             return X
+        refuse_unreadable(X, "X")
+        try:
+            X = real_array(X, "X")
+        except (TypeError, ValueError) as error:
+            if isinstance(error, EncodingError):  # for other faults, scikit-learn has set words
+                raise
         return check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
 
     def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> CompiledTable:
@@ -278,7 +293,8 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         is_complex = isinstance(y, np.ndarray) and y.dtype.kind == "c"
         is_flat = getattr(y, "ndim", 0) == 1 and not is_complex
         if not (is_flat or _is_elsewhere(X) or _is_elsewhere(y)):
-            y = column_or_1d(y, warn=True)
+            refuse_unreadable(y, "y")
+            y = column_or_1d(real_array(y, "y") if column_names(y) else y, warn=True)
         return open_table(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)
 
     def _theta(self) -> NDArray[np.float64]:
@@ -304,16 +320,20 @@ def _is_elsewhere(value: Any) -> bool:
 
 
 def _outline(X: Any) -> Any:
-    """Return X or, if scikit-learn would have to fetch it, something in memory with its columns."""
-    if not _is_elsewhere(X):
+    """Return X or, if scikit-learn would fetch it or miss its names, a stand-in with no rows."""
+    if is_arrow_frame(X):
+        columns = X.column_names
+    elif not _is_elsewhere(X):
         return X
-    if X.ndim != 2:
+    elif X.ndim != 2:
         raise ValueError("X must have rows and columns. Reshape your data with X.reshape(-1, 1).")
-    if column_names(X) is None:
+    elif column_names(X) is None:
         return np.empty((0, X.shape[1]))
+    else:
+        columns = X.columns
     import pandas as pd
 
-    return pd.DataFrame(columns=X.columns)
+    return pd.DataFrame(columns=columns)
 
 
 def _count_threads(n_jobs: Any) -> int:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.convert import column_names
 from ._data.predict import predict_linear
+from ._input.frames import column_names, require_same_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,9 +116,8 @@ class DescentResult:
         ndarray of shape (n,)
             In X's library and on its device; for Dask, a lazy array.
         """
-        names = self.feature_names and column_names(X)
-        if names and self.feature_names and names != self.feature_names:
-            raise ValueError(_describe_mismatch(names, self.feature_names))
+        if self.feature_names:
+            require_same_columns(column_names(X), self.feature_names)
         return predict_linear(X, self.coef, self.intercept)
 
     def __repr__(self) -> str:
@@ -219,14 +218,3 @@ def _brief(values: Any) -> str:
 def _describe_history(history: History | MinimizeHistory) -> str:
     count, last = len(history.iteration), history.iteration[-1]
     return f"{type(history).__name__}({count:,} points, to iteration {last:,})"
-
-
-def _describe_mismatch(names: tuple[str, ...], fitted: tuple[str, ...]) -> str:
-    if len(names) != len(fitted):
-        odd = sorted(set(names) ^ set(fitted))[:5]
-        return f"X has {len(names)} columns, but the fit had {len(fitted)}. Not in both: {odd}."
-    j = next(j for j in range(len(names)) if names[j] != fitted[j])
-    return (
-        f"X has {names[j]!r} as column {j}, but the fit had {fitted[j]!r}. "
-        "Pass the same columns in the same order, as in result.feature_names."
-    )

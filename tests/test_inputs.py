@@ -239,3 +239,19 @@ def test_small_arrays_take_a_shortcut_to_the_same_answers(shape, order):
         fastgd.batch_gradient(matrix, theta, y[1:])
     with pytest.raises(ValueError, match="n_threads"):
         fastgd.batch_gradient(matrix, theta, y, n_threads=0)
+
+
+def test_common_slips_are_pointed_to_their_cure(gd):
+    for call in [
+        lambda: gd.batch_descent(X, Y, tol=-np.inf),
+        lambda: gd.minimize(abs, 1.0, tol=-np.inf),
+        lambda: fastgd.GDRegressor(tol=-np.inf).fit(X, Y),
+    ]:
+        with pytest.raises(ValueError, match="tol=None"):
+            call()
+    with pytest.raises(ValueError, match=r"theta0\[0\] .* pass fit_intercept=True"):
+        gd.stochastic_descent(X, Y, theta0=np.ones(4))
+    with pytest.raises(ValueError, match="pass fit_intercept=True"):
+        gd.cost(X, np.ones((4, 1)), Y)
+    with pytest.raises(ValueError, match=r"column of ones .* no fit_intercept"):
+        gd.batch_gradient(X, np.ones(4), Y)

@@ -9,6 +9,7 @@ import fastgd
 PACKAGE = Path(fastgd.__file__).parent
 LAYERS = [
     {"_kernels"},
+    {"_input"},
     {"_data"},
     {"result", "errors"},
     {"_solve"},

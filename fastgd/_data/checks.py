@@ -9,12 +9,15 @@ from typing import Any
 import numba
 import numpy as np
 
+from .._input.frames import is_sparse_frame
 from .._kernels.limits import DEFAULT_THREADS
 from .convert import FLOAT64, Array, Names, is_dask, non_finite_error, real_array
 from .foreign import is_foreign, to_host
-from .sparse import as_csr, is_sparse, require_finite_entries, take_rows
+from .sparse import as_csr, frame_as_csr, is_sparse, require_finite_entries, take_rows
 
 BLOCK_ITEMS = 2**17
+
+_ADVICE = {"tol": " To run a given length without stopping early, pass tol=None."}
 
 
 def row_blocks(X: Any, n_vectors: int = 0) -> Iterator[slice]:
@@ -26,8 +29,11 @@ def row_blocks(X: Any, n_vectors: int = 0) -> Iterator[slice]:
 
 def check_matrix(X: Any, name: str = "X") -> Any:
     """Return X as (m, d): in its own real dtype or, if it is sparse, as float CSR."""
-    if type(X) is not np.ndarray and is_sparse(X):
-        return as_csr(X, name)
+    if type(X) is not np.ndarray:
+        if is_sparse(X):
+            return as_csr(X, name)
+        if is_sparse_frame(X):
+            return frame_as_csr(X, name)
     return as_matrix(real_array(X, name), name)
 
 
@@ -112,11 +118,18 @@ def fetched(value: Any) -> Any:
     return value.compute() if is_dask(value) else to_host(value) if is_foreign(value) else value
 
 
-def check_theta(theta: Any, name: str, d: int, fit_intercept: bool = False) -> Array:
-    meaning = "a value for each column of X"
+def check_theta(theta: Any, name: str, d: int, fit_intercept: bool | None = None) -> Array:
+    """`fit_intercept` is None for a function that has no such option."""
+    meaning, vector = "a value for each column of X", real_array(fetched(theta), name)
     if fit_intercept:
-        meaning = "the intercept and then " + meaning
-    return check_vector(fetched(theta), name, d + fit_intercept, meaning)
+        return check_vector(vector, name, d + 1, "the intercept and then " + meaning)
+    if vector.size == d + 1 == len(vector):
+        cure = "pass fit_intercept=True"
+        if fit_intercept is None:
+            cure = "put a column of ones first in X, since the gradients have no fit_intercept"
+        error = _wrong_shape(name, d, meaning, vector.shape)
+        raise ValueError(f"{error} If {name}[0] is an intercept, {cure}.")
+    return check_vector(vector, name, d, meaning)
 
 
 def check_row(x: Any, y: Any) -> tuple[Any, Array]:
@@ -131,9 +144,8 @@ def check_row(x: Any, y: Any) -> tuple[Any, Array]:
 
 def check_selection(X: Any, y: Any, rows: Any) -> tuple[Any, Array, Array | None]:
     """Return X, y and the indices of `rows`, or None if X and y are now just those rows."""
-    sparse = is_sparse(X)
-    X = X if sparse else check_matrix(X)
-    m = X.shape[0]
+    X = X if is_sparse(X) else check_matrix(X)
+    sparse, m = is_sparse(X), X.shape[0]
     y = check_vector(y, "y", m, "a value for each row of X").reshape(-1)
     if isinstance(rows, slice):
         if not sparse and range(m)[rows]:
@@ -167,7 +179,7 @@ def check_rows(rows: Any, m: int) -> Array:
 def require_finite(array: Any, name: str, names: Names = None, start: int = 0) -> None:
     """Raise if an array has NaN or inf. Its rows are numbered from `start`."""
     if is_sparse(array):
-        require_finite_entries(array, name)
+        require_finite_entries(array, name, names)
         return
     count, first = 0, None
     for rows in row_blocks(array):
@@ -195,7 +207,7 @@ def check_number(value: Any, name: str, zero_is_fine: bool) -> float:
             raise TypeError(f"{name} must be {wanted}, but it is {value!r}.")
     number = float(value)
     if not (0 < number < math.inf or (zero_is_fine and number == 0)):
-        raise ValueError(f"{name} must be {wanted}, but it is {value!r}.")
+        raise ValueError(f"{name} must be {wanted}, but it is {value!r}.{_ADVICE.get(name, '')}")
     return number
 
 

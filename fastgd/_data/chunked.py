@@ -1,6 +1,7 @@
 """Rows in a Dask array or frame. Tasks run on the caller's client, or Dask's default scheduler."""
 
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import partial, reduce
 from operator import itemgetter
 from typing import Any
@@ -9,11 +10,23 @@ from uuid import uuid4
 import dask
 import dask.array as da
 import numpy as np
+from dask.array.core import Array as GraphArray
 from dask.highlevelgraph import HighLevelGraph
 
+from .._input import advice
+from .._input.frames import is_float32
 from .blocks import Block, Reader
 from .checks import as_column, as_matrix, check_rows, check_weight_shape
-from .convert import FLOAT32, FLOAT64, REAL_KINDS, Array, float_dtype, is_dask, real_array
+from .convert import (
+    FLOAT32,
+    FLOAT64,
+    REAL_KINDS,
+    Array,
+    float_dtype,
+    is_dask,
+    real_array,
+    refuse_categories,
+)
 from .distant import Answer, DistantTable
 
 _FAN_IN = 8  # answers combined in one task
@@ -22,6 +35,11 @@ _WINDOW_BLOCKS, _WINDOW_BYTES = 8, 2**29
 
 def as_arrays(values: dict[str, Any], is_measured: bool = True) -> list[Any]:
     """Return named values as real arrays, lazy or not, whose chunks' sizes are known."""
+    if da.Array is not GraphArray:  # the setting counts only while dask.array is first imported
+        raise TypeError(
+            "Dask's array query planning is on, and fastgd cannot read its arrays. Set Dask's "
+            '"array.query-planning" to False before dask.array is first imported.'
+        )
     frames = {k: v for k, v in values.items() if hasattr(type(v), "to_dask_array")}
     values = values | (_from_frames(frames) if frames else {})
     arrays = [_as_array(value, name) for name, value in values.items()]
@@ -76,12 +94,19 @@ def _to_numpy(dtypes: list[Any], *frames: Any) -> list[Array]:
 
 
 def _float_dtype(frame: Any, name: str) -> np.dtype[Any]:
-    dtypes = dict(frame.dtypes) if frame.ndim == 2 else {frame.name: frame.dtype}
-    for label, dtype in dtypes.items():
-        if getattr(getattr(dtype, "categories", None), "dtype", dtype).kind not in REAL_KINDS:
-            raise ValueError(f"{name} must hold real numbers, but column {label!r} is {dtype}.")
-    is_single = all(getattr(dtype, "numpy_dtype", dtype) == FLOAT32 for dtype in dtypes.values())
-    return FLOAT32 if is_single else FLOAT64
+    labels = frame.columns if frame.ndim == 2 else [name if frame.name is None else frame.name]
+    names, dtypes = (
+        tuple(map(str, labels)),
+        list(frame.dtypes if frame.ndim == 2 else [frame.dtype]),
+    )
+    refuse_categories(dtypes, name, names)
+    for label, dtype in zip(names, dtypes, strict=True):
+        if dtype.kind not in REAL_KINDS and dtype.type is not Decimal:
+            kind = np.datetime64 if "period" in str(dtype) else dtype.type
+            cure = advice.how_to_encode([str if kind is np.object_ else kind])
+            message = f"{name} must hold real numbers, but column {label!r} is {dtype}. {cure}"
+            raise ValueError(message.rstrip())
+    return FLOAT32 if all(map(is_float32, dtypes)) else FLOAT64
 
 
 def _as_array(value: Any, name: str) -> Any:
@@ -93,9 +118,10 @@ def _as_array(value: Any, name: str) -> Any:
         )
     chunk = da.utils.meta_from_array(value)
     if type(chunk) not in (np.ndarray, np.memmap) or value.dtype.kind not in REAL_KINDS:
+        cure = advice.how_to_encode([value.dtype.type])
         raise TypeError(
             f"{name}'s chunks must be dense NumPy arrays of real numbers, "
-            f"but they are {type(chunk).__name__} of {value.dtype}."
+            f"but they are {type(chunk).__name__} of {value.dtype}. {cure}".rstrip()
         )
     return value
 

@@ -7,23 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._input import advice, frames
+from .._input.frames import REAL_KINDS as REAL_KINDS
+from .._input.frames import Names as Names
+from .._input.frames import column_names as column_names
 from .foreign import describe, host_view, is_foreign, is_in_main_memory, to_host
 
 Array = NDArray[Any]
-Names = tuple[str, ...] | None
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-REAL_KINDS = "fiub"
 _FRAME_BLOCK = 4096  # rows: their cache lines stay put while each column is written
-
-
-def column_names(value: Any) -> Names:
-    """Return a pandas, Polars or Dask frame's column names, and None for anything else."""
-    kind = type(value)
-    if hasattr(kind, "columns") and hasattr(kind, "dtypes") and hasattr(kind, "__array__"):
-        names = value.columns
-        return tuple(map(str, names if isinstance(names, list) else names.tolist()))
-    return None
 
 
 def is_dask(value: Any) -> bool:
@@ -37,10 +30,15 @@ def locate(index: tuple[int, ...], names: Names) -> str:
     return f" at row {index[0]}, column {names[index[1]] if names else int(index[1])!r}"
 
 
-def bad_values(name: str, count: int, kind: str, first: str) -> ValueError:
+class EncodingError(ValueError):
+    """The data holds categories, text or dates, and the message says how to encode them."""
+
+
+def bad_values(name: str, count: int, kind: str, first: str, cure: str = "") -> ValueError:
     """Return the error for `count` values of a kind, where `first` shows and places one."""
     found = f"1 {kind} value:" if count == 1 else f"{count:,} {kind} values; the first is"
-    return ValueError(f"{name} has {found} {first}. It must hold finite real numbers only.")
+    message = f"{name} has {found} {first}. It must hold finite real numbers only. {cure}"
+    return EncodingError(message) if cure else ValueError(message.rstrip())
 
 
 def non_finite_error(
@@ -50,22 +48,11 @@ def non_finite_error(
     return bad_values(name, count, "missing (NaN) or infinite", first)
 
 
-def frame_view(value: Any) -> Array | None:
-    """Return the real array that a pandas frame is a view of, if it is one.
-
-    The public ways, `dtypes` and `to_numpy`, take longer than a small gradient.
-    """
-    if hasattr(type(value), "_can_fast_transpose") and value._can_fast_transpose:
-        view = value._values
-        return view if view.dtype.kind in REAL_KINDS else None
-    return None
-
-
 def real_array(value: Any, name: str) -> Array:
     """Return `value` as an array of some real dtype, copying only where that is needed."""
     if type(value) is np.ndarray and value.dtype.kind in REAL_KINDS:
         return value
-    if (view := frame_view(value)) is not None:
+    if (view := frames.frame_view(value)) is not None:
         return view
     _refuse_not_dense(value, name)
     if is_foreign(value):
@@ -75,11 +62,15 @@ def real_array(value: Any, name: str) -> Array:
                 "X, y and sample_weight must be on one device."
             )
         value = to_host(value)
-    names = column_names(value)
-    if names and (len(set(value.dtypes)) > 1 or hasattr(next(iter(value.dtypes)), "na_value")):
-        return _from_columns(value, name, names)
+    if names := column_names(value):
+        dtypes = frames.column_dtypes(value)
+        refuse_categories(dtypes, name, names)
+        if not frames.is_one_array(value, dtypes):
+            return _stack(real_columns(frames.list_columns(value), name, names))
+    else:
+        refuse_unreadable(value, name)
 
-    array = _plain(value, name)
+    array = _plain(frames.readable(value), name)
     if array.dtype.kind in REAL_KINDS:
         return array
     if array.ndim == 0 and not _is_real(type(array[()])):
@@ -87,10 +78,37 @@ def real_array(value: Any, name: str) -> Array:
     if array.dtype.kind in "US" and isinstance(value, list | tuple):
         array = np.array(value, dtype=object)  # one string turned every number into text
     _refuse_non_numeric(list(array.T) if array.ndim == 2 else [array.ravel()], name, names)
-    try:
-        return array.astype(np.float64)
-    except OverflowError as error:
-        raise ValueError(f"{name} has a number too large for float64.") from error
+    return _objects_as_floats(array, name)
+
+
+def real_columns(series: list[Any], name: str, names: tuple[str, ...]) -> list[Array]:
+    """Convert column by column: whole, a frame would become objects, or its dates numbers."""
+    columns = [_plain(frames.readable(column), name) for column in series]
+    for column, label in zip(columns, names, strict=True):
+        if column.ndim != 1:
+            raise ValueError(f"{name} must hold one number a cell, but column {label!r} has more.")
+    _refuse_non_numeric(columns, name, names)
+    return [c if c.dtype.kind in REAL_KINDS else _objects_as_floats(c, name) for c in columns]
+
+
+def refuse_categories(dtypes: list[Any], name: str, names: Names) -> None:
+    """Raise if a column holds labels. As numbers, they would imply an order and distances."""
+    places = [j for j, dtype in enumerate(dtypes) if frames.is_categorical(dtype)]
+    if places:
+        subject = f"{name}'s column {names[places[0]]!r}" if names else name
+        others = f", as are {len(places) - 1:,} more" if len(places) > 2 else ""
+        if names and len(places) == 2:
+            others = f", as is {names[places[1]]!r}"
+        raise EncodingError(f"{subject} is categorical{others}. {advice.CATEGORIES}")
+
+
+def refuse_unreadable(value: Any, name: str) -> None:
+    """Raise for a lazy frame or a categorical series, whose faults `np.asarray` would hide."""
+    if hasattr(type(value), "collect") and not hasattr(type(value), "__array__"):
+        raise TypeError(f"{name} is a lazy frame. Pass {name}.collect() if that fits in memory.")
+    if frames.is_categorical(dtype := frames.series_dtype(value)):
+        label = getattr(value, "name", None)
+        refuse_categories([dtype], name, None if label in (None, "") else (str(label),))
 
 
 def is_read_in_place(array: Array) -> bool:
@@ -104,8 +122,15 @@ def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return FLOAT32 if dtype.kind == "f" and dtype.itemsize == 4 else FLOAT64
 
 
+def common_dtype(columns: list[Array]) -> np.dtype[Any]:
+    return FLOAT32 if all(float_dtype(column.dtype) == FLOAT32 for column in columns) else FLOAT64
+
+
 def float_array(array: Array) -> Array:
-    """Return a real array aligned, and in its `float_dtype`."""
+    """Return a real array aligned, with FLOAT32 or FLOAT64 itself as its dtype.
+
+    An unpickled array's dtype is an equal copy, which `is` would tell from them.
+    """
     if (array.dtype is FLOAT64 or array.dtype is FLOAT32) and array.flags.aligned:
         return array
     dtype = float_dtype(array.dtype)
@@ -115,17 +140,15 @@ def float_array(array: Array) -> Array:
         return array.astype(dtype, order="C")
 
 
-def _from_columns(frame: Any, name: str, names: tuple[str, ...]) -> Array:
-    """Convert column by column: whole, a frame would become objects, or its dates numbers."""
-    polars = hasattr(type(frame), "iter_columns")
-    series = frame.iter_columns() if polars else (column for _, column in frame.items())
-    columns = [_plain(column, name) for column in series]
-    for column, label in zip(columns, names, strict=True):
-        if column.ndim != 1:
-            raise ValueError(f"{name} must hold one number a cell, but column {label!r} has more.")
-    _refuse_non_numeric(columns, name, names)
-    is_single = all(column.dtype == FLOAT32 for column in columns)
-    table = np.empty((len(frame), len(names)), FLOAT32 if is_single else FLOAT64)
+def _objects_as_floats(array: Array, name: str) -> Array:
+    try:
+        return array.astype(np.float64)
+    except OverflowError as error:
+        raise ValueError(f"{name} has a number too large for float64.") from error
+
+
+def _stack(columns: list[Array]) -> Array:
+    table = np.empty((len(columns[0]), len(columns)), common_dtype(columns))
     for start in range(0, len(table), _FRAME_BLOCK):
         rows = slice(start, start + _FRAME_BLOCK)
         for j, column in enumerate(columns):
@@ -143,8 +166,6 @@ def _refuse_not_dense(value: Any, name: str) -> None:
             f"{name} is a Dask collection. The descents, gradients, `cost` and GDRegressor take "
             f"one as X, and then as y or sample_weight too. Otherwise, pass {name}.compute()."
         )
-    if hasattr(type(value), "collect") and not hasattr(type(value), "__array__"):
-        raise TypeError(f"{name} is a lazy frame. Pass {name}.collect() if that fits in memory.")
 
 
 def _plain(value: Any, name: str) -> Array:
@@ -178,18 +199,21 @@ def _show(value: Any) -> str:
 
 
 def _refuse_non_numeric(columns: list[Array], name: str, names: Names) -> None:
-    count, firsts = 0, []
+    count, firsts, kinds = 0, [], set()
     for j, column in enumerate(columns):
         if column.dtype.kind in REAL_KINDS or not column.size:
             continue
         if column.dtype.kind != "O":
             count += column.size
             firsts.append((0, j))
+            kinds.add(column.dtype.type)
         elif wrong := {kind for kind in set(map(type, column)) if not _is_real(kind)}:
             rows = np.flatnonzero([type(item) in wrong for item in column])
             count += rows.size
             firsts.append((int(rows[0]), j))
+            kinds |= wrong
     if count:
         row, j = min(firsts)
         place = locate((row, j) if names or len(columns) > 1 else (row,), names)
-        raise bad_values(name, count, "missing or non-numeric", _show(columns[j][row]) + place)
+        first = _show(columns[j][row]) + place
+        raise bad_values(name, count, "missing or non-numeric", first, advice.how_to_encode(kinds))

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy import empty, ndarray
 
+from .._input.frames import frame_view
 from .._kernels.direct import REFUSED, by_columns, by_entries, by_rows, of_one_row, of_some_rows
 from .._kernels.simd import LANES, address_of, aligned_zeros, padded
 from .._kernels.team import ALONE, request_workers, run_team
 from .checks import check_threads
-from .convert import FLOAT32, FLOAT64, Array, frame_view
+from .convert import FLOAT32, FLOAT64, Array
 from .sparse import is_plain_csr, is_sparse
 from .workspace import PAGE_ITEMS, Cut, cut_dense, cut_sparse
 

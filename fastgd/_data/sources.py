@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._input.frames import is_sparse_frame
 from . import device
 from .checks import check_selection
 from .compiled import CompiledTable
@@ -38,7 +39,7 @@ def _choose(X: Any, y: Any, sample_weight: Any) -> type[CompiledTable]:
         return ChunkedTable
     if is_on_device(X):
         return device.DeviceTable
-    return SparseTable if is_sparse(X) else MemoryTable
+    return SparseTable if is_sparse(X) or is_sparse_frame(X) else MemoryTable
 
 
 def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any, Array | None]:

@@ -1,4 +1,4 @@
-"""SciPy's sparse matrices, of any format, as checked CSR.
+"""SciPy's sparse matrices, of any format, and pandas' sparse frames, as checked CSR.
 
 SciPy's own conversions trust a matrix's indices as the kernels do, so they are checked first.
 """
@@ -8,9 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from .convert import FLOAT32, FLOAT64, REAL_KINDS, Array, float_array, non_finite_error
+from .._input import frames
+from .convert import (
+    FLOAT32,
+    FLOAT64,
+    REAL_KINDS,
+    Array,
+    Names,
+    common_dtype,
+    float_array,
+    non_finite_error,
+    real_columns,
+    refuse_categories,
+)
 
-Sparse = Any  # SciPy is imported only once a user has passed one of its matrices
+Sparse = Any  # SciPy is imported only once a user has passed sparse data
 _KERNEL_DTYPES = frozenset(
     (value, np.dtype(index), np.dtype(index))
     for value in (FLOAT32, FLOAT64)
@@ -46,10 +58,32 @@ def as_csr(X: Sparse, name: str) -> Sparse:
         X = canonical(X)
     count = X.indptr[-1]
     is_exact = count == len(X.data) == len(X.indices)
-    if type(X) is csr_array and is_exact and is_plain_csr(X) and X.data.flags.aligned:
+    if type(X) is csr_array and is_exact and is_plain_csr(X) and float_array(X.data) is X.data:
         return X
     parts = float_array(X.data[:count]), X.indices[:count], X.indptr
     return csr_array(tuple(map(np.ascontiguousarray, parts)), shape=X.shape)
+
+
+def frame_as_csr(frame: Any, name: str) -> Sparse:
+    """Return the non-zeros of a frame, some of whose columns may be dense or have other gaps."""
+    from scipy.sparse import csc_array
+
+    names, series = frames.column_names(frame) or (), frames.list_columns(frame)
+    refuse_categories([column.dtype for column in series], name, names)
+    stored = [c.sp_values if frames.omits_zeros(c.dtype) else c for c in series]
+    rows, values = [], real_columns(stored, name, names)
+    for j, column in enumerate(series):
+        if frames.omits_zeros(column.dtype):
+            rows.append(column.sp_index.to_int_index().indices)
+        else:
+            rows.append(np.flatnonzero(values[j]))
+            values[j] = values[j][rows[j]]
+    starts = np.cumsum([0, *map(len, rows)])
+    index = np.int32 if max(starts[-1], *frame.shape) < 2**31 else np.int64
+    with np.errstate(over="ignore"):  # the inf is reported later, with its place
+        entries = np.concatenate(values, dtype=common_dtype(values))
+    parts = entries, np.concatenate(rows, dtype=index), starts.astype(index)
+    return as_csr(csc_array(parts, shape=frame.shape), name)
 
 
 def is_plain_csr(X: Sparse) -> bool:
@@ -86,13 +120,13 @@ def canonical(X: Sparse) -> Sparse:
     return X
 
 
-def require_finite_entries(X: Sparse, name: str) -> None:
+def require_finite_entries(X: Sparse, name: str, names: Names) -> None:
     if np.isfinite(X.data).all():
         return
     X = canonical(X)
     bad = np.flatnonzero(~np.isfinite(X.data))
     row = int(np.searchsorted(X.indptr, bad[0], "right")) - 1
-    raise non_finite_error(name, bad.size, (row, X.indices[bad[0]]), X.data[bad[0]], None)
+    raise non_finite_error(name, bad.size, (row, X.indices[bad[0]]), X.data[bad[0]], names)
 
 
 def _malformed(name: str, X: Sparse, fault: str) -> ValueError:

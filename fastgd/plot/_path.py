@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from .._data.checks import check_count
 from .._data.convert import Array
 from .._data.table import Table
+from .._input.frames import require_same_columns
 from ..result import DescentResult
 from ._canvas import Canvas, Range, Style, padded_range
 from ._runs import Result, Results, Run, framing, list_runs
@@ -90,6 +91,7 @@ class _Bowl:
         table = Table(X, y, run.result.fit_intercept)
         if table.size != len(run.result.theta):
             raise ValueError(f"X has {table.d} columns, but the fit had {len(run.result.coef)}.")
+        require_same_columns(table.names, run.result.feature_names)
         table.require_sound()
         theta = run.points[0 if run.result.diverged else -1].astype(float)
         axes = (np.arange(table.size) == j for j in pair)

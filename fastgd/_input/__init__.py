@@ -1,0 +1,1 @@
+"""What is particular to each library that users keep their data in."""
