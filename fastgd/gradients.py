@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.checks import check_row, check_theta, check_threads
+from ._data.checks import check_row, check_theta, check_threads, fetched
 from ._data.direct import COST, GRADIENT, direct_pass, direct_row, direct_selection
-from ._data.foreign import is_foreign, like
+from ._data.foreign import like
 from ._data.penalty import check_penalty
 from ._data.selection import selected_gradient
 from ._data.sources import open_table, select_rows
@@ -117,7 +117,7 @@ def minibatch_gradient(
     matrix, target, indices = select_rows(X, y, rows)
     if indices is None:
         gradient = batch_gradient(matrix, theta, target, n_threads=n_threads)
-        return gradient if is_foreign(gradient) else like(X, gradient)
+        return like(X, fetched(gradient))
     theta = check_theta(theta, "theta", matrix.shape[1])
     gradient = selected_gradient(matrix, target, indices, theta.reshape(-1), n_threads)
     return like(X, gradient.reshape(theta.shape))

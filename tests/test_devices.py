@@ -1,17 +1,20 @@
 """CuPy, PyTorch and JAX arrays. Tests of a library or a GPU that is absent are skipped."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import array_api_compat as compat
 import array_api_strict as strict
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastgd
 from fastgd._data import device, foreign, summary
 from fastgd._data.sources import open_table
 
+from . import mock_cupy
 from .cases import assert_close, gaussian
 from .test_process import python
 
@@ -30,6 +33,8 @@ def find(name, monkeypatch):
     kind, _, place = name.partition(" ")
     if kind == "strict":
         return Library(lambda a: strict.asarray(a, device=strict.Device("device1")), True)
+    if place == "mock":
+        return Library(mock_cupy.install(monkeypatch), True)
     module = pytest.importorskip(kind)
     if place == "as if far":  # the device's path, on a library's real operations
         view = foreign.host_view
@@ -49,7 +54,7 @@ def find(name, monkeypatch):
     return Library(lambda a: module.device_put(np.asarray(a), where), place != "cpu")
 
 
-NAMES = ["strict", "cupy gpu"]
+NAMES = ["strict", "cupy mock", "cupy gpu"]
 NAMES += [f"{kind} {place}" for kind in ("torch", "jax") for place in ("cpu", "as if far", "gpu")]
 
 
@@ -174,12 +179,95 @@ def test_integers_and_bad_values(library):
 def test_devices_that_differ_or_lack_float64():
     first, second = (strict.Device(f"device{k}") for k in (1, 2))
     A, b = strict.asarray(X, device=first), strict.asarray(Y, device=second)
-    for pair in (A, b), (A, Y), (X, b):
+    for pair in (A, b), (X, b):
         with pytest.raises(ValueError, match="one device"):
             fastgd.batch_descent(*pair)
     narrow = strict.asarray(X.astype(np.float32), device=strict.Device("no_float64"))
     with pytest.raises(TypeError, match="no float64"):
         fastgd.batch_descent(narrow, narrow[:, 0])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        pd.Series,
+        lambda a: a[::-1].copy()[::-1],
+        lambda a: a.astype(">f8"),
+        lambda a: a.astype(np.longdouble)[:, np.newaxis],
+        lambda a: np.broadcast_to(a, a.shape),
+        lambda a: strict.asarray(a),
+    ],
+    ids=["numpy", "pandas", "backwards", "big-endian", "long column", "read-only", "other library"],
+)
+def test_y_and_weights_in_main_memory_follow_x(library, form):
+    A = library.put(X)
+    near, y, weights = foreign.to_host(A), form(Y), form(WEIGHTS)
+    for fit in fastgd.batch_descent, fastgd.GDRegressor().fit:
+        expected = fit(near, Y, sample_weight=WEIGHTS).predict(near)
+        if library.is_far or fit is fastgd.batch_descent or np.ndim(y) == 1:  # else it warns
+            assert_close(fit(A, y, sample_weight=weights).predict(near), expected, 1e-5)
+    expected = fastgd.minibatch_gradient(near, THETA, Y, [4, 9])
+    assert_beside(fastgd.minibatch_gradient(A, THETA, y, [4, 9]), A, expected, 1e-5)
+
+
+def test_jax_that_is_old_or_on_a_device_without_float64(monkeypatch):
+    jax = pytest.importorskip("jax")
+    A = find("jax as if far", monkeypatch).put(X)
+    monkeypatch.setattr(jax, "enable_x64", lambda _: nullcontext())  # so float64 is narrowed
+    with pytest.raises(TypeError, match="no float64"):
+        fastgd.batch_descent(A, Y)
+    monkeypatch.delattr(jax, "enable_x64")
+    with pytest.raises(TypeError, match=r"JAX 0\.8 or later"):
+        fastgd.batch_descent(A, Y)
+
+
+ON_A_MESH = """
+import contextlib, jax, numpy as np, fastgd
+from jax.sharding import NamedSharding, PartitionSpec
+from fastgd._data import device
+device.BLOCK_BYTES = 8 * 5 * 11  # blocks that the devices cannot share evenly
+rng = np.random.default_rng(0)
+X, y, theta = rng.integers(-9, 9, (24, 4)) * 1.0, rng.integers(0, 9, 24) * 1.0, np.ones(4)
+def same(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+sampled = dict(learning_rate=1e-3, n_epochs=2, rng=0)
+for shape, axes, is_set in [((2, 2), "ab", False), ((4, 1), "a", True), ((1, 1), "ab", False)]:
+    mesh = jax.make_mesh(shape, ("a", "b"), axis_types=(jax.sharding.AxisType.Explicit,) * 2)
+    def put(values, axes):
+        return jax.device_put(values, NamedSharding(mesh, PartitionSpec(*axes)))
+    for dtype in "float32", "bfloat16":  # NumPy cannot view the second, so it stays on the mesh
+        A, b = put(jax.numpy.asarray(X, dtype), axes), put(y, "a")
+        with jax.set_mesh(mesh) if is_set else contextlib.nullcontext():
+            result = fastgd.batch_descent(A, b, sample_weight=y + 1, fit_intercept=True)
+            expected = fastgd.batch_descent(X, y, sample_weight=y + 1, fit_intercept=True)
+            same(result.predict(A) - b, expected.predict(X) - y)
+            assert result.predict(A).sharding == b.sharding
+            same(*(fastgd.minibatch_descent(*d, 5, **sampled).theta for d in [(A, b), (X, y)]))
+            same(*(fastgd.GDRegressor().fit(*d).score(*d) for d in [(A, y), (X, y)]))
+            for rows in None, [1, 5, 23]:
+                step = put(theta, "") - fastgd.minibatch_gradient(A, put(theta, ""), b, rows)
+                same(step, theta - fastgd.minibatch_gradient(X, theta, y, rows))
+"""
+
+
+def test_jax_arrays_on_an_explicit_mesh():
+    pytest.importorskip("jax")
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4", "JAX_PLATFORMS": "cpu"}
+    python("-c", ON_A_MESH, **flags)
+
+
+def test_dasks_array_query_planning_is_refused_by_name():
+    script = """
+import dask.array as da, dask.dataframe as dd, numpy as np, pandas as pd, pytest, fastgd
+y = np.arange(4.0)
+result = fastgd.reference.batch_descent(y, y)
+for X in da.ones((4, 1), chunks=2), dd.from_pandas(pd.DataFrame({"a": y}), npartitions=2):
+    for call in fastgd.batch_descent, fastgd.GDRegressor().fit, lambda X, _: result.predict(X):
+        with pytest.raises(TypeError, match="array.query-planning"):
+            call(X, y)
+"""
+    python("-c", script, DASK_ARRAY__QUERY_PLANNING="True")
 
 
 def test_tensors_that_track_gradients_or_that_numpy_lacks():

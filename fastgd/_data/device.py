@@ -15,11 +15,13 @@ from .checks import as_column, as_matrix, check_rows, check_weight_shape
 from .convert import FLOAT32, FLOAT64, Array, non_finite_error, real_array
 from .distant import Answer, DistantTable
 from .foreign import (
+    computable,
+    computing_on,
     describe,
-    detached,
-    in_float64,
+    has_float64,
     is_foreign,
     is_in_main_memory,
+    is_on_device,
     like,
     namespace,
     place,
@@ -30,39 +32,44 @@ from .summary import Summary
 BLOCK_BYTES = 2**26  # of a block in float64
 
 
-def check_on_device(array: Any, name: str) -> Any:
-    xp = namespace(array)
-    if not xp.isdtype(array.dtype, ("real floating", "integral", "bool")):
+def _require_real(array: Any, name: str) -> None:
+    if not namespace(array).isdtype(array.dtype, ("real floating", "integral", "bool")):
         raise TypeError(f"{name} has dtype {array.dtype}. It must hold real numbers.")
-    with in_float64(array):
-        if "float64" not in xp.__array_namespace_info__().dtypes(device=compat.device(array)):
-            raise TypeError(
-                f"{name} is on {compat.device(array)}, which has no float64 for fastgd's sums. "
-                "Move it to main memory, or to a device that has."
-            )
-    return detached(array)
+
+
+def device_matrix(X: Any) -> Any:
+    """Return X as (m, d), checked and ready to compute on."""
+    _require_real(X, "X")
+    if not has_float64(X):
+        raise TypeError(
+            f"X is on {compat.device(X)}, which has no float64 for fastgd's sums. "
+            "Move it to main memory, or to a device that has."
+        )
+    with computing_on(X):
+        return as_matrix(computable(X))
 
 
 def beside(X: Any, value: Any, name: str) -> Any:
-    """Return y or weights on X's device. Lists and numbers are put there, but no array is moved."""
-    is_near = is_in_main_memory(X) and not is_foreign(value)
-    if is_near or isinstance(value, list | tuple | int | float | np.generic):
-        with in_float64(X):
-            return like(X, real_array(value, name))
-    is_alike = is_foreign(value) and namespace(value) is namespace(X)
-    if not is_alike or place(value) != place(X):
+    """Return y or weights on X's device, under `computing_on`. Those in main memory are copied."""
+    if is_foreign(value) and namespace(value) is namespace(X) and place(value) == place(X):
+        _require_real(value, name)
+        value = computable(value)
+    elif is_on_device(value) and not is_in_main_memory(value):
         raise ValueError(
             f"X is {describe(X)}, but {name} is {describe(value)}. Put them on one device."
         )
-    return check_on_device(value, name)
+    else:  # a fresh array, since devices refuse some of NumPy's dtypes and strides
+        with np.errstate(over="ignore"):  # the inf is reported later, with its place
+            value = real_array(value, name).astype(FLOAT64, order="C")
+    return like(X, value, by_rows=value.shape[:1] == X.shape[:1])
 
 
 def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
     """Return X[rows] and y[rows], on their device."""
-    X = as_matrix(check_on_device(X, "X"))
+    X = device_matrix(X)
     xp, m = namespace(X), X.shape[0]
-    y = as_column(beside(X, y, "y"), "y", m)
-    with in_float64(X):
+    with computing_on(X):
+        y = as_column(beside(X, y, "y"), "y", m)
         chosen = like(
             X, check_rows(np.arange(*rows.indices(m)) if isinstance(rows, slice) else rows, m)
         )
@@ -78,12 +85,12 @@ def _cut(parts: Sequence[Any], least_rows: int) -> Iterator[Block]:
         yield Block(X, y, weights, start)
 
 
-def predict_on_device(X: Any, coef: Array, intercept: float) -> Any:
-    """Return X @ coef + intercept for checked X, (n, d)."""
+def predict_on_device(given: Any, X: Any, coef: Array, intercept: float) -> Any:
+    """Return X @ coef + intercept, where X is the `device_matrix` of what the user has given."""
     xp, reader, parts = namespace(X), DeviceReader(X, 0), (X, None, None)
     is_single = X.dtype == xp.float32 and coef.dtype == FLOAT32
     nothing = like(X, np.zeros(0, FLOAT32 if is_single else FLOAT64))  # JAX may narrow it
-    with in_float64(X):
+    with computing_on(X):
         factors = like(X, coef.astype(FLOAT64))
         pieces = (
             xp.astype(block.X, xp.float64) @ factors + float(intercept) for block in _cut(parts, 1)
@@ -93,7 +100,7 @@ def predict_on_device(X: Any, coef: Array, intercept: float) -> Any:
             scan = reduce(combine_scans, (reader.scan(block, "X") for block in _cut(parts, 1)))
             if scan.first_bad:
                 raise non_finite_error("X", scan.n_bad, *scan.first_bad, None)
-    return predictions
+    return like(given, predictions, by_rows=True)
 
 
 class DeviceReader(Reader):
@@ -165,12 +172,12 @@ class DeviceTable(DistantTable):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
-        X = as_matrix(check_on_device(X, "X"))
+        X = device_matrix(X)
         xp = namespace(X)
         dtype = FLOAT32 if X.dtype == xp.float32 else FLOAT64
         super().__init__(tuple(X.shape), dtype, fit_intercept, n_threads)
         self.reader, weights = DeviceReader(X, self.ones), None
-        with in_float64(X):
+        with computing_on(X):
             if sample_weight is not None:
                 weights = check_weight_shape(beside(X, sample_weight, "sample_weight"), self.m)
                 weights = xp.broadcast_to(weights, (self.m,))
@@ -186,12 +193,12 @@ class DeviceTable(DistantTable):
         rows: int,
         only_weights: bool,
     ) -> Answer:
-        with in_float64(self.parts[0]):
+        with computing_on(self.parts[0]):
             return reduce(combine, map(question, _cut(self.parts, rows)))
 
     def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
         xp, X = self.reader.xp, self.parts[0]
-        with in_float64(X):
+        with computing_on(X):
             rows = like(X, stream(order, first, count))
             taken: list[Any] = [
                 p if p is None else to_host(xp.take(p, rows, axis=0)) for p in self.parts

@@ -8,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from .checks import as_matrix, check_matrix, require_finite, row_blocks
+from .checks import check_matrix, require_finite, row_blocks
 from .convert import (
     Array,
     Names,
@@ -19,7 +19,7 @@ from .convert import (
     is_read_in_place,
     real_array,
 )
-from .device import check_on_device, predict_on_device
+from .device import device_matrix, predict_on_device
 from .direct import LONGEST_PASS, PREDICTIONS, direct_pass
 from .foreign import is_on_device, like
 from .sparse import is_sparse
@@ -37,10 +37,10 @@ def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None 
 
         return predict_lazily(X, partial(_predict, coef.copy(), intercept, 1, column_names(X)))
     if is_on_device(X):
-        X = as_matrix(check_on_device(X, "X"))
-        _require_columns(tuple(X.shape), len(coef))
-        return predict_on_device(X, coef, intercept)
-    return like(X, _predict(coef, intercept, n_threads, None, X, 0))
+        matrix = device_matrix(X)
+        _require_columns(tuple(matrix.shape), len(coef))
+        return predict_on_device(X, matrix, coef, intercept)
+    return like(X, _predict(coef, intercept, n_threads, None, X, 0), by_rows=True)
 
 
 def _require_columns(shape: tuple[int, ...], fitted: int) -> None:
