@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .differences import fill_slope, is_settled
+from .differences import fill_gradient, is_settled
 from .jit import array_helper, inline, kernel
 from .objective import (
     CONVERGED,
@@ -26,8 +26,6 @@ from .objective import (
     value_at,
 )
 from .simd import Floats
-
-SETTLED_SHARE = 1e-10
 
 N_SPARE = 6
 
@@ -73,7 +71,7 @@ def follow_rates(
         if (tol >= 0 and length(gradient) <= tol) or (
             until_settled
             and is_due(iteration)
-            and is_settled(objective, as_vector(x), cost, as_vector(gradient), SETTLED_SHARE)
+            and is_settled(objective, as_vector(x), cost, as_vector(gradient))
         ):
             status = CONVERGED
             break
@@ -86,7 +84,7 @@ def follow_rates(
         if not math.isfinite(new_cost):
             status = OVERFLOWED if new_cost < 0 else UNDEFINED
             break
-        fill_slope(objective, new_x, new_cost, slope)
+        fill_gradient(objective, new_x, new_cost, slope)
         new_gradient = copied(new_gradient, slope, x)
         if not math.isfinite(dot(new_gradient, new_gradient)) and not length(new_gradient) < np.inf:
             status = UNDEFINED

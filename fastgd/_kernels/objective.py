@@ -16,16 +16,18 @@ from .pointers import caller_of
 from .simd import Floats
 
 X_LIMIT = 1e100  # past this norm, x has overflowed
+EPSILON = 2.0**-52
+MOST_NOISE = 1e-5  # as a share of f. A larger change is never put down to noise.
 
-# Why a loop returned.
-PAUSED, CONVERGED, STALLED, OVERFLOWED, UNDEFINED = range(5)
+# Why a loop returned. EXPIRED: L-BFGS has taken so long that a restart should do better.
+PAUSED, CONVERGED, STALLED, EXPIRED, OVERFLOWED, UNDEFINED = range(6)
 
 VALUE, SLOPE = (kind(float64[::1], float64[::1], intp) for kind in (float64, void))
 _call_value, _call_slope = caller_of(VALUE), caller_of(SLOPE)
 
 
 class Objective(NamedTuple):
-    """value(x, scratch, context), and if `has_slope`, slope(x, out, context), which fills `out`.
+    """value(x, scratch, context), and if `has_gradient`, slope(x, out, context), which fills `out`.
 
     Compiled, they are addresses, and the arguments hide behind `context`. That is why the loops
     compile once.
@@ -33,10 +35,12 @@ class Objective(NamedTuple):
 
     value: Any
     slope: Any
-    has_slope: bool
+    has_gradient: bool
     context: int
     start: Floats  # x0
     scales: Floats  # each variable's, for where x itself is near zero
+    precision: Floats  # one number: the noise seen in f, as a share of f
+    width: Floats  # one number: that of central differences, as a share of a variable's size
     scratch: Floats  # for the copy of x that f is lent
     probe: Floats  # for a point beside x
 
@@ -69,12 +73,12 @@ def _value_at(objective: Objective, x: Floats) -> float:
     return _call_value(objective.value, (x, objective.scratch, objective.context))
 
 
-def ask_slope(objective: Objective, x: Any, out: Floats) -> None:
+def call_gradient(objective: Objective, x: Any, out: Floats) -> None:
     objective.slope(x, out, objective.context)
 
 
-@compiled_as(ask_slope)
-def _ask_slope(objective: Objective, x: Floats, out: Floats) -> None:
+@compiled_as(call_gradient)
+def _call_gradient(objective: Objective, x: Floats, out: Floats) -> None:
     _call_slope(objective.slope, (x, out, objective.context))
 
 
@@ -100,6 +104,27 @@ def _dot(a: Floats, b: Floats) -> float:
     for j in range(a.size):
         total += a[j] * b[j]
     return total
+
+
+def multiply(out: Any, matrix: Floats, vector: Floats) -> None:
+    np.matmul(matrix, vector, out)
+
+
+@compiled_as(multiply)
+def _multiply(out: Floats, matrix: Floats, vector: Floats) -> None:
+    for i in range(out.size):  # Numba's own matmul needs SciPy
+        out[i] = dot(matrix[i], vector)
+
+
+def add_outer(out: Floats, a: Floats, b: Floats) -> None:
+    out += np.outer(a, b)
+
+
+@compiled_as(add_outer)
+def _add_outer(out: Floats, a: Floats, b: Floats) -> None:
+    for i in range(a.size):
+        for j in range(b.size):
+            out[i, j] += a[i] * b[j]
 
 
 def as_vector(x: Any) -> Floats:
@@ -147,6 +172,12 @@ def length(vector: Any) -> float:
     """Return the Euclidean norm, even where its square overflows or underflows."""
     squares = dot(vector, vector)
     return math.sqrt(squares) if 1e-290 < squares < 1e290 else _scaled_length(vector)
+
+
+@inline
+def noise_at(objective: Objective, cost: float) -> float:
+    """Return the largest change in f that may be noise."""
+    return max(2 * objective.precision[0], 1e-14) * abs(cost)
 
 
 @inline

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.differences import slope_at
 from .._kernels.given_rate import N_SPARE, follow_rates
-from .._kernels.line_search import blank_memory, follow_search
-from .._kernels.objective import CONVERGED, PAUSED, STALLED, State, as_vector, length, restore
+from .._kernels.line_search import follow_search
+from .._kernels.objective import CONVERGED, EXPIRED, PAUSED, STALLED, State, as_vector, length, restore
 from .._kernels.segments import count_records, segment_of
 from .._kernels.simd import Floats
 from .._solve.options import require_room
@@ -19,7 +18,7 @@ from .._solve.schedule import Schedule
 from ..result import MinimizeResult
 from .compiled import can_compile, compiled_objective
 from .problem import Problem, check_problem
-from .scales import update_scales
+from .restarts import Restarts
 from .verdict import judge, summarise
 
 _SLICE_SECONDS = 0.05
@@ -62,6 +61,10 @@ def _next_count(count: int, seconds: float) -> int:
     return max(1, int(count * min(32.0, _SLICE_SECONDS / (seconds + 1e-9))))
 
 
+def _is_recorded(state: State, every: int) -> bool:
+    return every > 0 and state.iteration % every == 0
+
+
 class _Run:
     """`progress`, the state and the records before it, moves only when a slice is whole."""
 
@@ -74,7 +77,7 @@ class _Run:
         problem, rule, state = self.problem, self.problem.rule, self.progress[0]
         n, blocks = problem.objective.start.size, self.progress[1]
         spare, saved = np.empty((N_SPARE, n)), np.empty((len(State._fields), n))
-        memory = blank_memory(n) if problem.rate is None else None
+        restarts = Restarts(problem, state) if problem.rate is None else None
         longest = min(_SLICE_ITEMS, rule.every * max(1, _SLICE_ITEMS // n) or _SLICE_ITEMS)
         status = PAUSED
         while status == PAUSED and state.iteration < problem.length:
@@ -86,10 +89,10 @@ class _Run:
                 require_room(stop, rule.every, 16 * n)
             segment = segment_of(start, stop, rule.every)
             records = np.empty((count_records(segment, stop), 2 * n + 1))
-            if isinstance(problem.rate, Schedule):
-                steps: Any = problem.rate.rates(start, stop), problem.momentum, spare
-            elif problem.rate is None:
-                steps = memory, stop - start
+            if restarts:
+                steps: Any = restarts.memory, stop - start
+            elif isinstance(problem.rate, Schedule):
+                steps = problem.rate.rates(start, stop), problem.momentum, spare
             else:
                 steps = np.full(stop - start, problem.rate), problem.momentum, spare
             status = self.loop(rule, state, saved, records, *steps)
@@ -97,9 +100,12 @@ class _Run:
             if rule.every:
                 blocks.append(records[: count_records(segment, state.iteration)])
             self.progress = state, blocks
-            if status == STALLED and update_scales(problem.objective, state.x, state.cost):
-                # A variable that f hid at the start, as it does b in a * exp(b) at a = 0.
-                gradient = slope_at(problem.objective, state.x, state.cost)
-                status, memory, state = PAUSED, blank_memory(n), state._replace(gradient=gradient)
             count = _next_count(stop - start, time.perf_counter() - began)
+            if restarts and status in (STALLED, EXPIRED):
+                if state.iteration == problem.length:
+                    return PAUSED
+                before, (state, status) = state, restarts.resume(state, status)
+                if state.iteration > before.iteration and _is_recorded(before, rule.every):
+                    blocks.append(np.hstack([before.x, before.gradient, before.cost]))
+                self.progress = state, blocks
         return status

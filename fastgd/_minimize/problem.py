@@ -8,8 +8,8 @@ import numpy as np
 
 from .._data.checks import check_count, check_number, require_finite
 from .._data.convert import FLOAT64, real_array
-from .._kernels.differences import slope_at
-from .._kernels.objective import X_LIMIT, Objective, Rule, State, copied, length, value_at
+from .._kernels.differences import WIDTH, gradient_at
+from .._kernels.objective import EPSILON, X_LIMIT, Objective, Rule, State, copied, length, value_at
 from .._kernels.simd import Floats
 from .._solve.options import BUDGET_UPDATES, check_history, require_room
 from .._solve.schedule import Schedule, check_rate
@@ -52,7 +52,7 @@ def check_problem(given: dict[str, Any]) -> Problem:
         require_room(length, every, 2 * x0.nbytes)
 
     objective = _interpreted(f, gradient, args, x0)
-    start = _evaluate_start(objective, x0[()] if x0.ndim == 0 else x0)
+    start = _evaluate_start(objective, x0[()] if x0.ndim == 0 else x0, rate is None)
     rule = Rule(tol, is_open and tol < 0, every)
     return Problem(objective, start, rate, momentum, length, rule)
 
@@ -100,21 +100,24 @@ def _interpreted(
 
     start = x0.reshape(-1)
     scales = np.where(start, abs(start), 1.0)
-    return Objective(value, slope, gradient is not None, 0, start, scales, *np.empty((2, x0.size)))
+    estimates = scales, np.array([EPSILON]), np.array([WIDTH])
+    spare = np.empty((2, x0.size))
+    return Objective(value, slope, gradient is not None, 0, start, *estimates, *spare)
 
 
 def _number(returned: Any) -> Any:
     return np.float64(returned) if type(returned) is float else _entries(returned, "f", 1)[0]
 
 
-def _evaluate_start(objective: Objective, x: Any) -> State:
+def _evaluate_start(objective: Objective, x: Any, is_auto: bool) -> State:
     cost = value_at(objective, x)
     if not math.isfinite(cost):
         raise ValueError(f"f must be finite at x0, but it is {cost}.")
-    update_scales(objective, objective.start, cost)
-    gradient = copied(None, slope_at(objective, x, cost), x)
+    if not (is_auto and objective.has_gradient):  # that search needs no scales unless it stalls
+        update_scales(objective, objective.start, cost)
+    gradient = copied(None, gradient_at(objective, x, cost), x)
     if not np.isfinite(gradient).all():
-        if objective.has_slope:
+        if objective.has_gradient:
             raise ValueError(f"gradient must be finite at x0, but it is {gradient}.")
         raise ValueError("f must be finite on both sides of x0, for a numerical gradient.")
     return State(0, x, cost, gradient, 0 * x, 0.0)

@@ -12,9 +12,27 @@ _FACTOR = 30.0
 _MOST_TRIES = 40  # which spans 1e-59 to 1e59
 
 
+def probe_value(objective: Objective, x: Floats) -> float:
+    """Return f at a point that we only guessed, or NaN if that is outside its domain."""
+    try:
+        cost = value_at(objective, x)
+    except (ArithmeticError, ValueError):  # as from `math`
+        return math.nan
+    return cost if cost > -math.inf else math.nan
+
+
+def guess_scales(objective: Objective, x: Floats) -> None:
+    """Give each variable that started at 0 its size at x, or a typical size, with no call of f."""
+    sizes = np.maximum(abs(x), abs(objective.start))
+    is_known = sizes > 1e-13 * sizes.max()
+    if is_known.any() and not objective.start.all():
+        typical = np.sort(sizes[is_known])[(is_known.sum() - 1) // 2]
+        np.copyto(objective.scales, np.where(is_known, sizes, typical), where=objective.start == 0)
+
+
 def update_scales(objective: Objective, x: Floats, cost: float) -> bool:
     """Measure the objective's scales at x, in place, and return whether any grew."""
-    if x.size > MOST_PROBED and objective.has_slope:
+    if x.size > MOST_PROBED and objective.has_gradient:
         return False
     before = objective.scales.copy()
     objective.scales[:] = [_find_scale(objective, x, j, cost) for j in range(x.size)]
@@ -28,16 +46,15 @@ def _find_scale(objective: Objective, x: Floats, j: int, cost: float) -> float:
         points = x.copy(), x.copy()
         points[0][j] += distance
         points[1][j] -= distance
-        try:
-            return [value_at(objective, point) - cost for point in points]
-        except (ArithmeticError, ValueError):  # as from `math`, at a point that we only guessed
-            return [math.nan, math.nan]
+        return [probe_value(objective, point) - cost for point in points]
 
     def is_flat(pair: list[float], share: float) -> bool:
         return all(abs(change) < share * abs(cost) for change in pair)
 
     def is_tame(pair: list[float]) -> bool:
-        return any(change < 1e3 * abs(cost) for change in pair)
+        # Where f is 0 it sets no scale, so ask that it grow no faster than a parabola.
+        level = abs(cost) or 3 * max(map(abs, changes(scale / _FACTOR**2)))
+        return any(change < 1e3 * level for change in pair)
 
     guess = scale = float(objective.scales[j])
     pair = changes(guess / _FACTOR)

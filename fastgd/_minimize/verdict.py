@@ -5,27 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.differences import MOST_PROBED, is_lowest, is_settled, natural_rates, reach
-from .._kernels.given_rate import SETTLED_SHARE
+from .._kernels.differences import is_settled, natural_rates, reach
 from .._kernels.objective import (
     CONVERGED,
     OVERFLOWED,
+    PAUSED,
     STALLED,
     UNDEFINED,
     X_LIMIT,
     State,
     as_vector,
     length,
-    value_at,
 )
 from .._kernels.simd import Floats
 from .._solve.schedule import Schedule
 from ..errors import ConvergenceWarning, DivergenceError
 from ..result import MinimizeHistory, MinimizeResult
+from .optimality import examine
 from .problem import Problem
-
-# Rounding in f can stall a search this far from the minimum.
-_STALLED_SHARE = 1e-6
+from .scales import guess_scales, probe_value
 
 
 def summarise(
@@ -53,25 +51,21 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
 
     Call it with NumPy's floating-point warnings off, two calls below the user's.
     """
+    state = state._replace(x=as_vector(state.x), gradient=as_vector(state.gradient))
     if message := _find_divergence(problem, state, status):
         raise DivergenceError(
             f"{message} The run so far is in this error's .result.",
             replace(summarise(problem, state, blocks, False), diverged=True),
         )
-    x, gradient = as_vector(state.x), as_vector(state.gradient)
-    if problem.rule.tol >= 0:
-        converged = length(gradient) <= problem.rule.tol
-    elif status == STALLED:
-        converged = _has_bottomed_out(problem, x, state.cost, gradient)
-    else:
-        converged = status == CONVERGED or is_settled(
-            problem.objective, x, state.cost, gradient, SETTLED_SHARE
-        )
+    converged = _has_converged(problem, state, status)
     result = summarise(problem, state, blocks, converged)
     if problem.wants_convergence and not converged:
-        if status == STALLED:
-            advice = "No step lowers f: it may be at its rounding, or at the edge of its domain"
-            advice += ", or the gradient may be wrong." if problem.objective.has_slope else "."
+        if problem.rate is None and status != PAUSED:
+            advice = "No step lowers f: it may be at a kink, on a plateau, at its rounding"
+            advice += ", or at the edge of its domain"
+            advice += ", or the gradient may be wrong." if problem.objective.has_gradient else "."
+        elif status == CONVERGED:
+            advice = 'It is at rest, but perhaps on a kink or a saddle. Try learning_rate="auto".'
         elif problem.rate is None:
             advice = "Allow more updates."
         else:
@@ -85,24 +79,29 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
     return result
 
 
-def _has_bottomed_out(problem: Problem, x: Floats, cost: float, gradient: Floats) -> bool:
-    """Judge a stalled search by f itself where that can be done, since a gradient may mislead."""
+def _has_converged(problem: Problem, state: State, status: int) -> bool:
     objective = problem.objective
-    if x.size <= MOST_PROBED:
-        lowest = {is_lowest(objective, x, j, cost, _STALLED_SHARE) for j in range(x.size)}
-        if False in lowest:
-            return False
-        if None not in lowest:
-            return True
-    return is_settled(objective, x, cost, gradient, _STALLED_SHARE)
+    if problem.rule.tol >= 0:
+        return length(state.gradient) <= problem.rule.tol
+    if problem.rate is not None:
+        is_at_rest = status == CONVERGED or is_settled(
+            objective, state.x, state.cost, state.gradient
+        )
+        return is_at_rest and examine(objective, state).is_minimum
+    if status == PAUSED:
+        guess_scales(objective, state.x)
+        return examine(objective, state).is_minimum
+    return status == CONVERGED and not _is_drifting(problem, state)
 
 
 def _find_divergence(problem: Problem, state: State, status: int) -> str:
     start, rise = problem.start, state.cost - problem.start.cost
-    if status == OVERFLOWED and (problem.rate is None or rise < 0):
+    # A rate that is too large may overflow too, but not after f has fallen so far.
+    if status == OVERFLOWED and (problem.rate is None or rise < -2 * abs(start.cost)):
         return f"f seems to have no minimum: it falls until it overflows, or x passes {X_LIMIT:g}."
     if problem.rate is None:
-        if status == STALLED and _is_asymptote(problem, state):
+        has_stalled = status == STALLED or (status == CONVERGED and problem.rule.tol < 0)
+        if has_stalled and _is_drifting(problem, state) and _is_asymptote(problem, state):
             return f"f seems to have no minimum: it only nears {state.cost:.3g} as x moves ever on."
         if status == STALLED and _is_pole(problem, state):
             return f"f seems to have no minimum: it falls ever more steeply, past {state.cost:.3g}."
@@ -141,18 +140,42 @@ def _has_run_away(problem: Problem, state: State) -> bool:
     return bool(state.cost - start.cost > (1e-3 if at_rest else 10) * gain)
 
 
-def _is_asymptote(problem: Problem, state: State) -> bool:
-    """Return whether the search ended on long moves that gained nothing, with none to come."""
-    travel = state.x - problem.objective.start
+def _is_drifting(problem: Problem, state: State) -> bool:
+    """Return whether the search ended on long moves that gained nothing, with no wall ahead."""
+    mean_move = length(state.x - problem.objective.start) / max(state.iteration, 1)
     fall = problem.start.cost - state.cost
-    if not (length(state.step) > 1e-4 * length(travel) and state.change < 1e-10 * fall):
+    if not (length(state.step) > 0.1 * mean_move and state.change < 1e-10 * fall):
         return False
-    further = value_at(problem.objective, state.x + 10 * state.step)
+    further = probe_value(problem.objective, state.x + 10 * state.step)
     return bool(further <= state.cost + state.change)
 
 
+def _is_asymptote(problem: Problem, state: State) -> bool:
+    """Return whether f only falls along the line of the drift, from behind x0 out to X_LIMIT.
+
+    Any dip in that line shows a valley, which may hold a minimum.
+    """
+    objective = problem.objective
+    is_moving = abs(state.step) > 1e-6 * reach(objective, state.x, 1.0)
+    origin = np.where(is_moving, objective.start, state.x)
+    direction = (state.x - origin) / np.float64(length(state.x - origin))
+    nearest = 1e-2 * objective.scales[is_moving].min(initial=X_LIMIT)
+    distances = np.geomspace(nearest, X_LIMIT, 1000)
+    behind = (origin - distance * direction for distance in distances[::-1])
+    # A change of sign may cross a pole, as in 1 / x.
+    points = [point for point in behind if (point * origin >= 0).all()]
+    points += [origin + distance * direction for distance in distances]
+    costs = np.array([probe_value(objective, point) for point in points])
+    lowest = np.fmin.accumulate(costs)
+    return bool(is_moving.any() and not (costs > lowest + 1e-12 * abs(lowest) + state.change).any())
+
+
 def _is_pole(problem: Problem, state: State) -> bool:
-    """Return whether much of f's fall came within a hair of the end, as with log near 0."""
-    back, fall = problem.objective.start - state.x, problem.start.cost - state.cost
-    beside = [value_at(problem.objective, state.x + 10.0**k * back) for k in (-13, -9, -5)]
-    return bool(beside[0] - state.cost > 0.2 * fall > 0 and (np.diff(beside) > 0).all())
+    """Return whether f gains as much from each tenfold approach to x as from the last, like log."""
+    objective, back = problem.objective, problem.objective.start - state.x
+    limit = np.where(abs(state.x) < 1e-13 * abs(back), 0.0, state.x)
+    if (limit != state.x).any() and np.isfinite(probe_value(objective, limit)):
+        return False
+    beside = [probe_value(objective, state.x + 10.0**k * back) for k in (-13, -9, -5)]
+    (near, far), fall = np.diff(beside), problem.start.cost - state.cost
+    return bool(near > 0.99 * far > 0 and beside[0] - state.cost > 0.2 * fall > 0)

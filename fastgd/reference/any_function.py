@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.differences import is_settled, natural_rates, slope_at
-from .._kernels.given_rate import SETTLED_SHARE, is_due, last_curvature
+from .._kernels.differences import is_settled, natural_rates, gradient_at
+from .._kernels.given_rate import is_due, last_curvature
 from .._kernels.objective import (
     CONVERGED,
     OVERFLOWED,
@@ -21,7 +21,9 @@ from .._kernels.objective import (
     length,
     value_at,
 )
+from .._minimize.optimality import examine
 from .._minimize.problem import Problem, check_problem
+from .._minimize.scales import update_scales
 from .._minimize.verdict import judge, summarise
 from .._solve.schedule import Rate, Schedule
 from ..result import MinimizeResult
@@ -30,6 +32,8 @@ from ..result import MinimizeResult
 def _descend(given: dict[str, Any]) -> MinimizeResult:
     with np.errstate(all="ignore"):
         problem = check_problem(given)
+        if problem.rate is None and problem.objective.has_gradient:  # else they are measured
+            update_scales(problem.objective, problem.objective.start, problem.start.cost)
         objective, (tol, until_settled, every) = problem.objective, problem.rule
         made, x, cost, gradient, velocity, _ = problem.start
         previous, rate, status = gradient, 0.0, PAUSED
@@ -44,7 +48,7 @@ def _descend(given: dict[str, Any]) -> MinimizeResult:
                 if (tol >= 0 and length(gradient) <= tol) or (
                     until_settled
                     and is_due(made)
-                    and is_settled(objective, np.ravel(x), cost, np.ravel(gradient), SETTLED_SHARE)
+                    and is_settled(objective, np.ravel(x), cost, np.ravel(gradient))
                 ):
                     status = CONVERGED
                     break
@@ -68,7 +72,7 @@ def _descend(given: dict[str, Any]) -> MinimizeResult:
                 if not math.isfinite(new_cost):
                     status = OVERFLOWED if new_cost < 0 else UNDEFINED
                     break
-                new_gradient = copied(None, slope_at(objective, new_x, new_cost), x)
+                new_gradient = copied(None, gradient_at(objective, new_x, new_cost), x)
                 if not np.isfinite(new_gradient).all():
                     status = UNDEFINED
                     break
@@ -76,6 +80,8 @@ def _descend(given: dict[str, Any]) -> MinimizeResult:
                     records.append(np.hstack([x, gradient, cost]))
                 previous = gradient
                 made, x, cost, gradient = made + 1, new_x, new_cost, new_gradient
+            if problem.rate is None and tol < 0 and status in (CONVERGED, STALLED):
+                status = CONVERGED if examine(objective, state()).is_minimum else STALLED
         except KeyboardInterrupt as interrupt:
             interrupt.result = summarise(problem, state(), records, False)  # type: ignore[attr-defined]
             raise

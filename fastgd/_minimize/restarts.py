@@ -1,0 +1,76 @@
+"""What "auto" does when its search stalls: stop at a minimum, or else start afresh."""
+
+import math
+
+import numpy as np
+
+from .._kernels.differences import gradient_at, natural_rates
+from .._kernels.line_search import Memory, blank_memory
+from .._kernels.objective import CONVERGED, EPSILON, PAUSED, STALLED, State, length, value_at
+from .optimality import FEW, examine
+from .problem import Problem
+from .scales import guess_scales, update_scales
+
+_MOST_RESTARTS = 50
+_MOST_FRUITLESS = 4  # in a row
+
+
+class Restarts:
+    """Holds the search's `memory`, and renews it at each restart."""
+
+    def __init__(self, problem: Problem, state: State) -> None:
+        self.objective, self.has_tol = problem.objective, problem.rule.tol >= 0
+        self.count, self.fruitless, self.cost = 0, 0, state.cost
+        # Measuring the variables costs as much as a numerical gradient, but far more than a
+        # given one. Then it waits until plain steps have failed.
+        self.is_measured = not self.objective.has_gradient
+        self.memory = self._blank_memory(state)
+
+    def resume(self, state: State, status: int) -> tuple[State, int]:
+        """Return the state to go on from, which may be one update on, and PAUSED; or why to end."""
+        objective, n = self.objective, state.x.size
+        if not self.is_measured:
+            guess_scales(objective, state.x)
+        # f may have hidden a variable at the start, as it does b in a * exp(b) at a = 0.
+        is_rescaled = (self.is_measured or (n <= FEW and state.iteration == 0)) and update_scales(
+            objective, state.x, state.cost
+        )
+        x, cost = state.x, state.cost
+        if status == STALLED:
+            is_minimum, is_steep, lower = examine(objective, state)
+            if is_minimum and is_steep and n <= FEW and not self.is_measured:
+                is_rescaled = update_scales(objective, x, cost)  # a kink can hide a variable
+            if is_minimum and not (is_rescaled or self.has_tol):
+                return state, CONVERGED
+            if lower is not None:
+                x, cost = lower, value_at(objective, lower)
+                if abs(cost) > 2 * abs(state.cost):  # noise as a share of a near 0 is misleading
+                    objective.precision[0] = EPSILON
+                if not state.x.any():
+                    guess_scales(objective, x)
+        is_fruitful = self.cost - cost > math.sqrt(objective.precision[0]) * abs(cost)
+        self.fruitless = 0 if is_fruitful else self.fruitless + 1
+        if self.fruitless > _MOST_FRUITLESS or self.count >= _MOST_RESTARTS:
+            return state, STALLED
+        self.count, self.cost = self.count + 1, state.cost
+        if not self.is_measured and (status != STALLED or self.count > (1 if n <= FEW else 2)):
+            self.is_measured = True
+            update_scales(objective, x, cost)
+        gradient = gradient_at(objective, x, cost)
+        if not np.isfinite(gradient).all():
+            return state, STALLED
+        iteration = state.iteration + (x is not state.x)
+        state = state._replace(iteration=iteration, x=x, cost=cost, gradient=gradient)
+        self.memory = self._blank_memory(state, is_patient=cost == self.cost)
+        return state, PAUSED
+
+    def _blank_memory(self, state: State, is_patient: bool = False) -> Memory:
+        _, x, cost, gradient, _, _ = state
+        if self.is_measured:
+            rates = natural_rates(self.objective, x, cost, gradient)
+        else:
+            # The customary first step has length 1. That suits only an x of ordinary size.
+            size = length(x)
+            step = 1.0 if size == 0 or 1e-2 < size < 1e6 else size / 10
+            rates = np.full(x.size, step / np.float64(length(gradient)))
+        return blank_memory(rates, self.is_measured and self.count > 0, is_patient or self.has_tol)
