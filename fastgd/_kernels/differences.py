@@ -11,6 +11,8 @@ from .simd import Floats
 
 MOST_PROBED = 1000  # variables. With more, and a given gradient, none is probed on its own.
 
+SETTLED = 1e-10
+
 WIDTH = 6e-6  # the cube root of machine precision balances rounding and truncation
 _FACTOR = 30.0
 
@@ -89,20 +91,25 @@ def gradient_at(objective: Objective, x: Any, cost: float) -> Floats:
 
 
 @array_helper
-def natural_rates(objective: Objective, x: Floats, cost: float, gradient: Floats) -> Floats:
+def axis_rates(objective: Objective, x: Floats, cost: float) -> Floats:
     """Return for each variable a rate that suits it: about 1 / its curvature.
 
     Where f is nearly straight, the rate instead gives a step of a few times the variable.
-    Very many variables share one rate, measured along the gradient.
     """
+    rates, sizes = np.empty(x.size), reach(objective, x, 1.0)
+    for j in range(x.size):
+        _, first, second, width = _partial(objective, x, j, cost)
+        straight = first * width / (6 * sizes[j])
+        rate = width / (second + straight + 1e-15 * abs(cost)) * width
+        rates[j] = rate if math.isfinite(rate) else 0.0
+    return rates
+
+
+@array_helper
+def natural_rates(objective: Objective, x: Floats, cost: float, gradient: Floats) -> Floats:
+    """Return the `axis_rates`, or for very many variables one rate, measured along the gradient."""
     if x.size <= MOST_PROBED or not objective.has_gradient:
-        rates, sizes = np.empty(x.size), reach(objective, x, 1.0)
-        for j in range(x.size):
-            _, first, second, width = _partial(objective, x, j, cost)
-            straight = first * width / (6 * sizes[j])
-            rate = width / (second + straight + 1e-15 * abs(cost)) * width
-            rates[j] = rate if math.isfinite(rate) else 0.0
-        return rates
+        return axis_rates(objective, x, cost)
     size, steepness = length(reach(objective, x, 1e-3)), length(gradient)
     if steepness == 0:
         return np.zeros(x.size)
@@ -113,13 +120,13 @@ def natural_rates(objective: Objective, x: Floats, cost: float, gradient: Floats
 
 @array_helper
 def is_settled(objective: Objective, x: Floats, cost: float, gradient: Floats) -> bool:
-    """Return whether each variable is within 1e-10 of its size of the lowest point on
+    """Return whether each variable is within SETTLED of its size of the lowest point on
     its own axis, or so near that what f could gain is lost in its rounding."""
     rates, sizes = natural_rates(objective, x, cost, gradient), reach(objective, x, 1e-2)
     for j in range(x.size):
         distance = abs(rates[j] * gradient[j])
         gain = distance * abs(gradient[j])
-        near = distance <= 1e-10 * sizes[j] or gain <= 1e-18 * abs(cost)
+        near = distance <= SETTLED * sizes[j] or gain <= 1e-8 * SETTLED * abs(cost)
         if gradient[j] != 0 and not (near and rates[j] > 0):
             return False
     return True

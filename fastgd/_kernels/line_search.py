@@ -131,7 +131,8 @@ def _search(
         if trial_cost == -np.inf:  # may be an underflow inside f, as in log(sum(exp(x)))
             trial_cost = np.nan
         rise = trial_cost - cost
-        if rise < -X_LIMIT * max(abs(cost), 1.0) or (beyond and length(best[0]) > 1e-6 * X_LIMIT):
+        has_plunged = rise < -X_LIMIT * max(abs(cost), -slope)
+        if has_plunged or (beyond and length(best[0]) > 1e-6 * X_LIMIT):
             return x, -np.inf, gradient
         fell = rise <= 1e-4 * step * slope and trial_cost < low_cost
         may_be_noise = (

@@ -31,9 +31,12 @@ class Finding(NamedTuple):
     lower: Floats | None = None  # a point where f is clearly lower, if one was seen
 
 
-def examine(objective: Objective, state: State) -> Finding:
-    """Test a point. This also updates the objective's estimate of f's noise."""
-    site = _Site(objective, state)
+def examine(objective: Objective, state: State, slack: float = 0.0) -> Finding:
+    """Test a point, allowing for an error in x of `slack` times its size.
+
+    This also updates the objective's estimates of f's noise and the variables' scales.
+    """
+    site = _Site(objective, state, slack)
     is_steep = not site.is_small(site.gradient)
     try:
         if not site.is_stationary():
@@ -64,13 +67,13 @@ def _nearest_in_hull(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
 class _Site:
     """The neighbourhood of one point."""
 
-    def __init__(self, objective: Objective, state: State) -> None:
+    def __init__(self, objective: Objective, state: State, slack: float) -> None:
         self.objective, self.x, self.cost = objective, as_vector(state.x), state.cost
         self.draws, self.noise = 0, objective.precision[0] * abs(state.cost)
-        self.move = self.random_move()
+        self.slack, self.move = slack, self.random_move()
         # A far start says little about sizes here, so the scales shrink as x has.
         shrinkage = length(self.x / objective.scales) / math.sqrt(self.x.size) or 1.0
-        self.fit_sizes(reach(objective, self.x, min(max(shrinkage, 1e-6), 1.0)))
+        self.fit_sizes(reach(objective, self.x, min(max(shrinkage, 1e-4), 1.0)))
         if 0 < abs(self.cost) <= 1e-12 * self.variation and shrinkage > 1e-3:
             # f may only seem small because one variable has left its scale far below.
             self.fit_sizes(np.where(self.x, abs(self.x), self.sizes))
@@ -79,6 +82,8 @@ class _Site:
         self.gradient = state.gradient * self.sizes
         if not (objective.has_gradient and self.is_small(self.gradient) and min(self.near) > 0):
             self.measure_noise()
+        if not objective.has_gradient:  # again, at a width that suits these sizes and this noise
+            self.gradient = self.gradient_beside(0 * self.move, objective.width[0])
 
     def random_move(self) -> Floats:
         """Return the next of a fixed series of moves, with each entry 0.5 to 1 either way."""
@@ -134,7 +139,8 @@ class _Site:
         if level <= max(1e-12 * variation, margin * noise):  # f is zero, so it sets no scale
             return max(1e-6 * variation, hidden, 100 * noise)
         scale = min(level, variation)  # so that a constant added to f does not loosen the test
-        return max(scale ** (2 / 3) * noise ** (1 / 3), min(hidden, scale / 100), 100 * noise)
+        relative = max(scale ** (2 / 3) * noise ** (1 / 3), min(hidden, scale / 100))
+        return max(relative, self.slack * variation, 100 * noise)
 
     def is_small(self, gradient: Floats, share: float = 1.0) -> bool:
         return bool(abs(gradient).sum() <= share * self.tolerance)
@@ -169,18 +175,16 @@ class _Site:
         misfit = abs(narrow - wide / 9) - 4 * self.noise
         return bool(misfit <= width * self.tolerance)
 
-    def gradient_beside(self, move: Floats, width: float = 0.0) -> Floats:
-        """Return the gradient after a move. A numerical one may be given a fixed width."""
+    def gradient_beside(self, move: Floats, width: float) -> Floats:
+        """Return the gradient after a move. A numerical one has differences of this width."""
         objective, point = self.objective, self.x + move * self.sizes
         try:
             if objective.has_gradient:
                 gradient = gradient_at(objective, point, self.cost)
-            elif width:
+            else:
                 widths = enumerate(width * self.sizes)
                 differences = (central_difference(objective, point, j, 0.0, h) for j, h in widths)
                 gradient = np.array([slope for slope, *_ in differences])
-            else:
-                gradient = gradient_at(objective, point, probe_value(objective, point))
         except (ArithmeticError, ValueError):  # outside the domain, as for `probe_value`
             gradient = np.full(point.size, np.nan)
         return gradient * self.sizes
@@ -190,7 +194,7 @@ class _Site:
         objective, n, tolerance = self.objective, self.x.size, self.tolerance
         precision, is_given = objective.precision[0], objective.has_gradient
         radius = min(100 * math.sqrt(precision), 1e-3)
-        if is_given or self.differences_hold():
+        if is_given or (self.differences_hold() and np.isfinite(self.gradient).all()):
             shortest, points, weights = self.gradient, self.gradient[None], np.ones(1)
         else:
             objective.width[0] = math.sqrt(precision)
@@ -234,7 +238,8 @@ class _Site:
         while len(basis) < depth and residual > 1e-2 / math.sqrt(n):
             vector = vector / length(vector)
             stride = step / abs(vector).max()
-            image = (self.gradient_beside(stride * vector) - self.gradient) / stride
+            beside = self.gradient_beside(stride * vector, objective.width[0])
+            image = (beside - self.gradient) / stride
             if not np.isfinite(image).all():
                 break
             basis, images = np.vstack([basis, vector]), np.vstack([images, image])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._kernels.differences import gradient_at, natural_rates
+from .._kernels.differences import axis_rates, gradient_at, natural_rates
 from .._kernels.line_search import Memory, blank_memory
 from .._kernels.objective import CONVERGED, EPSILON, PAUSED, STALLED, State, length, value_at
 from .optimality import FEW, examine
@@ -66,7 +66,9 @@ class Restarts:
 
     def _blank_memory(self, state: State, is_patient: bool = False) -> Memory:
         _, x, cost, gradient, _, _ = state
-        if self.is_measured:
+        if self.is_measured and state.iteration >= x.size:  # so the run has cost more than this
+            rates = axis_rates(self.objective, x, cost)
+        elif self.is_measured:
             rates = natural_rates(self.objective, x, cost, gradient)
         else:
             # The customary first step has length 1. That suits only an x of ordinary size.

@@ -1,5 +1,6 @@
 """The scale of a variable whose start says little about it, as 0 does."""
 
+import functools
 import math
 
 import numpy as np
@@ -35,26 +36,34 @@ def update_scales(objective: Objective, x: Floats, cost: float) -> bool:
     if x.size > MOST_PROBED and objective.has_gradient:
         return False
     before = objective.scales.copy()
-    objective.scales[:] = [_find_scale(objective, x, j, cost) for j in range(x.size)]
+    objective.scales[:] = [_find_scale(objective, x, j, cost, abs(cost)) for j in range(x.size)]
+    if cost == 0 and not x.any():  # f sets no scale, so let each variable change it alike
+        objective.scales[:] /= _FACTOR  # where they were seen to be tame
+        changes = [_changes(objective, x, j, cost, s) for j, s in enumerate(objective.scales)]
+        level = np.fmax.reduce(np.abs(changes), axis=None)
+        objective.scales[:] = [_find_scale(objective, x, j, cost, level) for j in range(x.size)]
     return bool((objective.scales > _FACTOR * np.maximum(before, np.abs(x))).any())
 
 
-def _find_scale(objective: Objective, x: Floats, j: int, cost: float) -> float:
-    """Return the scale so far, unless f is flat over that distance or changes wildly."""
+def _changes(objective: Objective, x: Floats, j: int, cost: float, distance: float) -> list[float]:
+    """Return how f changes when variable j moves a distance up, and down."""
+    points = x.copy(), x.copy()
+    points[0][j] += distance
+    points[1][j] -= distance
+    return [probe_value(objective, point) - cost for point in points]
 
-    def changes(distance: float) -> list[float]:
-        points = x.copy(), x.copy()
-        points[0][j] += distance
-        points[1][j] -= distance
-        return [probe_value(objective, point) - cost for point in points]
+
+def _find_scale(objective: Objective, x: Floats, j: int, cost: float, level: float) -> float:
+    """Return the scale so far, unless f is flat over it or changes wildly, beside `level`."""
+    changes = functools.partial(_changes, objective, x, j, cost)
 
     def is_flat(pair: list[float], share: float) -> bool:
-        return all(abs(change) < share * abs(cost) for change in pair)
+        return all(abs(change) < share * level for change in pair)
 
     def is_tame(pair: list[float]) -> bool:
-        # Where f is 0 it sets no scale, so ask that it grow no faster than a parabola.
-        level = abs(cost) or 3 * max(map(abs, changes(scale / _FACTOR**2)))
-        return any(change < 1e3 * level for change in pair)
+        # With no level to go by, ask that f grow no faster than a parabola.
+        limit = 1e3 * (level or 3 * max(map(abs, changes(scale / _FACTOR**2))))
+        return any(change <= limit for change in pair)
 
     guess = scale = float(objective.scales[j])
     pair = changes(guess / _FACTOR)

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.differences import is_settled, natural_rates, reach
+from .._kernels.differences import SETTLED, is_settled, natural_rates, reach
 from .._kernels.objective import (
     CONVERGED,
+    EPSILON,
     OVERFLOWED,
     PAUSED,
     STALLED,
@@ -87,7 +88,7 @@ def _has_converged(problem: Problem, state: State, status: int) -> bool:
         is_at_rest = status == CONVERGED or is_settled(
             objective, state.x, state.cost, state.gradient
         )
-        return is_at_rest and examine(objective, state).is_minimum
+        return is_at_rest and examine(objective, state, 10 * SETTLED).is_minimum
     if status == PAUSED:
         guess_scales(objective, state.x)
         return examine(objective, state).is_minimum
@@ -103,7 +104,7 @@ def _find_divergence(problem: Problem, state: State, status: int) -> str:
         has_stalled = status == STALLED or (status == CONVERGED and problem.rule.tol < 0)
         if has_stalled and _is_drifting(problem, state) and _is_asymptote(problem, state):
             return f"f seems to have no minimum: it only nears {state.cost:.3g} as x moves ever on."
-        if status == STALLED and _is_pole(problem, state):
+        if has_stalled and _is_pole(problem, state, status):
             return f"f seems to have no minimum: it falls ever more steeply, past {state.cost:.3g}."
         return ""
 
@@ -142,12 +143,31 @@ def _has_run_away(problem: Problem, state: State) -> bool:
 
 def _is_drifting(problem: Problem, state: State) -> bool:
     """Return whether the search ended on long moves that gained nothing, with no wall ahead."""
-    mean_move = length(state.x - problem.objective.start) / max(state.iteration, 1)
-    fall = problem.start.cost - state.cost
-    if not (length(state.step) > 0.1 * mean_move and state.change < 1e-10 * fall):
+    objective, move = problem.objective, _drift(problem, state)
+    travel, fall = length(state.x - objective.start), problem.start.cost - state.cost
+    if not (length(move) > 1e-4 * travel and state.change < 1e-10 * fall):
         return False
-    further = probe_value(problem.objective, state.x + 10 * state.step)
-    return bool(further <= state.cost + state.change)
+    if not probe_value(objective, state.x + 10 * move) <= state.cost + state.change:
+        return False
+
+    def distance_back(rise: float) -> float:
+        low, high = 0.0, travel / length(move)
+        for _ in range(50):
+            middle = (low + high) / 2
+            is_lower = probe_value(objective, state.x - middle * move) - state.cost < rise
+            low, high = (middle, high) if is_lower else (low, middle)
+        return high
+
+    # Where f reaches a flat floor, as max(x, 0) ** 4 does, each digit of it takes a shorter move.
+    rounding = max(EPSILON * abs(state.cost), state.change / 10, 1e-300)
+    last, earlier = np.diff([distance_back(share * rounding) for share in (1e2, 1e5, 1e8)])
+    return bool(0 < earlier < 1.3 * last)
+
+
+def _drift(problem: Problem, state: State) -> Floats:
+    """Return the last move that gained, without the variables that it barely changed."""
+    shares = abs(state.step) / reach(problem.objective, state.x, 1.0)
+    return np.where(shares > 1e-3 * shares.max(), state.step, 0.0)
 
 
 def _is_asymptote(problem: Problem, state: State) -> bool:
@@ -156,10 +176,10 @@ def _is_asymptote(problem: Problem, state: State) -> bool:
     Any dip in that line shows a valley, which may hold a minimum.
     """
     objective = problem.objective
-    is_moving = abs(state.step) > 1e-6 * reach(objective, state.x, 1.0)
+    is_moving = _drift(problem, state) != 0
     origin = np.where(is_moving, objective.start, state.x)
     direction = (state.x - origin) / np.float64(length(state.x - origin))
-    nearest = 1e-2 * objective.scales[is_moving].min(initial=X_LIMIT)
+    nearest = 1e-2 * objective.scales[is_moving].min()
     distances = np.geomspace(nearest, X_LIMIT, 1000)
     behind = (origin - distance * direction for distance in distances[::-1])
     # A change of sign may cross a pole, as in 1 / x.
@@ -167,15 +187,19 @@ def _is_asymptote(problem: Problem, state: State) -> bool:
     points += [origin + distance * direction for distance in distances]
     costs = np.array([probe_value(objective, point) for point in points])
     lowest = np.fmin.accumulate(costs)
-    return bool(is_moving.any() and not (costs > lowest + 1e-12 * abs(lowest) + state.change).any())
+    return not (costs > lowest + 1e-12 * abs(lowest) + state.change).any()
 
 
-def _is_pole(problem: Problem, state: State) -> bool:
+def _is_pole(problem: Problem, state: State, status: int) -> bool:
     """Return whether f gains as much from each tenfold approach to x as from the last, like log."""
     objective, back = problem.objective, problem.objective.start - state.x
-    limit = np.where(abs(state.x) < 1e-13 * abs(back), 0.0, state.x)
-    if (limit != state.x).any() and np.isfinite(probe_value(objective, limit)):
+    beside = (probe_value(objective, state.x + 10.0**k * back) for k in (-13, -9, -5))
+    if not (nearest := next(beside)) - state.cost > 0.2 * (problem.start.cost - state.cost) > 0:
         return False
-    beside = [probe_value(objective, state.x + 10.0**k * back) for k in (-13, -9, -5)]
-    (near, far), fall = np.diff(beside), problem.start.cost - state.cost
-    return bool(near > 0.99 * far > 0 and beside[0] - state.cost > 0.2 * fall > 0)
+    near, far = np.diff([nearest, *beside])
+    # A narrow well looks the same, but f is finite at its centre.
+    origin = np.where(abs(state.x) < 1e-13 * abs(back), 0.0, state.x)
+    centres = origin, np.nextafter(state.x, np.inf), np.nextafter(state.x, -np.inf)
+    is_finite = all(np.isfinite(probe_value(objective, centre)) for centre in centres)
+    is_well = is_finite and (status == CONVERGED or (origin != state.x).any())
+    return bool(near > 0.99 * far > 0 and not is_well)
