@@ -39,7 +39,9 @@ def central_difference(objective: Objective, x: Floats, j: int, cost: float, wid
 def _partial(objective: Objective, x: Floats, j: int, cost: float) -> Any:
     """Probe one variable, at a width where f is defined, smooth and above its rounding."""
     size = max(abs(x[j]), 1e-3 * objective.scales[j]) if x[j] else objective.scales[j]
-    slope, first, second, width = probe = central_difference(objective, x, j, cost, objective.width[0] * size)
+    slope, first, second, width = probe = central_difference(
+        objective, x, j, cost, objective.width[0] * size
+    )
     widest = max(size, objective.scales[j]) / _FACTOR
     least = max(1e-12, 100 * objective.precision[0])  # change in f, as a share, to measure
     most = math.sqrt(least)

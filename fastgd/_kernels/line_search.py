@@ -37,10 +37,13 @@ from .objective import (
 from .simd import Floats, Integers
 
 _DEPTH = 20  # pairs that L-BFGS keeps
+CRAWL = 1e-4  # a long search that gains less than this share of f is crawling
 _MOST_DENSE = 500  # variables, up to which BFGS may keep all of H
 
 _PAIRS, _IDLE, _AGE = range(3)  # pairs seen; updates since the last progress; updates in all
-_COST, _NORM = range(2)
+# The cost and the gradient's norm at the last progress; the least norm so far; and the cost and
+# the least norm when the search was half as old.
+_COST, _NORM, _LEAST_NORM, _OLD_COST, _OLD_NORM = range(5)
 
 
 class Memory(NamedTuple):
@@ -51,7 +54,7 @@ class Memory(NamedTuple):
     moves: Floats  # under L-BFGS, the last changes of x, in rotation
     changes: Floats  # of the gradient, over each move
     is_patient: bool  # whether a falling gradient counts as progress
-    marks: Floats  # the cost and the gradient's norm at the last progress
+    marks: Floats
     counts: Integers
 
 
@@ -60,7 +63,7 @@ def blank_memory(rates: Floats, is_restart: bool, is_patient: bool) -> Memory:
     is_dense = is_restart and rates.size <= _MOST_DENSE
     inverse = np.diag(rates) if is_dense else np.empty((0, 0))
     moves, changes = np.empty((2, 0 if is_dense else _DEPTH, rates.size))
-    marks, counts = np.full(2, np.inf), np.zeros(3, np.int64)
+    marks, counts = np.full(5, np.inf), np.zeros(3, np.int64)
     return Memory(rates, inverse, moves, changes, is_patient, marks, counts)
 
 
@@ -165,6 +168,26 @@ def _search(
     return best
 
 
+@array_helper
+def _track_progress(memory: Memory, cost: float, noise: float, norm: float) -> int:
+    """Note an update's cost and gradient norm, and return PAUSED if the search should go on."""
+    marks, counts = memory.marks, memory.counts
+    counts[_IDLE] += 1
+    counts[_AGE] = age = counts[_AGE] + 1
+    marks[_LEAST_NORM] = min(marks[_LEAST_NORM], norm)
+    if cost < marks[_COST] - noise or (memory.is_patient and norm < marks[_NORM] / 2):
+        marks[_COST], marks[_NORM], counts[_IDLE] = min(cost, marks[_COST]), norm, 0
+    if counts[_IDLE] >= (50 if memory.is_patient else 2 + age // 30):
+        return STALLED
+    is_crawling = False
+    if age >= 128 and age & (age - 1) == 0 and not memory.inverse.size:
+        is_crawling = marks[_OLD_COST] - cost < CRAWL * abs(cost)
+        is_crawling &= marks[_LEAST_NORM] > marks[_OLD_NORM] / 2
+        marks[_OLD_COST], marks[_OLD_NORM] = cost, marks[_LEAST_NORM]
+    lifetime = (100 + 10 * memory.rates.size) * (10 if memory.inverse.size else 1)
+    return EXPIRED if is_crawling or age >= lifetime else PAUSED
+
+
 @array_kernel
 def follow_search(
     objective: Objective,
@@ -177,7 +200,7 @@ def follow_search(
 ) -> int:
     """Make up to `count` updates, save the state, and return why it stopped."""
     iteration, x, cost, gradient, last_move, last_gain = state
-    marks, counts, status, n_records = memory.marks, memory.counts, PAUSED, 0
+    status, n_records = PAUSED, 0
     while status == PAUSED and iteration < state.iteration + count:
         if rule.tol >= 0 and length(gradient) <= rule.tol:
             status = CONVERGED
@@ -194,15 +217,7 @@ def follow_search(
         size = np.max(np.abs(move) / reach(objective, x, 1e-6))
         if cost - new_cost > noise and size > 1e-13:
             last_move, last_gain = move, cost - new_cost
-        counts[_IDLE] += 1
-        counts[_AGE] += 1
-        gained = new_cost < marks[_COST] - noise and size > 1e-15
-        if gained or (memory.is_patient and norm < marks[_NORM] / 2):
-            marks[_COST], marks[_NORM], counts[_IDLE] = new_cost, norm, 0
-        if counts[_IDLE] >= (50 if memory.is_patient else 2 + counts[_AGE] // 30):
-            status = STALLED
-        elif counts[_AGE] >= (100 + 10 * x.size) * (10 if memory.inverse.size else 1):
-            status = EXPIRED
+        status = _track_progress(memory, new_cost if size > 1e-15 else np.inf, noise, norm)
 
         if rule.every and iteration % rule.every == 0:
             keep(records, n_records, x, gradient, cost)

@@ -19,7 +19,7 @@ X_LIMIT = 1e100  # past this norm, x has overflowed
 EPSILON = 2.0**-52
 MOST_NOISE = 1e-5  # as a share of f. A larger change is never put down to noise.
 
-# Why a loop returned. EXPIRED: L-BFGS has taken so long that a restart should do better.
+# Why a loop returned. EXPIRED: a search is so slow that a restart should do better.
 PAUSED, CONVERGED, STALLED, EXPIRED, OVERFLOWED, UNDEFINED = range(6)
 
 VALUE, SLOPE = (kind(float64[::1], float64[::1], intp) for kind in (float64, void))

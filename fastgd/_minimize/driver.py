@@ -10,7 +10,16 @@ import numpy as np
 
 from .._kernels.given_rate import N_SPARE, follow_rates
 from .._kernels.line_search import follow_search
-from .._kernels.objective import CONVERGED, EXPIRED, PAUSED, STALLED, State, as_vector, length, restore
+from .._kernels.objective import (
+    CONVERGED,
+    EXPIRED,
+    PAUSED,
+    STALLED,
+    State,
+    as_vector,
+    length,
+    restore,
+)
 from .._kernels.segments import count_records, segment_of
 from .._kernels.simd import Floats
 from .._solve.options import require_room

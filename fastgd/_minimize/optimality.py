@@ -16,12 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.differences import central_difference, gradient_at, reach
+from .._kernels.differences import WIDTH, central_difference, gradient_at, reach
 from .._kernels.objective import EPSILON, MOST_NOISE, Objective, State, as_vector, length, noise_at
 from .._kernels.simd import Floats
 from .scales import probe_value
 
 FEW = 30  # variables, up to which probes may span every direction
+_ZERO = 1e-16  # as a share of how much f varies
 _RANDOM = np.random.default_rng(0).uniform(-1, 1, 1009)  # making a generator is slow
 
 
@@ -74,10 +75,10 @@ class _Site:
         # A far start says little about sizes here, so the scales shrink as x has.
         shrinkage = length(self.x / objective.scales) / math.sqrt(self.x.size) or 1.0
         self.fit_sizes(reach(objective, self.x, min(max(shrinkage, 1e-4), 1.0)))
-        if 0 < abs(self.cost) <= 1e-12 * self.variation and shrinkage > 1e-3:
+        if 0 < abs(self.cost) <= _ZERO * self.variation and shrinkage > 1e-3:
             # f may only seem small because one variable has left its scale far below.
             self.fit_sizes(np.where(self.x, abs(self.x), self.sizes))
-            if abs(self.cost) > 1e-12 * self.variation:
+            if abs(self.cost) > _ZERO * self.variation:
                 np.minimum(objective.scales, self.sizes, out=objective.scales)
         self.gradient = state.gradient * self.sizes
         if not (objective.has_gradient and self.is_small(self.gradient) and min(self.near) > 0):
@@ -88,7 +89,7 @@ class _Site:
     def random_move(self) -> Floats:
         """Return the next of a fixed series of moves, with each entry 0.5 to 1 either way."""
         self.draws += 1
-        entries = _RANDOM[(self.draws * np.arange(1, self.x.size + 1)) % 1008]
+        entries = _RANDOM[(self.draws * np.arange(1, self.x.size + 1)) % _RANDOM.size]
         return (entries + np.sign(entries)) / 2
 
     def rise(self, move: Floats) -> float:
@@ -108,6 +109,7 @@ class _Site:
             is_wild = small > 1e3 * self.noise and (large < 30 * small or large > 1e9 * small)
             if small < np.inf and not is_wild:
                 break
+        self.grows_linearly = not large > 300 * small
         # Either is too large on its own: the far one beside a wall, and the near one at a kink.
         self.variation = min((v for v in (1e6 * small, 1e2 * large) if v < np.inf), default=0.0)
 
@@ -121,7 +123,9 @@ class _Site:
             rises = [self.rise(k * spacing * self.move) for k in range(1, 7)]
             if len(set(rises)) > 2:  # else rounding hid the moves
                 break
-        noise = abs(np.diff(rises, 4)).max() / 8
+        noise, costs = abs(np.diff(rises, 4)).max() / 8, self.cost + np.array(rises)
+        if any(rises) and (costs.astype(np.float32) == costs).all():  # whose steps may be even
+            noise = max(noise, 2.0**-24 * level)
         if not self.noise < noise < np.inf:
             return
         self.noise = noise
@@ -136,7 +140,7 @@ class _Site:
         hidden = 10 * math.sqrt(noise) * math.sqrt(variation)  # a gradient whose gain is noise
         # With many variables, no hull can show that a gradient is only noise.
         margin = 10 if self.x.size <= FEW else 1 / MOST_NOISE
-        if level <= max(1e-12 * variation, margin * noise):  # f is zero, so it sets no scale
+        if level <= max(_ZERO * variation, margin * noise):  # f is zero, so it sets no scale
             return max(1e-6 * variation, hidden, 100 * noise)
         scale = min(level, variation)  # so that a constant added to f does not loosen the test
         relative = max(scale ** (2 / 3) * noise ** (1 / 3), min(hidden, scale / 100))
@@ -164,12 +168,14 @@ class _Site:
             raise _Lower(self.x + best * move * self.sizes)
         return first
 
-    def differences_hold(self) -> bool:
-        """Return whether f is a parabola over the width of its central differences.
+    def is_smooth(self) -> bool:
+        """Return whether f is a parabola close to x.
 
-        Across a kink they can vanish where f still falls.
+        On a kink, central differences or a subgradient can vanish where f still falls.
         """
-        width = self.objective.width[0]
+        if self.objective.has_gradient and not self.grows_linearly:
+            return True
+        width = max(self.objective.width[0], WIDTH)
         move = width * self.random_move()
         narrow, wide = (self.rise(k * move) + self.rise(-k * move) for k in (1, 3))
         misfit = abs(narrow - wide / 9) - 4 * self.noise
@@ -193,14 +199,18 @@ class _Site:
         """Return whether some mean of nearby gradients is within the tolerance."""
         objective, n, tolerance = self.objective, self.x.size, self.tolerance
         precision, is_given = objective.precision[0], objective.has_gradient
-        radius = min(100 * math.sqrt(precision), 1e-3)
-        if is_given or (self.differences_hold() and np.isfinite(self.gradient).all()):
+        radius = min((100 if is_given else 1e3) * math.sqrt(precision), 1e-3)
+        is_smooth = self.is_smooth()
+        if is_given or (is_smooth and np.isfinite(self.gradient).all()):
             shortest, points, weights = self.gradient, self.gradient[None], np.ones(1)
         else:
             objective.width[0] = math.sqrt(precision)
             shortest, points, weights = self.random_move(), np.empty((0, n)), np.empty(0)
-        if len(points) and self.is_small(shortest):
+        # Steep walls make the sizes understate a valley's length, so there ask for far more.
+        share = 1.0 if is_smooth and n > FEW else 1e-6
+        if len(points) and self.is_small(shortest, 1.0 if is_smooth else share):
             return True
+        most_error = tolerance * (10 if is_smooth else 0.1)  # else noise could surround 0
         for _ in range(10 + 4 * n if n <= 100 else FEW):
             direction = -shortest / abs(shortest).max()
             while not self.follow(radius * direction) <= tolerance:
@@ -212,15 +222,14 @@ class _Site:
             gradient = self.gradient_beside(radius * direction, radius / 100)
             rounding = self.noise + EPSILON * abs(gradient).sum()
             error = 0.0 if is_given else rounding / (radius / 100)
-            if not (error <= 10 * tolerance and np.isfinite(gradient).all()):
+            if not (error <= most_error and np.isfinite(gradient).all()):
                 return False
             points, weights = _nearest_in_hull(
                 np.vstack([points, gradient]), np.append(weights, 0.0)
             )
             shortest = weights @ points
-            # The sizes may understate a valley's length, so go on to rounding if we can.
             rounding = 100 * EPSILON * abs(points).sum(axis=1).max()
-            if self.is_small(shortest, 1e-6 if n <= FEW else 1) or abs(shortest).sum() <= rounding:
+            if self.is_small(shortest, share) or abs(shortest).sum() <= rounding:
                 return self.is_small(shortest)
         return False
 

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from .._kernels.differences import axis_rates, gradient_at, natural_rates
-from .._kernels.line_search import Memory, blank_memory
+from .._kernels.line_search import CRAWL, Memory, blank_memory
 from .._kernels.objective import CONVERGED, EPSILON, PAUSED, STALLED, State, length, value_at
 from .optimality import FEW, examine
 from .problem import Problem
 from .scales import guess_scales, update_scales
 
 _MOST_RESTARTS = 50
-_MOST_FRUITLESS = 4  # in a row
+_MOST_FRUITLESS = 4  # in a row, while they are cheap
 
 
 class Restarts:
@@ -31,11 +31,10 @@ class Restarts:
         objective, n = self.objective, state.x.size
         if not self.is_measured:
             guess_scales(objective, state.x)
+        x, cost, is_rescaled = state.x, state.cost, False
         # f may have hidden a variable at the start, as it does b in a * exp(b) at a = 0.
-        is_rescaled = (self.is_measured or (n <= FEW and state.iteration == 0)) and update_scales(
-            objective, state.x, state.cost
-        )
-        x, cost = state.x, state.cost
+        if not objective.has_gradient or (n <= FEW and (self.is_measured or not state.iteration)):
+            is_rescaled = update_scales(objective, x, cost)
         if status == STALLED:
             is_minimum, is_steep, lower = examine(objective, state)
             if is_minimum and is_steep and n <= FEW and not self.is_measured:
@@ -48,9 +47,10 @@ class Restarts:
                     objective.precision[0] = EPSILON
                 if not state.x.any():
                     guess_scales(objective, x)
-        is_fruitful = self.cost - cost > math.sqrt(objective.precision[0]) * abs(cost)
-        self.fruitless = 0 if is_fruitful else self.fruitless + 1
-        if self.fruitless > _MOST_FRUITLESS or self.count >= _MOST_RESTARTS:
+        is_dear = status != STALLED or (self.is_measured and n > FEW)
+        least_gain = 10 * CRAWL if is_dear else math.sqrt(objective.precision[0])
+        self.fruitless = 0 if self.cost - cost > least_gain * abs(cost) else self.fruitless + 1
+        if self.fruitless > (1 if is_dear else _MOST_FRUITLESS) or self.count >= _MOST_RESTARTS:
             return state, STALLED
         self.count, self.cost = self.count + 1, state.cost
         if not self.is_measured and (status != STALLED or self.count > (1 if n <= FEW else 2)):

@@ -88,7 +88,7 @@ def _has_converged(problem: Problem, state: State, status: int) -> bool:
         is_at_rest = status == CONVERGED or is_settled(
             objective, state.x, state.cost, state.gradient
         )
-        return is_at_rest and examine(objective, state, 10 * SETTLED).is_minimum
+        return is_at_rest and examine(objective, state, 1e3 * SETTLED).is_minimum
     if status == PAUSED:
         guess_scales(objective, state.x)
         return examine(objective, state).is_minimum
