@@ -39,7 +39,7 @@ def minimize(
     args : tuple, default ()
         More arguments for `f` and `gradient`.
     learning_rate : "auto", float or callable, default "auto"
-        "auto" searches along quasi-Newton (L-BFGS) directions, and steps back from where
+        "auto" searches along quasi-Newton (BFGS) directions, and steps back from where
         `f` is NaN. A callable maps the update's number, from 0, to its rate; one that is
         written for arrays is called on arrays.
     n_iterations : int, optional
@@ -47,7 +47,7 @@ def minimize(
         until converged, for at most 100,000.
     tol : float, optional
         Stop once the gradient's norm is at most this, which may be 0. Without it, a run
-        with no length has a scale-free test.
+        with no length has a scale-free test, which also holds at kinks.
     momentum : float, default 0.0
         From 0 to under 1. Not for "auto".
     history : bool or int, default False

@@ -46,6 +46,17 @@ def brown_badly_scaled(x):
     return (x[0] - 1e6) ** 2 + (x[1] - 2e-6) ** 2 + (x[0] * x[1] - 2) ** 2
 
 
+def meyer(x):
+    y = [34780, 28610, 23650, 19630, 16370, 13720, 11540, 9744]
+    y += [8261, 7030, 6005, 5147, 4427, 3820, 3307, 2872]
+    return np.sum((x[0] * np.exp(x[1] / (np.arange(50, 126, 5) + x[2])) - y) ** 2)
+
+
+def exact_gradient(f):
+    """Return the gradient of an analytic f of a vector, by complex steps."""
+    return lambda x: np.array([f(x + 1e-100j * axis).imag * 1e100 for axis in np.eye(x.size)])
+
+
 def booth(x):
     return (x[0] + 2 * x[1] - 7) ** 2 + (2 * x[0] + x[1] - 5) ** 2
 

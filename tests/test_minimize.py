@@ -8,15 +8,16 @@ import warnings
 import numba
 import numpy as np
 import pytest
-from scipy.optimize import rosen, rosen_der
+from scipy.optimize import linprog, rosen, rosen_der
 
 import fastgd
+from benchmarks import minimize_calls
 from fastgd import ConvergenceWarning, DivergenceError
 from fastgd._kernels.given_rate import follow_rates
 from fastgd._minimize import driver
 
 from .cases import assert_close, ctrl_c_after
-from .functions import STANDARD, booth, parabola, parabola_slope, rosenbrock
+from .functions import STANDARD, booth, exact_gradient, meyer, parabola, parabola_slope, rosenbrock
 
 jit = functools.cache(numba.njit)
 
@@ -402,3 +403,123 @@ def test_a_schedule_that_means_something_else_on_arrays(gd):
 
 def test_an_object_mode_function_is_interpreted():
     assert fastgd.minimize(numba.jit(forceobj=True)(parabola), 4).x == pytest.approx(-0.3)
+
+
+def honestly(minimize, *arguments, **options):
+    """Return the result, having checked that it warned unless it converged."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = minimize(*arguments, **options)
+    assert [w.category for w in caught] == [ConvergenceWarning] * (not result.converged)
+    return result
+
+
+def regression(norm, n, seed):
+    """Return the L1 or largest residual of a linear fit, a subgradient, and the least value."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(40, n)), rng.normal(size=40)
+    bounds = np.eye(40) if norm == 1 else np.ones((40, 1))
+    costs = np.append(np.zeros(n), np.ones(bounds.shape[1]))
+    constraints = np.block([[X, -bounds], [-X, -bounds]]), np.append(y, -y)
+
+    def gradient(w):
+        residuals = X @ w - y
+        counted = norm == 1 or np.arange(40) == abs(residuals).argmax()
+        return X.T @ (np.sign(residuals) * counted)
+
+    lowest = linprog(costs, *constraints, bounds=(None, None)).fun
+    return lambda w: np.linalg.norm(X @ w - y, norm), gradient, lowest
+
+
+@pytest.mark.parametrize("norm", [1, np.inf])
+@pytest.mark.parametrize("n", [2, 6])
+@pytest.mark.parametrize("seed", range(3))
+def test_kinked_regressions_are_solved_or_warn(gd, norm, n, seed):
+    f, gradient, lowest = regression(norm, n, seed)
+    for given in gradient, None:
+        result = honestly(gd.minimize, f, np.zeros(n), gradient=given)
+        assert not result.converged or result.cost == pytest.approx(lowest, 1e-5)
+        assert result.converged or not (given and gd is fastgd)
+
+
+@pytest.mark.parametrize("steepness", [2, 1e3, 1e6])
+@pytest.mark.parametrize("x0", [[0, 0], [3e-12, -1e-12], [3e6, -1e6]])
+@pytest.mark.parametrize("rate", ["auto", 1e-9])
+def test_the_floor_of_a_kinked_valley_is_no_minimum(gd, steepness, x0, rate):
+    def valley(x):
+        return steepness * abs(x[0] + 3 * x[1]) + (x[0] - 6) ** 2 + (x[1] + 2) ** 2
+
+    result = gd.minimize(valley, x0, learning_rate=rate, n_iterations=0 if rate != "auto" else 300)
+    assert not result.converged or result.cost < 1e-5
+
+
+@each_way
+def test_a_given_rate_at_rest_on_a_kink_or_a_maximum_warns(minimize):
+    def ridge(x):  # every central difference is 0 at the origin, but f falls along -(1, 1, 1)
+        return x.max() - x.sum() / 2 + np.sum(x * x)
+
+    for f, x0 in (ridge, [0, 0, 0]), (lambda x: np.cos(x), 0):
+        with pytest.warns(ConvergenceWarning, match="at rest"):
+            assert not minimize(f, x0, learning_rate=0.1).converged
+    assert minimize(lambda x: x * x, 3, learning_rate=0.1).converged
+
+
+@pytest.mark.parametrize("factor", [1, 10, 100])
+def test_meyers_function_from_afar(factor):
+    x0 = factor * np.array([0.02, 4000, 250])
+    result = honestly(fastgd.minimize, meyer, x0, gradient=exact_gradient(meyer))
+    assert not result.converged or result.cost == pytest.approx(87.9458, 1e-5)
+    assert result.converged or factor > 1
+
+
+@pytest.mark.parametrize(
+    ("f", "x0"),
+    [
+        (lambda x: max(x, 0) ** 8 + 1, 5),  # a flat floor
+        (lambda x: x * x * np.exp(-x), 5),  # the minimum is behind the start
+        (lambda x: np.log(x * x + 1e-40), 1.3),  # a narrow well
+        (lambda x: abs(x) ** 0.05, 1.3),
+        (lambda x: np.exp(-x) + 1e-30 * x * x, 0),
+        (lambda x: np.log(np.exp(-x * x)) + 2 * (x - 9) ** 2, 1),  # -inf where exp underflows
+    ],
+)
+def test_no_minimum_is_not_raised_where_there_is_one(f, x0):
+    assert honestly(fastgd.minimize, f, x0).cost < f(x0)
+
+
+@pytest.mark.parametrize(("model", "size"), minimize_calls.MODELS)
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_models_loss_takes_at_most_twice_scipys_calls(model, size, dtype):
+    result, ours, default, fullest = minimize_calls.compare(model, size, dtype, seed=1)
+    cost = min(default.costs)
+    assert result.converged
+    assert ours.calls_to(cost) <= 2 * default.calls_to(cost)
+    assert len(ours.costs) + ours.n_gradients <= 2 * (len(fullest.costs) + fullest.n_gradients)
+
+
+@pytest.mark.parametrize("name", ["rosenbrock", "beale", "wood", "camel from its saddle"])
+@pytest.mark.parametrize("x_scale", [1e-9, 1e30, [1e6, 1e-6]])
+def test_a_given_gradient_at_any_scale(name, x_scale):
+    f, x0, _, lowest = STANDARD[name]
+    units, gradient = np.resize(x_scale, len(x0)), exact_gradient(f)
+    result = fastgd.minimize(
+        lambda x: f(x / units), x0 * units, gradient=lambda x: gradient(x / units) / units
+    )
+    assert result.cost == pytest.approx(lowest, abs=1e-12)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_saddle_among_many_variables(start):
+    bends = np.append(np.geomspace(1, 100, 1999), -1)
+    result = fastgd.minimize(
+        lambda x: bends @ x**2 + x[-1] ** 4,
+        start * (bends > 0),
+        gradient=lambda x: 2 * bends * x + 4 * x**3 * (bends < 0),
+        history=True,
+    )
+    assert result.cost == pytest.approx(-0.25)
+    assert len(result.history.cost) == result.n_iterations + 1
+
+
+def test_differences_adapt_to_float32():
+    result = fastgd.minimize(lambda x: 1 + rosenbrock(x.astype(np.float32)), [-1.2, 1])
+    assert_close(result.x, [1, 1], 1e-2)

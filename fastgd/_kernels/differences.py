@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .jit import array_helper, inline, outline
-from .objective import Objective, as_vector, call_gradient, assign, length, value_at
+from .objective import Objective, as_vector, assign, call_gradient, length, value_at
 from .simd import Floats
 
 MOST_PROBED = 1000  # variables. With more, and a given gradient, none is probed on its own.

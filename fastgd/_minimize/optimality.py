@@ -22,6 +22,7 @@ from .._kernels.simd import Floats
 from .scales import probe_value
 
 FEW = 30  # variables, up to which probes may span every direction
+_UNDERFLOW = 1e-300
 _ZERO = 1e-16  # as a share of how much f varies
 _RANDOM = np.random.default_rng(0).uniform(-1, 1, 1009)  # making a generator is slow
 
@@ -68,9 +69,12 @@ def _nearest_in_hull(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
 class _Site:
     """The neighbourhood of one point."""
 
+    variation: float  # how much f changes when each variable changes by its size
+    near: list[float]  # f's rises a thousandth of `move` away, each way
+
     def __init__(self, objective: Objective, state: State, slack: float) -> None:
         self.objective, self.x, self.cost = objective, as_vector(state.x), state.cost
-        self.draws, self.noise = 0, objective.precision[0] * abs(state.cost)
+        self.draws, self.noise = 0, max(objective.precision[0] * abs(state.cost), _UNDERFLOW)
         self.slack, self.move = slack, self.random_move()
         # A far start says little about sizes here, so the scales shrink as x has.
         shrinkage = length(self.x / objective.scales) / math.sqrt(self.x.size) or 1.0
@@ -116,11 +120,11 @@ class _Site:
     def measure_noise(self) -> None:
         """Estimate f's noise from a fourth difference (Moré and Wild, 2011).
 
-        The points lie to one side of x, since a kink through x would look like noise.
+        The points lie well to one side of x, since a kink near x would look like noise.
         """
         objective, level = self.objective, abs(self.cost)
         for spacing in 1e-8, 1e-6, 1e-4, 1e-3:
-            rises = [self.rise(k * spacing * self.move) for k in range(1, 7)]
+            rises = [self.rise(k * spacing * self.move) for k in range(50, 56)]
             if len(set(rises)) > 2:  # else rounding hid the moves
                 break
         noise, costs = abs(np.diff(rises, 4)).max() / 8, self.cost + np.array(rises)
@@ -181,16 +185,21 @@ class _Site:
         misfit = abs(narrow - wide / 9) - 4 * self.noise
         return bool(misfit <= width * self.tolerance)
 
-    def gradient_beside(self, move: Floats, width: float) -> Floats:
-        """Return the gradient after a move. A numerical one has differences of this width."""
+    def gradient_beside(self, move: Floats, width: float, is_smooth: bool = True) -> Floats:
+        """Return the gradient after a move, or NaN. A numerical one has differences of this width.
+
+        Differences that cross a kink give no mean of gradients, so they too give NaN.
+        """
         objective, point = self.objective, self.x + move * self.sizes
         try:
             if objective.has_gradient:
                 gradient = gradient_at(objective, point, self.cost)
             else:
-                widths = enumerate(width * self.sizes)
-                differences = (central_difference(objective, point, j, 0.0, h) for j, h in widths)
-                gradient = np.array([slope for slope, *_ in differences])
+                cost, widths = probe_value(objective, point), enumerate(width * self.sizes)
+                rows = [central_difference(objective, point, j, cost, h) for j, h in widths]
+                gradient, firsts, seconds, _ = np.transpose(rows)
+                if not is_smooth and seconds.max() > 1e-3 * firsts.max() + 10 * self.noise:
+                    gradient = gradient * np.nan
         except (ArithmeticError, ValueError):  # outside the domain, as for `probe_value`
             gradient = np.full(point.size, np.nan)
         return gradient * self.sizes
@@ -219,10 +228,12 @@ class _Site:
                     return False
             if not is_given:  # move off any kink that the direction runs along
                 direction = direction + self.random_move() / 10
-            gradient = self.gradient_beside(radius * direction, radius / 100)
+            gradient = self.gradient_beside(radius * direction, radius / 100, is_smooth)
+            if not np.isfinite(gradient).all():
+                continue
             rounding = self.noise + EPSILON * abs(gradient).sum()
             error = 0.0 if is_given else rounding / (radius / 100)
-            if not (error <= most_error and np.isfinite(gradient).all()):
+            if error > most_error:
                 return False
             points, weights = _nearest_in_hull(
                 np.vstack([points, gradient]), np.append(weights, 0.0)
@@ -268,6 +279,7 @@ class _Site:
         newton = -self.gradient / np.maximum(stiffness, abs(self.gradient) + 1e-300)
         if (farthest := abs(newton).max()) > step:
             self.follow(np.where(abs(newton) > farthest / 10, newton, 0.0))
+        # One that f does not depend on here may be out on a plateau.
         if (is_flat := stiffness <= 100 * self.noise).any():
             for sign in 1, -1:
                 self.follow(sign * 1e-3 * is_flat * np.where(self.x < 0, -1, 1))

@@ -43,14 +43,14 @@ class Restarts:
                 return state, CONVERGED
             if lower is not None:
                 x, cost = lower, value_at(objective, lower)
-                if abs(cost) > 2 * abs(state.cost):  # noise as a share of a near 0 is misleading
+                if abs(cost) > 2 * abs(state.cost):  # the share was taken where f was near 0
                     objective.precision[0] = EPSILON
                 if not state.x.any():
                     guess_scales(objective, x)
-        is_dear = status != STALLED or (self.is_measured and n > FEW)
-        least_gain = 10 * CRAWL if is_dear else math.sqrt(objective.precision[0])
+        is_costly = status != STALLED or (self.is_measured and n > FEW)
+        least_gain = 10 * CRAWL if is_costly else math.sqrt(objective.precision[0])
         self.fruitless = 0 if self.cost - cost > least_gain * abs(cost) else self.fruitless + 1
-        if self.fruitless > (1 if is_dear else _MOST_FRUITLESS) or self.count >= _MOST_RESTARTS:
+        if self.fruitless > (1 if is_costly else _MOST_FRUITLESS) or self.count >= _MOST_RESTARTS:
             return state, STALLED
         self.count, self.cost = self.count + 1, state.cost
         if not self.is_measured and (status != STALLED or self.count > (1 if n <= FEW else 2)):
@@ -59,9 +59,11 @@ class Restarts:
         gradient = gradient_at(objective, x, cost)
         if not np.isfinite(gradient).all():
             return state, STALLED
-        iteration = state.iteration + (x is not state.x)
+        has_moved = cost < state.cost
+        iteration = state.iteration + int(has_moved)
         state = state._replace(iteration=iteration, x=x, cost=cost, gradient=gradient)
-        self.memory = self._blank_memory(state, is_patient=cost == self.cost)
+        # If no probe was lower, f may be at its noise, and only the gradient can show progress.
+        self.memory = self._blank_memory(state, is_patient=not has_moved)
         return state, PAUSED
 
     def _blank_memory(self, state: State, is_patient: bool = False) -> Memory:

@@ -88,6 +88,7 @@ def _has_converged(problem: Problem, state: State, status: int) -> bool:
         is_at_rest = status == CONVERGED or is_settled(
             objective, state.x, state.cost, state.gradient
         )
+        # `is_settled` takes a variable near 0 to be up to 100 times as large as `examine` does.
         return is_at_rest and examine(objective, state, 1e3 * SETTLED).is_minimum
     if status == PAUSED:
         guess_scales(objective, state.x)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.differences import is_settled, natural_rates, gradient_at
+from .._kernels.differences import gradient_at, is_settled, natural_rates
 from .._kernels.given_rate import is_due, last_curvature
 from .._kernels.objective import (
     CONVERGED,
