@@ -49,6 +49,11 @@ def examine(objective: Objective, state: State, slack: float = 0.0) -> Finding:
     return Finding(True, is_steep)
 
 
+def fit_differences(objective: Objective, state: State) -> None:
+    """Fit the width of the numerical gradient to f's noise at a point."""
+    _Site(objective, state, 0.0)
+
+
 class _Lower(Exception):
     """Ends the probing with a lower point."""
 

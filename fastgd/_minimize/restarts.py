@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels.differences import axis_rates, gradient_at, natural_rates
 from .._kernels.line_search import CRAWL, Memory, blank_memory
 from .._kernels.objective import CONVERGED, EPSILON, PAUSED, STALLED, State, length, value_at
-from .optimality import FEW, examine
+from .optimality import FEW, examine, fit_differences
 from .problem import Problem
 from .scales import guess_scales, update_scales
 
@@ -24,6 +24,9 @@ class Restarts:
         # Measuring the variables costs as much as a numerical gradient, but far more than a
         # given one. Then it waits until plain steps have failed.
         self.is_measured = not self.objective.has_gradient
+        # A cost that fits float32, and is not just a round number, shows that f works in float32.
+        if self.is_measured and np.float32(state.cost) == state.cost != round(state.cost, 4):
+            fit_differences(self.objective, state)
         self.memory = self._blank_memory(state)
 
     def resume(self, state: State, status: int) -> tuple[State, int]:
