@@ -5,27 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.differences import MOST_PROBED, is_lowest, is_settled, natural_rates, reach
-from .._kernels.given_rate import SETTLED_SHARE
+from .._kernels.differences import SETTLED, is_settled, natural_rates, reach
 from .._kernels.objective import (
     CONVERGED,
+    EPSILON,
     OVERFLOWED,
+    PAUSED,
     STALLED,
     UNDEFINED,
     X_LIMIT,
     State,
     as_vector,
     length,
-    value_at,
 )
 from .._kernels.simd import Floats
 from .._solve.schedule import Schedule
 from ..errors import ConvergenceWarning, DivergenceError
 from ..result import MinimizeHistory, MinimizeResult
+from .optimality import examine
 from .problem import Problem
-
-# Rounding in f can stall a search this far from the minimum.
-_STALLED_SHARE = 1e-6
+from .scales import guess_scales, probe_value
 
 
 def summarise(
@@ -53,25 +52,21 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
 
     Call it with NumPy's floating-point warnings off, two calls below the user's.
     """
+    state = state._replace(x=as_vector(state.x), gradient=as_vector(state.gradient))
     if message := _find_divergence(problem, state, status):
         raise DivergenceError(
             f"{message} The run so far is in this error's .result.",
             replace(summarise(problem, state, blocks, False), diverged=True),
         )
-    x, gradient = as_vector(state.x), as_vector(state.gradient)
-    if problem.rule.tol >= 0:
-        converged = length(gradient) <= problem.rule.tol
-    elif status == STALLED:
-        converged = _has_bottomed_out(problem, x, state.cost, gradient)
-    else:
-        converged = status == CONVERGED or is_settled(
-            problem.objective, x, state.cost, gradient, SETTLED_SHARE
-        )
+    converged = _has_converged(problem, state, status)
     result = summarise(problem, state, blocks, converged)
     if problem.wants_convergence and not converged:
-        if status == STALLED:
-            advice = "No step lowers f: it may be at its rounding, or at the edge of its domain"
-            advice += ", or the gradient may be wrong." if problem.objective.has_slope else "."
+        if problem.rate is None and status != PAUSED:
+            advice = "No step lowers f: it may be at a kink, on a plateau, at its rounding"
+            advice += ", or at the edge of its domain"
+            advice += ", or the gradient may be wrong." if problem.objective.has_gradient else "."
+        elif status == CONVERGED:
+            advice = 'It is at rest, but perhaps on a kink or a saddle. Try learning_rate="auto".'
         elif problem.rate is None:
             advice = "Allow more updates."
         else:
@@ -85,26 +80,32 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
     return result
 
 
-def _has_bottomed_out(problem: Problem, x: Floats, cost: float, gradient: Floats) -> bool:
-    """Judge a stalled search by f itself where that can be done, since a gradient may mislead."""
+def _has_converged(problem: Problem, state: State, status: int) -> bool:
     objective = problem.objective
-    if x.size <= MOST_PROBED:
-        lowest = {is_lowest(objective, x, j, cost, _STALLED_SHARE) for j in range(x.size)}
-        if False in lowest:
-            return False
-        if None not in lowest:
-            return True
-    return is_settled(objective, x, cost, gradient, _STALLED_SHARE)
+    if problem.rule.tol >= 0:
+        return length(state.gradient) <= problem.rule.tol
+    if problem.rate is not None:
+        is_at_rest = status == CONVERGED or is_settled(
+            objective, state.x, state.cost, state.gradient
+        )
+        # `is_settled` takes a variable near 0 to be up to 100 times as large as `examine` does.
+        return is_at_rest and examine(objective, state, 1e3 * SETTLED).is_minimum
+    if status == PAUSED:
+        guess_scales(objective, state.x)
+        return examine(objective, state).is_minimum
+    return status == CONVERGED and not _is_drifting(problem, state)
 
 
 def _find_divergence(problem: Problem, state: State, status: int) -> str:
     start, rise = problem.start, state.cost - problem.start.cost
-    if status == OVERFLOWED and (problem.rate is None or rise < 0):
+    # A rate that is too large may overflow too, but not after f has fallen so far.
+    if status == OVERFLOWED and (problem.rate is None or rise < -2 * abs(start.cost)):
         return f"f seems to have no minimum: it falls until it overflows, or x passes {X_LIMIT:g}."
     if problem.rate is None:
-        if status == STALLED and _is_asymptote(problem, state):
+        has_stalled = status == STALLED or (status == CONVERGED and problem.rule.tol < 0)
+        if has_stalled and _is_drifting(problem, state) and _is_asymptote(problem, state):
             return f"f seems to have no minimum: it only nears {state.cost:.3g} as x moves ever on."
-        if status == STALLED and _is_pole(problem, state):
+        if has_stalled and _is_pole(problem, state, status):
             return f"f seems to have no minimum: it falls ever more steeply, past {state.cost:.3g}."
         return ""
 
@@ -141,18 +142,65 @@ def _has_run_away(problem: Problem, state: State) -> bool:
     return bool(state.cost - start.cost > (1e-3 if at_rest else 10) * gain)
 
 
-def _is_asymptote(problem: Problem, state: State) -> bool:
-    """Return whether the search ended on long moves that gained nothing, with none to come."""
-    travel = state.x - problem.objective.start
-    fall = problem.start.cost - state.cost
-    if not (length(state.step) > 1e-4 * length(travel) and state.change < 1e-10 * fall):
+def _is_drifting(problem: Problem, state: State) -> bool:
+    """Return whether the search ended on long moves that gained nothing, with no wall ahead."""
+    objective, move = problem.objective, _drift(problem, state)
+    travel, fall = length(state.x - objective.start), problem.start.cost - state.cost
+    if not (length(move) > 1e-4 * travel and state.change < 1e-10 * fall):
         return False
-    further = value_at(problem.objective, state.x + 10 * state.step)
-    return bool(further <= state.cost + state.change)
+    if not probe_value(objective, state.x + 10 * move) <= state.cost + state.change:
+        return False
+
+    def distance_back(rise: float) -> float:
+        low, high = 0.0, travel / length(move)
+        for _ in range(50):
+            middle = (low + high) / 2
+            is_lower = probe_value(objective, state.x - middle * move) - state.cost < rise
+            low, high = (middle, high) if is_lower else (low, middle)
+        return high
+
+    # Where f reaches a flat floor, as max(x, 0) ** 4 does, each digit of it takes a shorter move.
+    rounding = max(EPSILON * abs(state.cost), state.change / 10, 1e-300)
+    last, earlier = np.diff([distance_back(share * rounding) for share in (1e2, 1e5, 1e8)])
+    return bool(0 < earlier < 1.3 * last)
 
 
-def _is_pole(problem: Problem, state: State) -> bool:
-    """Return whether much of f's fall came within a hair of the end, as with log near 0."""
-    back, fall = problem.objective.start - state.x, problem.start.cost - state.cost
-    beside = [value_at(problem.objective, state.x + 10.0**k * back) for k in (-13, -9, -5)]
-    return bool(beside[0] - state.cost > 0.2 * fall > 0 and (np.diff(beside) > 0).all())
+def _drift(problem: Problem, state: State) -> Floats:
+    """Return the last move that gained, without the variables that it barely changed."""
+    shares = abs(state.step) / reach(problem.objective, state.x, 1.0)
+    return np.where(shares > 1e-3 * shares.max(), state.step, 0.0)
+
+
+def _is_asymptote(problem: Problem, state: State) -> bool:
+    """Return whether f only falls along the line of the drift, from behind x0 out to X_LIMIT.
+
+    Any dip in that line shows a valley, which may hold a minimum.
+    """
+    objective = problem.objective
+    is_moving = _drift(problem, state) != 0
+    origin = np.where(is_moving, objective.start, state.x)
+    direction = (state.x - origin) / np.float64(length(state.x - origin))
+    nearest = 1e-2 * objective.scales[is_moving].min()
+    distances = np.geomspace(nearest, X_LIMIT, 1000)
+    behind = (origin - distance * direction for distance in distances[::-1])
+    # A change of sign may cross a pole, as in 1 / x.
+    points = [point for point in behind if (point * origin >= 0).all()]
+    points += [origin + distance * direction for distance in distances]
+    costs = np.array([probe_value(objective, point) for point in points])
+    lowest = np.fmin.accumulate(costs)
+    return not (costs > lowest + 1e-12 * abs(lowest) + state.change).any()
+
+
+def _is_pole(problem: Problem, state: State, status: int) -> bool:
+    """Return whether f gains as much from each tenfold approach to x as from the last, like log."""
+    objective, back = problem.objective, problem.objective.start - state.x
+    beside = (probe_value(objective, state.x + 10.0**k * back) for k in (-13, -9, -5))
+    if not (nearest := next(beside)) - state.cost > 0.2 * (problem.start.cost - state.cost) > 0:
+        return False
+    near, far = np.diff([nearest, *beside])
+    # A narrow well looks the same, but f is finite at its centre.
+    origin = np.where(abs(state.x) < 1e-13 * abs(back), 0.0, state.x)
+    centres = origin, np.nextafter(state.x, np.inf), np.nextafter(state.x, -np.inf)
+    is_finite = all(np.isfinite(probe_value(objective, centre)) for centre in centres)
+    is_well = is_finite and (status == CONVERGED or (origin != state.x).any())
+    return bool(near > 0.99 * far > 0 and not is_well)
