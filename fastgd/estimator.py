@@ -1,6 +1,6 @@
 """The scikit-learn estimator. Users pickle it, so this module keeps its name."""
 
-import copy
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from joblib import effective_n_jobs
 from numpy.typing import ArrayLike, NDArray
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import errors
@@ -22,10 +22,10 @@ from ._data.checks import (
 )
 from ._data.compiled import CompiledTable
 from ._data.convert import (
-    FLOAT64,
     REAL_KINDS,
     EncodingError,
     column_names,
+    float_array,
     is_dask,
     real_array,
     refuse_unreadable,
@@ -38,8 +38,15 @@ from ._data.sparse import is_sparse
 from ._input.frames import is_arrow_frame
 from ._kernels.limits import cpu_quota
 from ._solve.schedule import Rate
-from ._solve.stream import Outcome, extend_stream, start_stream
-from ._solve.verdict import warn_if_short
+from ._solve.stream import (
+    BLANK,
+    Outcome,
+    Parameters,
+    extend_stream,
+    has_all_rows,
+    start_stream,
+    to_store,
+)
 
 _METHODS = "auto", "batch", "stochastic", "minibatch"
 _MOST_EPOCHS = 10**7
@@ -83,7 +90,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     warm_start : bool, default False
         Start `fit` from the last coefficients.
     random_state : int, RandomState or Generator, optional
-        For the order of the rows.
+        For the order of the rows. By default, NumPy's global random state.
     n_jobs : int, optional
         Threads: by default 1, unless a joblib context says otherwise, and -1 for all cores.
 
@@ -95,6 +102,8 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         The epochs so far. A `partial_fit` is one.
     loss_curve_ : list of float
         The cost after each of them.
+    is_exact_ : bool
+        Whether the coefficients aim at the optimum over all rows seen.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (d,)
         Only if X was a frame with text for its column names.
@@ -105,6 +114,8 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     >>> model.coef_.round(6), round(model.intercept_)
     (array([150.]), 100000)
     """
+
+    _stream: dict[str, Any]
 
     def __init__(
         self,
@@ -147,18 +158,21 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         """
         method, given = self._arguments()
         is_warm = check_flag(self.warm_start, "warm_start") and hasattr(self, "coef_")
-        draft = copy.copy(self)
+        draft = self._draft()
         table = draft._open(X, y, sample_weight, reset=not is_warm)
-        given["theta0"] = self._theta() if is_warm else None
-        return self._adopt(draft, start_stream(table, method, given), [])
+        start = self._parameters(table.d) if is_warm else None
+        outcome = start_stream(table, method, given, start, getattr(self, "_stream", BLANK))
+        return self._adopt(draft, outcome, [])
 
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Take in more rows. A call that fails, or whose weights are all 0, changes nothing.
 
-        Under "auto" this aims at the optimum over all rows seen so far. At a given rate it
-        is one more epoch of one unbroken run.
+        Under "auto" this gives the optimum over all rows seen so far, as long as their running
+        sums fit in a budget, and past that is SGD which tunes itself; `is_exact_` says which.
+        At a given rate it is one more epoch of one unbroken run. Updates start from `coef_`
+        and `intercept_`, which you may set.
 
         Parameters
         ----------
@@ -171,16 +185,14 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         self
         """
         method, given = self._arguments()
-        state, draft = getattr(self, "_stream", None), copy.copy(self)
+        state, draft = getattr(self, "_stream", BLANK), self._draft()
         try:
-            table = draft._open(X, y, sample_weight, reset=state is None)
+            table = draft._open(X, y, sample_weight, reset=state is BLANK)
         except WeightlessError:
             return self
-        given["theta0"] = self._theta() if state else None
-        if state and state["seed"] is not None:
-            given["rng"] = state["seed"]
-        outcome = extend_stream(state, table, method, given)
-        return self._adopt(draft, outcome, self.loss_curve_ if state else [])
+        start = self._parameters(table.d) if hasattr(self, "coef_") else None
+        outcome = extend_stream(table, method, given, start, state)
+        return self._adopt(draft, outcome, [] if state is BLANK else self.loss_curve_)
 
     def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
         """Return ``X @ coef_ + intercept_``.
@@ -195,7 +207,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self, "coef_")
         X = self._as_matrix(X)
-        validate_data(self, _outline(X), reset=False, skip_check_array=True)
+        self._check_columns(X, "no_validation", reset=False)
         n_threads = None if self.n_jobs is None else _count_threads(self.n_jobs)
         intercept = check_vector(self.intercept_, "intercept_", 1, "or be a number").item()
         return predict_linear(X, self.coef_, float(intercept), n_threads)
@@ -217,16 +229,56 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             return super().score(X, y, sample_weight)
         check_is_fitted(self, "coef_")
         table = self._open(X, y, sample_weight, reset=False)
-        cost = table.evaluate(self._theta()).cost
+        cost = table.evaluate(self._parameters(table.d).theta(table.ones)).cost
         if not np.isfinite(cost):
             table.require_sound()
         variance = table.y_moments()[1]
         return 1 - 2 * cost / variance if variance else float(not cost)
 
+    def drop_stream_state(self) -> Self:
+        """Forget the sums that `partial_fit` goes on from, which are large and reveal the data.
+
+        Call it before you share a model. Predictions do not change. A later `partial_fit`
+        starts from the coefficients, and is not exact.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self, "_stream")
+        kept = {key: self._stream[key] for key in ("epochs", "updates", "seed", "n_rows", "weight")}
+        self._stream = BLANK | kept
+        return self
+
+    @property
+    def penalty(self) -> str | None:
+        """The penalty's name in scikit-learn, by which `SelectFromModel` knows a lasso."""
+        if not self.alpha:
+            return None
+        return "l1" if self.l1_ratio == 1 else "elasticnet" if self.l1_ratio else "l2"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()
+        return state | {"_stream": to_store(state["_stream"])} if "_stream" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_stream" in state and "is_exact_" not in state:  # format 0.2
+            stream = BLANK | state["_stream"]
+            if stream["summary"] and stream["summary"]["matrix"] is None:
+                stream["summary"] = None
+            state = state | {"_stream": stream, "is_exact_": has_all_rows(stream)}
+        super().__setstate__(state)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _draft(self) -> Self:
+        """Return a shallow copy, for scikit-learn's checks to write on until the call succeeds."""
+        draft = object.__new__(type(self))
+        draft.__dict__ = dict(vars(self))
+        return draft
 
     def _arguments(self) -> tuple[str, dict[str, Any]]:
         """Return the descent, and its arguments by name."""
@@ -242,9 +294,9 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         if l1_ratio > 1:
             raise ValueError(f"l1_ratio must be from 0 to 1, but it is {self.l1_ratio!r}.")
         method, rng = "batch" if self.method == "auto" else self.method, self.random_state
-        if isinstance(rng, np.random.RandomState):
-            rng = None if method == "batch" else rng.randint(2**31)
-        elif not (rng is None or isinstance(rng, np.random.Generator)):
+        if rng is None or isinstance(rng, np.random.RandomState):
+            rng = None if method == "batch" else check_random_state(rng).randint(2**31)
+        elif not isinstance(rng, np.random.Generator):
             check_count(rng, "random_state", 0)
         n_epochs = 1 if self.max_iter is None else check_count(self.max_iter, "max_iter", 1)
         if n_epochs > _MOST_EPOCHS and self.tol is None:
@@ -287,9 +339,18 @@ class GDRegressor(RegressorMixin, BaseEstimator):
                 raise
         return check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
 
+    def _check_columns(self, X: Any, y: Any, reset: bool) -> None:
+        """Keep or check the columns' number and names. scikit-learn is slow to find no names."""
+        if type(X) is np.ndarray and y is not None and not hasattr(self, "feature_names_in_"):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            if X.shape[1] == getattr(self, "n_features_in_", None):
+                return
+        validate_data(self, _outline(X), y, reset=reset, skip_check_array=True)
+
     def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> CompiledTable:
         X = self._as_matrix(X)
-        validate_data(self, _outline(X), y, reset=reset, skip_check_array=True)
+        self._check_columns(X, y, reset)
         is_complex = isinstance(y, np.ndarray) and y.dtype.kind == "c"
         is_flat = getattr(y, "ndim", 0) == 1 and not is_complex
         if not (is_flat or _is_elsewhere(X) or _is_elsewhere(y)):
@@ -297,18 +358,18 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             y = column_or_1d(real_array(y, "y") if column_names(y) else y, warn=True)
         return open_table(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)
 
-    def _theta(self) -> NDArray[np.float64]:
-        """Return the parameters, unrounded unless the user has set them since."""
-        theta = np.append(self.intercept_, self.coef_)[0 if self.fit_intercept else 1 :]
-        exact = getattr(self, "_stream", {}).get("theta", theta)
-        is_ours = np.array_equal(exact.astype(np.asarray(self.coef_).dtype), theta)
-        return (exact if is_ours else theta).astype(FLOAT64)
+    def _parameters(self, d: int) -> Parameters:
+        """Return `coef_` and `intercept_`, which the user may have set."""
+        coef = check_vector(self.coef_, "coef_", d, "a value for each column of X")
+        intercept = check_vector(getattr(self, "intercept_", 0), "intercept_", 1, "or be a number")
+        return Parameters(float_array(coef.reshape(-1)), float(intercept.item()))
 
     def _adopt(self, draft: Self, outcome: Outcome, losses: list[float]) -> Self:
-        options, result, state, costs = outcome
-        warn_if_short(options, result, ConvergenceWarning)
+        parameters, state, costs, is_exact, warning = outcome
+        if warning:
+            warnings.warn(warning, ConvergenceWarning, stacklevel=3)
         self.__dict__ = dict(vars(draft))
-        self.coef_, self.intercept_, self._stream = result.coef, result.intercept, state
+        (self.coef_, self.intercept_), self._stream, self.is_exact_ = parameters, state, is_exact
         losses += costs  # in place, or a long stream would take quadratic time
         self.loss_curve_: list[float] = losses
         self.n_iter_ = len(losses)

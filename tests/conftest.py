@@ -26,10 +26,11 @@ def force_path(monkeypatch):
             rows = batch_legs.RowsLeg(table, options, options.length)
             return {
                 "rows": [rows],
-                "gram": [batch_legs.GramLeg(table, options, options.length)],
+                "gram": [batch_legs.GramLeg(table, options, options.length), rows],
                 "rows-gram": [
                     batch_legs.RowsLeg(table, options, min(5, options.length)),
                     batch_legs.GramLeg(table, options, options.length),
+                    rows,
                 ],
                 "dual": [batch_legs.DualLeg(table, options, options.length - 1), rows],
             }[name]

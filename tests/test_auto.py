@@ -11,8 +11,10 @@ import fastgd
 from benchmarks import real_tables
 from fastgd import ConvergenceWarning
 from fastgd._data import effort
+from fastgd._data.csr import SparseTable
 from fastgd._data.memory import MemoryTable
-from fastgd._solve import shortcuts
+from fastgd._data.table import Table
+from fastgd._solve.least_squares import restarts
 
 from .cases import assert_close, assert_identical, gaussian, outside_data
 
@@ -166,8 +168,8 @@ def test_constant_columns_under_a_penalty(penalty):
 def test_wide_shortcuts_end_where_the_rows_do(shortcut, options, monkeypatch):
     X = gaussian(60, 700)[0].cumsum(axis=1) / 10 + 1
     y = X[:, ::100].sum(axis=1)
-    calls, real = [], getattr(shortcuts, shortcut)
-    monkeypatch.setattr(shortcuts, shortcut, lambda cycles: calls.append(1) or real(cycles))
+    calls, real = [], getattr(restarts, shortcut)
+    monkeypatch.setattr(restarts, shortcut, lambda *args: calls.append(1) or real(*args))
     result = fastgd.batch_descent(X, y, history=True, **options)
     assert calls
     assert_identical(result, fastgd.batch_descent(X, y, **options))
@@ -260,7 +262,8 @@ def test_tol(descent):
     X, y = raw(200, 6)
     loose, tight = (descent(X, y, tol=tol, **seeded(descent)) for tol in (1.0, 1e-8))
     assert (loose.gradient_norm <= 1, tight.gradient_norm <= 1e-8) == (True, True)
-    assert loose.n_iterations < tight.n_iterations
+    is_newton = descent is fastgd.batch_descent  # whose first step meets both
+    assert loose.n_iterations == 1 if is_newton else loose.n_iterations < tight.n_iterations
     assert fastgd.batch_descent(X, y, tol=1e-8, theta0=tight.theta).n_iterations == 0
     with pytest.warns(ConvergenceWarning, match="Rounding in float64"):
         assert not descent(X, y, tol=1e-30, **seeded(descent)).converged
@@ -292,7 +295,7 @@ def test_nothing_to_fit(descent, X, y):
 def test_what_cannot_be_represented_is_loud():
     X, y = gaussian(50, 2)
     with pytest.warns(ConvergenceWarning, match="Rounding in float32"):
-        fastgd.batch_descent((X + 3e5).astype(np.float32), y, fit_intercept=True)
+        fastgd.batch_descent((1e6 * X[:, :1] + X * [0, 1]).astype(np.float32), y)
     for matrix, target, message in [
         (X * [1, 1e-170], y, "column 1 is too small"),
         (sparse.csr_array(X * [1, 1e-170]), y, "column 1 is too small"),
@@ -314,17 +317,27 @@ def test_bad_values_are_located(descent, form):
         descent(form(X), y, sample_weight=np.arange(50))
 
 
-@pytest.mark.parametrize("d", [1, 6, 7, 8, 23])
+@pytest.mark.parametrize("d", [1, 6, 7, 8, 23, 300])
+@pytest.mark.parametrize("kind", ["dense", "sparse", "numpy"])
 @pytest.mark.usefixtures("as_if_large")
-def test_the_covariance_gives_numpys_moments(d):
-    X, y = raw(500, d)
-    weights = np.arange(500) % 7
-    table = MemoryTable(X + 1e6, y, False, 3, weights)
-    table.build_covariance()
-    expected = np.cov(X + 1e6 - 1e6, y, rowvar=False, aweights=weights, bias=True)
-    np.testing.assert_allclose(table.covariance.cross[:d], expected[-1, :d], rtol=1e-10)
-    variances = [*table.column_moments()[1], table.y_moments()[1]]
-    np.testing.assert_allclose(variances, expected.diagonal(), rtol=1e-12)
+def test_the_summary_has_numpys_moments(d, kind):
+    X, y = raw(500, d, density=1.0 if kind == "dense" else np.geomspace(1, 0.002, d))
+    shift, weights = 1e6 * X.all(axis=0), np.arange(500) % 7
+    table = {
+        "dense": lambda X: MemoryTable(X, y, False, 3, weights),
+        "sparse": lambda X: SparseTable(sparse.csr_array(X), y, False, 3, weights),
+        "numpy": lambda X: Table(X, y, False, weights),
+    }[kind](X + shift)
+    table.build_summary()
+    found = table.summary
+    expected = np.cov(X + shift - shift, y, rowvar=False, aweights=weights, bias=True)
+    np.testing.assert_allclose(found.cross, expected[-1, :d], rtol=1e-10)
+    np.testing.assert_allclose(
+        [*found.variances, found.y_variance], expected.diagonal(), rtol=1e-12
+    )
+    spreads = np.sqrt(found.variances) + 1e-300
+    errors = found.matrix - np.outer(found.offsets, found.offsets) - expected[:d, :d]
+    assert np.abs(errors / spreads / spreads[:, np.newaxis]).max() < 1e-10
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

@@ -111,8 +111,8 @@ def test_batch_descent(source, options, has_gram, monkeypatch):
         options["tol"] = (
             fastgd.batch_descent(X, Y, **options | {"tol": None}, n_epochs=5).gradient_norm * 1.001
         )
-    near = fastgd.batch_descent(X, Y, **options)
     monkeypatch.setattr(summary, "MOST_ENTRIES", 100 * has_gram)
+    near = fastgd.batch_descent(X, Y, **options)
     far = fastgd.batch_descent(*source(X, Y), **options)
     assert_close(far.theta, near.theta, 1e-11)
     assert far.converged == near.converged

@@ -161,9 +161,11 @@ def test_partial_fit_goes_on_from_fit_and_fit_forgets(forms):
 def test_past_the_budget_steps_adapt_to_scale(form, size, most, monkeypatch):
     monkeypatch.setattr(summary, "MOST_ENTRIES", most)
     X, y = raw(2000, 20, density=0.3)
-    X[:1000, 1:10] = 0
+    coef = GDRegressor().fit(X, y).coef_
+    y[:1000] -= X[:1000, 1:10] @ coef[1:10]
+    X[:1000, 1:10] = 0  # these appear late
     model = feed(GDRegressor(), form(X), y, size)
-    assert model._stream["summary"]["matrix"] is None
+    assert not model.is_exact_
     assert model.score(X, y) > GDRegressor().fit(X, y).score(X, y) - 0.01
     rescaled = feed(GDRegressor(), form(X * 2.0**30), y, size)
     assert_close(rescaled.coef_ * 2.0**30, model.coef_, 1e-9)

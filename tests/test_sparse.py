@@ -193,9 +193,8 @@ def test_updates_that_sweep_wide_data_come_in_short_slices(extra, monkeypatch):
 
     monkeypatch.setattr(sampled_legs.SparseLeg, "advance", advance)
     d = 2**14 if "history" in extra else 2**20
-    fastgd.stochastic_descent(
-        sparse.eye_array(150, d), np.ones(150), learning_rate=0.1, n_epochs=1, **extra
-    )
+    options = {"learning_rate": 0.1, "n_epochs": 1, "theta0": np.ones(d)}  # all are in use
+    fastgd.stochastic_descent(sparse.eye_array(150, d), np.ones(150), **options, **extra)
     assert max(lengths) <= 50
 
 

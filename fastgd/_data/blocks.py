@@ -10,7 +10,7 @@ import numpy as np
 
 from .convert import Array
 from .memory import MemoryTable
-from .summary import Summary, merge, pool, summarise_rows
+from .summary import Summary, merge, pool
 
 
 class Block(NamedTuple):
@@ -63,13 +63,17 @@ class Reader:
         table = self._open(block)
         return Means(table.total_weight, table.costs(thetas))
 
+    def project(self, block: Block, directions: Array) -> Means:
+        table = self._open(block)
+        return Means(table.total_weight, np.concatenate(table.project(directions)))
+
     def summarise(self, block: Block, with_matrix: bool) -> Summary:
         table = self._open(block)
         if with_matrix:
-            table.build_covariance()
+            table.build_summary()
         else:
             table.evaluate(np.zeros(table.size))  # y's moments, with no copy of it
-        return summarise_rows(table, table.d**2)
+        return table.summary or table.moments()
 
     def scan(self, block: Block, part: str) -> Scan:
         xp, values = self.xp, self._floats(getattr(block, part))

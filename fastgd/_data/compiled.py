@@ -1,39 +1,37 @@
 """What every source that the kernels read has in common."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels.csr import SparseSquare
+from .._kernels.layouts import RowMajor, SparseRows
 from .._kernels.passes import SQUARED_RESIDUALS, Y_SQUARES, Y_SUM
+from .._kernels.quadratic import Quadratic
 from .._kernels.simd import LANES, Floats, aligned_zeros, padded
+from . import effort
 from .checks import check_threads
 from .convert import Array
-from .table import Evaluation, Table
+from .gram import pack
+from .sparse import Sparse, is_sparse
+from .summary import Evaluation
+from .table import Table
 from .workspace import Workspace
 
 
 class Hessian(NamedTuple):
-    """factor * the workspace's model + diag(diagonal) + outer(plus) - outer(minus), padded."""
+    """The workspace's model / m + outer(plus) - outer(minus), padded."""
 
     workspace: Workspace
-    factor: float
-    is_rows: bool  # and so resolves curvatures down to the square of what sums do
-    diagonal: Floats | float = 0.0
+    is_on_rows: bool  # Products then use X, not XᵀX, so the condition number is not squared.
     plus: Floats | float = 0.0
     minus: Floats | float = 0.0
 
 
-class Covariance(NamedTuple):
-    """Second moments of the columns about an origin, with the rest that makes a Hessian.
-
-    Vectors are padded, and 0 at the intercept.
-    """
-
-    workspace: Workspace  # on m times the matrix
-    matrix: Any  # that matrix: a packed triangle, or CSR
-    origin: Floats
-    offsets: Floats  # the means less the origin
-    cross: Floats  # each column's covariance with y
+def sparse_parts(X: Sparse) -> tuple[Array, Array, Array, int]:
+    values, columns, starts = map(np.ascontiguousarray, (X.data, X.indices, X.indptr))
+    return values, columns, starts, X.shape[1]
 
 
 class CompiledTable(Table):
@@ -42,14 +40,23 @@ class CompiledTable(Table):
     n_threads: int
     width: int
     data: Any  # the rows, as kernels take them
-    workspace: Workspace  # for passes over `data`
-    covariance: Covariance | None = None
-    has_rows = True  # or only their sums
     _y_moments: tuple[float, float] | None = None
 
     def _attach(self, data: Any, n_threads: Any) -> None:
         self.data, self.n_threads, self.width = data, check_threads(n_threads), padded(self.size)
-        self.workspace = Workspace(data, self.width, self.n_threads)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        """For passes over `data`."""
+        return Workspace(self.data, self.width, self.n_threads)
+
+    def pass_effort(self) -> float:
+        """Return about how many nanoseconds a pass takes."""
+        return self.workspace.effort
+
+    def consecutive_rows(self, first: int, count: int) -> RowMajor:
+        """Return some rows of a dense table in main memory, which may be a view."""
+        raise NotImplementedError
 
     def pad(self, theta: Array) -> Floats:
         """Return a copy of parameters, (size,) or (k, size), in the kernels' order."""
@@ -65,6 +72,9 @@ class CompiledTable(Table):
         if self.ones:
             return np.concatenate([values[..., self.d : self.size], values[..., : self.d]], -1)
         return values[..., : self.d]
+
+    def unpadded_copy(self, values: Floats) -> Floats:
+        return self.unpad(values) if self.ones else values[..., : self.d].copy()
 
     def evaluate(self, theta: Array) -> Evaluation:
         sums = self.workspace.run(self.pad(theta))
@@ -84,20 +94,38 @@ class CompiledTable(Table):
         return self.unpad(self.without_targets().run(self.pad(direction))) / self.m
 
     def hessian(self, on_rows: bool) -> Hessian:
-        """Return the Hessian on the rows if asked, or if there is no covariance."""
-        if on_rows or self.covariance is None:
-            return Hessian(self.without_targets(), 1 / self.m, True)
-        workspace, offsets = self.covariance.workspace, self.covariance.offsets
-        means = self.pad(self.column_moments()[0])
-        return Hessian(workspace, 1 / self.m, False, 0.0, means, offsets)
+        """Return the Hessian on the rows if asked, and otherwise the quickest to multiply by."""
+        if on_rows or self.summary is None or self.summary_product_effort() > self.pass_effort():
+            return Hessian(self.without_targets(), True)
+        return self._hessian_from_sums()
 
-    def covariance_effort(self) -> tuple[float, float]:
-        """Return the nanoseconds to build the covariance, or inf, and to multiply by it."""
+    def _hessian_from_sums(self) -> Hessian:
+        assert self.summary is not None
+        matrix, offsets = self.summary.matrix * self.m, np.zeros(self.width)
+        offsets[: self.d] = self.summary.offsets
+        if is_sparse(matrix):
+            model: Any = SparseSquare(SparseRows(*sparse_parts(matrix), np.zeros(0), 0))
+        else:
+            model = Quadratic(pack(matrix, self.width), np.zeros(self.width))
+        workspace = Workspace(model, self.width, self.n_threads)
+        return Hessian(workspace, False, self.pad(self.column_moments()[0]), offsets)
+
+    def summary_effort(self) -> float:
+        """Return the nanoseconds still needed to build the summary, or inf if it is too large."""
+        return 0.0 if self.summary else self._summary_effort()
+
+    def _summary_effort(self) -> float:
         raise NotImplementedError
 
-    def build_covariance(self, most_entries: float | None = None) -> None:
-        """Set `covariance`, unless it turns out to have too many entries."""
-        raise NotImplementedError
+    def summary_product_effort(self) -> float:
+        """Return the nanoseconds to multiply by the summary's matrix."""
+        if self.summary and is_sparse(self.summary.matrix):
+            n_entries = self.summary.matrix.nnz
+        elif self.is_sparse:
+            n_entries = min(self.d**2, self.X.nnz // 8)  # a guess
+        else:
+            return effort.gram_step(self.d)
+        return effort.sparse_pass(self.d, n_entries, self.d) / 2
 
     def y_moments(self) -> tuple[float, float]:
         if self._y_moments is None:

@@ -6,26 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.csr import N_COLUMN_SUMS, SparseMoments, SparseSquare
+from .._kernels.csr import N_COLUMN_SUMS, SparseMoments
 from .._kernels.layouts import SparseRows
 from .._kernels.simd import aligned_zeros
+from .._kernels.sparse_gram import add_frequent_rows
 from . import effort
-from .compiled import CompiledTable, Covariance
+from .compiled import CompiledTable, sparse_parts
 from .convert import Array
 from .gram import BUDGET_BYTES
 from .sparse import Sparse
+from .summary import is_within_budget
 from .workspace import Workspace
 
-_BLOCK_PRODUCTS = 2**22
-
-
-def _parts(X: Sparse) -> tuple[Array, Array, Array, int]:
-    values, columns, starts = map(np.ascontiguousarray, (X.data, X.indices, X.indptr))
-    return values, columns, starts, X.shape[1]
-
-
-def square_model(matrix: Sparse) -> SparseSquare:
-    return SparseSquare(SparseRows(*_parts(matrix), np.zeros(0), 0))
+_BLOCK_PRODUCTS = _DENSE_ENTRIES = 2**22
 
 
 class SparseTable(CompiledTable):
@@ -41,7 +34,7 @@ class SparseTable(CompiledTable):
         return self._view(self.distinct)
 
     def _view(self, X: Sparse) -> SparseRows:
-        return SparseRows(*_parts(X), self.y, self.ones, self.weights)
+        return SparseRows(*sparse_parts(X), self.y, self.ones, self.weights)
 
     def _sum_entries(self, origin: Array) -> Array:
         point, model = aligned_zeros(self.width), SparseMoments(self.distinct_rows())
@@ -55,36 +48,63 @@ class SparseTable(CompiledTable):
         lengths = np.diff(self.X.indptr)
         return float(np.einsum("i,i", lengths, lengths, dtype=np.float64))
 
-    def covariance_effort(self) -> tuple[float, float]:
-        n_entries = self.X.nnz
-        building = effort.sparse_square(self.m, n_entries, self._n_products, self.d)
-        multiplying = effort.sparse_pass(self.d, min(self.d**2, n_entries // 8), self.d) / 2
-        return np.inf if self._is_too_dense else building, multiplying
+    def _summary_effort(self) -> float:
+        if self._is_too_dense:
+            return np.inf
+        return effort.sparse_square(self.m, self.X.nnz, self._n_products, self.d)
 
-    def build_covariance(self, most_entries: float | None = None) -> None:
+    def build_summary(self, most_entries: float | None = None) -> None:
         """Only a column with an entry in every row is shifted, so the sums stay sparse."""
-        if most_entries is None:  # it must be quicker to multiply by than the rows
-            most_entries = min(BUDGET_BYTES / 12, max(self.X.nnz / 3, 2**16))
-        means, (y_mean, _) = self.column_moments()[0][self.ones :], self.y_moments()
-        if np.diff(self.distinct.indptr).max() > most_entries**0.5:
-            self._is_too_dense = True
+        if self.summary:
             return
-        matrix, (origin, offsets, cross) = None, np.zeros((3, self.width))
-        origin[: self.d] = np.where(self.is_full, means, 0.0)
-        products = np.square(np.diff(self.X.indptr), dtype=np.float64).cumsum()
-        cuts = np.arange(_BLOCK_PRODUCTS, products[-1], _BLOCK_PRODUCTS)
-        bounds = np.unique([0, *np.searchsorted(products, cuts), self.m])
-        for start, end in pairwise(bounds):
-            block = self.distinct[start:end].astype(np.float64, copy=False)
-            block.data = block.data - origin[block.indices]
+        if most_entries is None:  # if it cannot be factorised, it must be quicker than the rows
+            quicker = min(BUDGET_BYTES / 12, self.X.nnz / 3 + 2**16)
+            most_entries = self.d**2 if is_within_budget(self.d) else quicker
+        moments, lengths = self.moments(), np.diff(self.distinct.indptr)
+        origin = np.where(self.is_full, moments.means, 0.0)
+        found = None
+        if lengths.max() <= most_entries**0.5:
+            found = self._sum_products(origin, moments.y_mean, lengths, most_entries)
+        self._is_too_dense = found is None
+        if found:
+            matrix, offsets, cross = (sums / self.m for sums in found)
+            self.summary = moments._replace(
+                origin=origin, offsets=offsets, cross=cross, matrix=matrix
+            )
+
+    def _sum_products(
+        self, origin: Array, y_mean: float, lengths: Array, most_entries: float
+    ) -> tuple[Sparse, Array, Array] | None:
+        """Return the sums of xxᵀ, x and x * (y - y_mean) for x = row - origin, if they fit.
+
+        A frequent column fills much of its row of XᵀX, so a kernel sums that row densely. SciPy
+        multiplies the other columns, a block of rows at a time.
+        """
+        from scipy.sparse import csr_array
+
+        d, data, counts = self.d, self.distinct_rows(), self.entry_counts
+        frequent = np.flatnonzero(counts * lengths.mean() > d / 2)
+        frequent = np.sort(frequent[np.argsort(-counts[frequent])[: _DENSE_ENTRIES // d]])
+        ranks, sums = np.full(d, -1, np.int32), np.zeros((len(frequent) + 2, d))
+        ranks[frequent] = np.arange(len(frequent))
+        products = np.square(lengths, dtype=np.float64).cumsum()
+        cuts = np.searchsorted(products, np.arange(_BLOCK_PRODUCTS, products[-1], _BLOCK_PRODUCTS))
+        matrix, scratch = None, np.empty(lengths.max())
+        for first, last in pairwise(sorted({0, *cuts.tolist(), self.m})):
+            size, index = data.starts[last] - data.starts[first] + 1, data.columns.dtype
+            rest = np.empty(size), np.empty(size, index), np.zeros(last - first + 1, index)
+            add_frequent_rows(data, first, last, origin, y_mean, ranks, sums, rest, scratch)
+            block = csr_array(rest, (last - first, d))
             columns = block.T.tocsr()
             if self.weights is not None:
-                columns.data *= self.weights[start:end][columns.indices]
+                columns.data *= self.weights[first:last][columns.indices]
             matrix = columns @ block if matrix is None else matrix + columns @ block
-            cross[: self.d] += columns @ (self.y[start:end] - np.float64(y_mean)) / self.m
-            offsets[: self.d] += columns.sum(axis=1) / self.m
             if matrix.nnz > most_entries:
-                self._is_too_dense = True
-                return
-        workspace = Workspace(square_model(matrix), self.width, self.n_threads)
-        self.covariance = Covariance(workspace, matrix, origin, offsets, cross)
+                return None
+        assert matrix is not None
+        if len(frequent):
+            rank, j = np.nonzero(sums[:-2] != 0)
+            i, values, is_rare = frequent[rank], sums[rank, j], ranks[j] < 0
+            places = np.append(i, j[is_rare]).astype(index), np.append(j, i[is_rare]).astype(index)
+            matrix += csr_array((np.append(values, values[is_rare]), places), (d, d))
+        return (matrix, sums[-2], sums[-1]) if matrix.nnz <= most_entries else None

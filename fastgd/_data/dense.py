@@ -39,9 +39,8 @@ class DenseTable(CompiledTable):
     def _row_cost_effort(self) -> float:
         return effort.matrix_product(self.m, self.size)
 
-    def covariance_effort(self) -> tuple[float, float]:
-        building = effort.gram_matrix(self.m, self.d) if self.affords_gram(self.d + 1) else np.inf
-        return building, effort.gram_step(self.d)
+    def _summary_effort(self) -> float:
+        return effort.gram_matrix(self.m, self.d) if self.affords_gram(self.d + 1) else np.inf
 
     def curve(self, direction: Array) -> Array:
         if self._gram is None:

@@ -28,6 +28,7 @@ from .foreign import (
     to_host,
 )
 from .summary import Summary
+from .table import project_rows
 
 BLOCK_BYTES = 2**26  # of a block in float64
 
@@ -132,6 +133,10 @@ class DeviceReader(Reader):
     def costs(self, block: Block, thetas: Array) -> Means:
         found = [self.evaluate(block, theta, True) for theta in thetas]
         return Means(found[0].weight, np.array([means.values[-1] for means in found]))
+
+    def project(self, block: Block, directions: Array) -> Means:
+        X, y, (weight, shares) = self._floats(block.X), self._floats(block.y), self._shares(block)
+        return Means(weight, to_host(project_rows(self.xp, X, y, shares, like(X, directions))))
 
     def summarise(self, block: Block, with_matrix: bool) -> Summary:
         xp, (weight, shares) = self.xp, self._shares(block)

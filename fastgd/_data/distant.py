@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._kernels.layouts import RowMajor
-from .._kernels.order import Order
+from .._kernels.order import SEQUENTIAL, Order
 from .._kernels.passes import SQUARED_RESIDUALS
 from .._kernels.quadratic import Quadratic
 from .._kernels.simd import LANES, Floats, Integers, padded
-from . import effort, summary
+from . import effort
 from .blocks import Block, Reader, Scan, combine_means, combine_scans, combine_summaries
 from .checks import check_flag, check_threads, require_cells, require_some_weight
 from .convert import FLOAT64, Array, float_array, non_finite_error
 from .dense import DenseTable
-from .gram import Gram
-from .summary import Summary, covariance_of, evaluate_summary, pack
-from .table import Evaluation, require_moderate
+from .gram import Gram, pack
+from .summary import Evaluation, Summary, is_within_budget
+from .table import require_moderate
 from .windows import Windows
 from .workspace import OutsideWorkspace, Workspace
 
@@ -38,7 +38,6 @@ class DistantTable(DenseTable):
     cuts: Integers  # the rows at which the blocks that `fetch` takes begin, and then m
     window_blocks: int  # how many of them are shuffled together
     pass_seconds = np.inf  # of the last question
-    _summary: Summary | None = None
     _windows: Windows | None = None
 
     def __init__(
@@ -81,9 +80,10 @@ class DistantTable(DenseTable):
         if scan.total == np.inf:
             raise ValueError("sample_weight's sum overflows. Scale it down.")
         self.total_weight, self.is_weighted = scan.total, True
+        self.effective_rows = scan.total / scan.largest
 
     @property
-    def workspace(self) -> Workspace:  # type: ignore[override]
+    def workspace(self) -> Workspace:
         """It is not kept, since that cycle would hold on to the rows after a call."""
         return self._workspace(with_targets=True)
 
@@ -97,9 +97,8 @@ class DistantTable(DenseTable):
         return Evaluation(float(means.values[-1]), means.values[:-1])
 
     def evaluate_in_haste(self, theta: Array) -> Evaluation:
-        if self._summary is not None and self._summary.matrix is not None:
-            self.build_covariance()
-            return evaluate_summary(self, theta)
+        if self.summary:
+            return self.summary.evaluate(theta)
         if self.pass_seconds < _HASTE_SECONDS:
             return self.evaluate(theta)
         return Evaluation(np.nan, np.full(self.size, np.nan))
@@ -115,11 +114,15 @@ class DistantTable(DenseTable):
         return super().y_moments()
 
     def affords_gram(self, size: int) -> bool:
-        return self.d**2 <= summary.MOST_ENTRIES
+        return is_within_budget(self.d)
 
-    def build_covariance(self, most_entries: float | None = None) -> None:
-        if self.covariance is None:
-            self.covariance = covariance_of(self._summarise(True), self.width, self.n_threads)
+    def build_summary(self, most_entries: float | None = None) -> None:
+        self.summary = self.summary or self._summarise(with_matrix=True)
+
+    def project(self, directions: Array) -> tuple[Array, Array]:
+        k = directions.shape[1]
+        sums = self._ask(self.reader.project, combine_means, directions, rows=4 * k).values
+        return sums[:k], sums[k:]
 
     def largest_row_squares(self) -> float:
         return self._ask(self.reader.largest_row_squares, max) * self.m / self.total_weight
@@ -134,6 +137,9 @@ class DistantTable(DenseTable):
         if self._windows is None:
             self._windows = Windows(order, self.cuts, self.window_blocks, self.fetch)
         return self.kernel_rows(*self._windows.take(first, count))
+
+    def consecutive_rows(self, first: int, count: int) -> RowMajor:
+        return self.stream_rows(Order(SEQUENTIAL, self.m, 1, self.m, self.m), first, count)
 
     def kernel_rows(self, X: Array, y: Array, weights: Array | None) -> RowMajor:
         if weights is not None:
@@ -162,13 +168,11 @@ class DistantTable(DenseTable):
         return scan
 
     def _summarise(self, with_matrix: bool) -> Summary:
-        found = self._summary
-        if found is None or (with_matrix and found.matrix is None):
-            # Merging matrices takes as long as summing a few rows for each column.
-            rows = 4 * self.d if with_matrix else 1
-            found = self._ask(self.reader.summarise, combine_summaries, with_matrix, rows=rows)
-            self.set_moments(found.means, np.zeros(self.d), found.variances)
-            self._summary, self._y_moments = found, (found.y_mean, found.y_variance)
+        # Merging matrices takes as long as summing a few rows for each column.
+        rows = 4 * self.d if with_matrix else 1
+        found = self._ask(self.reader.summarise, combine_summaries, with_matrix, rows=rows)
+        self.set_moments(found.origin, found.offsets, found.variances)
+        self._y_moments = found.y_mean, found.y_variance
         return found
 
     def _workspace(self, with_targets: bool) -> Workspace:
@@ -181,7 +185,9 @@ class DistantTable(DenseTable):
         return OutsideWorkspace(make_pass, self.width, _SLOWNESS * effort.row_pass(self.m, self.d))
 
     def _build_gram(self) -> Gram:
-        found, d = self._summarise(with_matrix=True), self.d
+        self.build_summary()
+        assert self.summary is not None
+        found, d = self.summary, self.d
         means = self.pad(self.column_moments()[0])
         matrix = np.outer(means, means)
         matrix[:d, :d] += found.matrix - np.outer(found.offsets, found.offsets)

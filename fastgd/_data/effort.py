@@ -35,6 +35,19 @@ def gram_step(d: int) -> float:
     return 15 + 0.06 * d * d
 
 
+def factorisation(d: int) -> float:
+    return 30e3 + 8 * d * d + 0.02 * d**3
+
+
+def active_set(m: int, d: int) -> float:
+    return 500e3 + 3 * gram_matrix(m, d) + min(m, d) * (100e3 + min(m, d) * d)
+
+
+def pass_slowness(x_bytes: int, itemsize: int) -> float:
+    """Return how many times `row_pass` a dense pass takes, when X must come from memory."""
+    return itemsize / 3 if x_bytes > CACHED_BYTES else 1.5
+
+
 def matrix_product(m: int, d: int) -> float:
     """For each vector of many that BLAS multiplies by X."""
     return m * (2 + 0.04 * d)

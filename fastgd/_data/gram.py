@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels.gram import DEPTH, PANEL, add_gram, split_gram
 from .._kernels.layouts import Strided
 from .._kernels.quadratic import Quadratic, square_at
-from .._kernels.simd import LANES, Floats, aligned_rows, padded
+from .._kernels.simd import LANES, Floats, aligned_rows, aligned_zeros, padded
 from .._kernels.team import HAND_OFF, request_workers, run_team
 from . import effort
 from .workspace import PAGE_ITEMS
@@ -67,3 +67,25 @@ def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
     diagonal = offset.copy()
     y_squares = split_gram(matrices, size, offset, diagonal)
     return Gram(Quadratic(matrices[0], offset), diagonal, y_squares)
+
+
+def unpack(triangle: Floats, size: int) -> Floats:
+    """Return the leading (size, size) part of a `Quadratic`'s matrix."""
+    width = padded(size)
+    full = np.empty((width, width))
+    for row, end in enumerate(range(LANES, width + 1, LANES)):
+        squares = triangle[square_at(row, 0) : square_at(row + 1, 0)].reshape(-1, LANES, LANES)
+        full[end - LANES : end, :end] = rows = squares.swapaxes(0, 1).reshape(LANES, end)
+        full[:end, end - LANES : end] = rows.T
+    return full[:size, :size]
+
+
+def pack(matrix: Floats, width: int) -> Floats:
+    """Return a symmetric matrix as a `Quadratic` has it, padded with zeros."""
+    triangle = aligned_zeros(_triangle(width))
+    for row, end in enumerate(range(LANES, width + 1, LANES)):
+        rows, some = np.zeros((LANES, end)), matrix[end - LANES : end, :end]
+        rows[: len(some), : some.shape[1]] = some
+        squares = rows.reshape(LANES, -1, LANES).swapaxes(0, 1)
+        triangle[square_at(row, 0) : square_at(row + 1, 0)] = squares.ravel()
+    return triangle

@@ -5,22 +5,19 @@ from typing import Any
 import numpy as np
 
 from .._kernels.gather import N_BUCKETS, Gathered, gather_rows
-from .._kernels.gram import split_gram
 from .._kernels.layouts import ColumnMajor, RowMajor, Strided
 from .._kernels.moments import ColumnMoments, RowMoments
 from .._kernels.order import Order
-from .._kernels.quadratic import Quadratic
 from .._kernels.simd import Floats, aligned_zeros, padded
 from .._kernels.team import request_workers, run_team
 from . import effort
-from .compiled import CompiledTable, Covariance
+from .compiled import CompiledTable
 from .convert import Array
 from .dense import DenseTable
-from .gram import Gram, build_gram, is_affordable
+from .gram import Gram, build_gram, is_affordable, unpack
+from .summary import Summary
 from .table import Table
 from .workspace import Workspace
-
-_SIGNS = np.array([[-1.0], [1.0], [-1.0]])  # `split_gram` negates the row that it moves out
 
 
 def kernel_view(X: Array, y: Array, ones: int, weights: Array | None) -> RowMajor | ColumnMajor:
@@ -63,31 +60,35 @@ class MemoryTable(DenseTable):
     def _row_costs(self, thetas: Array) -> Array:
         return (CompiledTable if len(thetas) < 8 else Table).costs(self, thetas)
 
-    def build_covariance(self, most_entries: float | None = None) -> None:
-        m, d, width = self.m, self.d, self.width
+    def build_summary(self, most_entries: float | None = None) -> None:
+        if self.summary:
+            return
+        m, d = self.m, self.d
         origin = np.zeros(padded(d + 2))
         origin[:d], origin[d + 1] = self.X[self.heaviest], self.y[self.heaviest]
         gram = build_gram([Strided(self.X, self.y, 1, self.weights, origin)], self.n_threads)
-        matrix, y_sums = gram.model
-        sums = np.zeros((3, len(y_sums)))
-        split_gram(matrix[np.newaxis], d, sums[0], sums[1])  # the row of the ones
-        sums[2, :d] = y_sums[:d]
-        offsets, squares, products = sums[:, :width] * (_SIGNS / m)
-        y_offset = -y_sums.item(d) / m
-        self.set_moments(origin[:d], offsets[:d], squares[:d])
+        sums, y_sums = unpack(gram.model.matrix, d + 1), gram.model.offset / -m
+        sums /= m
+        matrix, offsets, y_offset = sums[:d, :d], sums[d, :d], y_sums.item(d)
+        self.set_moments(origin[:d], offsets, matrix.diagonal() - offsets * offsets)
         y_variance = max(gram.y_squares / m - y_offset * y_offset, 0.0)
-        self._y_moments = origin.item(d + 1) + y_offset, y_variance
-        workspace = Workspace(Quadratic(matrix, np.zeros(width)), width, self.n_threads)
-        origin[d:], cross = 0, products - offsets * y_offset
-        self.covariance = Covariance(workspace, matrix, origin[:width], offsets, cross)
+        self._y_moments = y_moments = origin.item(d + 1) + y_offset, y_variance
+        columns = origin[:d], offsets, self.column_moments()[1][self.ones :]
+        cross = y_sums[:d] - offsets * y_offset
+        self.summary = Summary(self.total_weight, m, *columns, *y_moments, cross, matrix)
 
-    def row_gram(self) -> Floats:
-        """Return X @ X.T, as the matrix of a `Quadratic`."""
+    def row_gram(self, ones: int) -> Floats:
+        """Return X @ X.T + ones, as the matrix of a `Quadratic`."""
         no_y = self.y[:0]
         blocks = [Strided(self.X.T, no_y, 0)]
-        if self.ones:
+        if ones:
             blocks.append(Strided(np.ones((1, self.m), self.X.dtype), no_y, 0))
         return build_gram(blocks, self.n_threads).model.matrix
+
+    def consecutive_rows(self, first: int, count: int) -> RowMajor:
+        rows = slice(first, first + count)
+        weights = None if self.weights is None else self.weights[rows]
+        return RowMajor(np.ascontiguousarray(self.X[rows]), self.y[rows], self.ones, weights)
 
     def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
         assert type(self.data) is ColumnMajor

@@ -6,7 +6,7 @@ import numpy as np
 
 from .checks import check_number
 from .convert import FLOAT64, Array
-from .table import Evaluation
+from .summary import Evaluation
 
 
 class Penalty(NamedTuple):

@@ -1,71 +1,41 @@
-"""Tables that stand in for rows no longer at hand."""
+"""The table that stands in for rows no longer at hand."""
 
 import numpy as np
 
+from .._kernels.simd import padded
 from .compiled import CompiledTable, Hessian
 from .convert import Array
-from .summary import Summary, covariance_of, evaluate_summary, merge, summarise_rows
-from .table import Evaluation
+from .summary import Evaluation, Summary
 
 
-class _StandIn(CompiledTable):
-    """A table like `chunk` in form, with a summary's moments."""
-
-    def __init__(self, chunk: CompiledTable, summary: Summary) -> None:
-        vars(self).update(vars(chunk))
-        self.chunk, self.m, self.covariance = chunk, summary.n_rows, None
-        self.set_moments(summary.means, np.zeros(self.d), summary.variances)
-        self._y_moments = summary.y_mean, summary.y_variance
-
-    def require_sound(self) -> None:
-        self.chunk.require_sound()
-
-    def _absolute_sums(self, columns: Array, with_y: bool) -> Array:
-        return self.chunk._absolute_sums(columns, with_y)
-
-
-class SummaryTable(_StandIn):
+class SummaryTable(CompiledTable):
     """All the rows of a summary that has its matrix."""
 
     has_rows = False
+    summary: Summary
 
-    def __init__(self, chunk: CompiledTable, summary: Summary) -> None:
-        super().__init__(chunk, summary)
-        self.covariance = covariance_of(summary, self.width, self.n_threads)
+    def __init__(self, summary: Summary, ones: int, dtype: np.dtype, n_threads: int) -> None:
+        self.summary, self.ones, self.dtype, self.n_threads = summary, ones, dtype, n_threads
+        self.m, self.d, self.total_weight = summary.n_rows, len(summary.origin), summary.weight
+        self.size, self.effective_rows = self.d + ones, summary.n_rows
+        self.width, self.nbytes, self.is_sparse = padded(self.size), 0, False
+        self.set_moments(summary.origin, summary.offsets, summary.variances)
+        self._y_moments = summary.y_mean, summary.y_variance
 
-    def hessian(self, on_rows: bool) -> Hessian:
-        return super().hessian(on_rows=False)
-
-    def evaluate(self, theta: Array) -> Evaluation:
-        return evaluate_summary(self, theta)
-
-
-class DampedTable(_StandIn):
-    """A share of a chunk's cost, plus a cost for each move from `theta`.
-
-    That is the cost of earlier rows, had their columns been uncorrelated and their optimum
-    at theta. So each column's step adapts to its own scale, and none can overshoot.
-    """
-
-    def __init__(
-        self, chunk: CompiledTable, past: Summary, share: float, theta: Array, damping: Array
-    ) -> None:
-        merged = merge(past, summarise_rows(chunk, -1), share)
-        super().__init__(chunk, merged._replace(variances=merged.variances + damping))
-        self.share, self.theta, self.m = share, theta, chunk.m + self.size
-        self.diagonal, self.mean_row = np.zeros(self.size), np.full(self.size, (1 - share) ** 0.5)
-        self.diagonal[self.ones :] = (1 - share) * past.variances + damping
-        self.mean_row[self.ones :] *= past.means
-
-    def covariance_effort(self) -> tuple[float, float]:
-        return np.inf, 0.0
+    def pass_effort(self) -> float:
+        return self.summary_product_effort()
 
     def hessian(self, on_rows: bool) -> Hessian:
-        workspace, factor = self.chunk.without_targets(), self.share / self.chunk.m
-        return Hessian(workspace, factor, True, self.pad(self.diagonal), self.pad(self.mean_row))
+        return self._hessian_from_sums()
 
     def evaluate(self, theta: Array) -> Evaluation:
-        (cost, gradient), move = self.chunk.evaluate(theta), theta - self.theta
-        shift, pull = (self.mean_row * move).sum(), self.diagonal * move
-        cost = self.share * cost + float(shift * shift + (pull * move).sum()) / 2
-        return Evaluation(cost, self.share * gradient + pull + shift * self.mean_row)
+        return self.summary.evaluate(theta)
+
+    def project(self, directions: Array) -> tuple[Array, Array]:
+        return self.summary.project(directions)
+
+    def require_sound(self) -> None:
+        """The rows were checked as they came."""
+
+    def require_squarable(self) -> None:
+        """The rows were checked as they came."""

@@ -1,26 +1,33 @@
-"""The moments of some rows, which merge with those of others."""
+"""Sufficient statistics: the moments of some rows, which merge with those of others."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.quadratic import Quadratic
-from .._kernels.simd import LANES, Floats, aligned_zeros, padded
-from .compiled import CompiledTable, Covariance
 from .convert import Array
-from .csr import square_model
 from .sparse import is_sparse
-from .table import Evaluation
-from .workspace import Workspace
 
-MOST_ENTRIES = 2048**2
+MOST_ENTRIES = 2048**2  # of a matrix that is kept, sent or factorised
+
+
+def is_within_budget(d: int) -> bool:
+    """Return whether a dense matrix for so many columns is."""
+    return d * d <= MOST_ENTRIES
+
+
+class Evaluation(NamedTuple):
+    """The cost and its gradient at some theta, over all rows."""
+
+    cost: float
+    gradient: Array
 
 
 class Summary(NamedTuple):
     """The weighted moments of some rows. Vectors are (d,).
 
     The matrix, dense or CSR, has the columns' second moments about the origin. Where it would
-    be too large there is none, and `cross` is then zeros.
+    be too large there is none, and `cross` is then zeros. The methods take parameters that are
+    (d,), or (d + 1,) with an intercept first.
     """
 
     weight: float  # in all
@@ -37,6 +44,27 @@ class Summary(NamedTuple):
     def means(self) -> Array:
         return self.origin + self.offsets
 
+    def evaluate(self, theta: Array) -> Evaluation:
+        """Return the cost and gradient, to the rounding of y's variance."""
+        products, pulls = self.project(theta[:, np.newaxis])
+        return Evaluation(max(0.0, products.item()) / 2, pulls[:, 0])
+
+    def project(self, directions: Array) -> tuple[Array, Array]:
+        """Return what `Table.project` does."""
+        means, ones = self.means, len(directions) - len(self.origin)
+        coefs = directions[ones:]
+        levels = means @ coefs + ones * directions[0]  # each combination's mean
+        levels[-1] -= self.y_mean
+        pulls = np.zeros(coefs.shape)
+        if coefs.any():
+            pulls = self.matrix @ coefs - self.offsets[:, np.newaxis] * (self.offsets @ coefs)
+        pulls[:, -1] -= self.cross
+        products = coefs.T @ pulls + levels[:, np.newaxis] * levels
+        products[-1] -= self.cross @ coefs
+        products[-1, -1] += self.y_variance
+        pulls += means[:, np.newaxis] * levels
+        return products, np.concatenate([levels[np.newaxis], pulls]) if ones else pulls
+
     def to_plain(self) -> dict[str, Any]:
         """Return the fields as numbers and arrays, which any later version can unpickle."""
         plain = self._asdict()
@@ -52,19 +80,6 @@ class Summary(NamedTuple):
 
             return summary._replace(matrix=csr_array(summary.matrix, (len(summary.means),) * 2))
         return summary
-
-
-def summarise_rows(table: CompiledTable, most_entries: int) -> Summary:
-    """Return a table's summary, with its covariance if that is built and small enough."""
-    d, (means, variances) = table.d, table.column_moments()
-    origin, offsets, cross, matrix = means[table.ones :], np.zeros(d), np.zeros(d), None
-    if table.covariance is not None:
-        _, sums, *vectors = table.covariance
-        if (sums.nnz if table.is_sparse else d * d) <= most_entries:
-            matrix = (sums if table.is_sparse else _unpack(sums, d)) / table.m
-            origin, offsets, cross = (vector[:d].copy() for vector in vectors)
-    moments = variances[table.ones :], *table.y_moments()
-    return Summary(table.total_weight, table.m, origin, offsets, *moments, cross, matrix)
 
 
 def pool(means: Any, variances: Any, gap: Any, a: float, b: float) -> tuple[Any, Any]:
@@ -104,51 +119,3 @@ def _outer(first: Array, second: Array, as_sparse: bool) -> Any:
     from scipy.sparse import csr_array
 
     return csr_array(first[:, np.newaxis]) @ csr_array(second[np.newaxis])
-
-
-def _unpack(triangle: Floats, d: int) -> Array:
-    n = padded(d) // LANES
-    rows, columns = np.nonzero(np.tri(n))
-    squares = triangle[: len(rows) * LANES * LANES].reshape(-1, LANES, LANES)
-    full = np.empty((n, LANES, n, LANES))
-    full[columns, :, rows], full[rows, :, columns] = squares.swapaxes(1, 2), squares
-    return full.reshape(n * LANES, -1)[:d, :d]
-
-
-def pack(matrix: Array, width: int) -> Floats:
-    n, full = width // LANES, np.zeros((width, width))
-    full[: len(matrix), : len(matrix)] = matrix
-    rows, columns = np.nonzero(np.tri(n))
-    triangle = aligned_zeros(len(rows) * LANES * LANES)
-    triangle[:] = full.reshape(n, LANES, n, LANES)[rows, :, columns].ravel()
-    return triangle
-
-
-def covariance_of(summary: Summary, width: int, n_threads: int) -> Covariance:
-    """Return a summary's matrix as the kernels take it."""
-    matrix = summary.matrix * summary.n_rows
-    if is_sparse(matrix):
-        model: Any = square_model(matrix)
-    else:
-        matrix = pack(matrix, width)
-        model = Quadratic(matrix, np.zeros(width))
-    vectors = np.zeros((3, width))
-    vectors[:, : len(summary.origin)] = summary.origin, summary.offsets, summary.cross
-    return Covariance(Workspace(model, width, n_threads), matrix, *vectors)
-
-
-def evaluate_summary(table: CompiledTable, theta: Array) -> Evaluation:
-    """Evaluate from a table's moments and covariance, to the rounding of y's variance."""
-    assert table.covariance is not None
-    workspace, _, _, offsets, cross = table.covariance
-    means, (y_mean, y_variance), point = (
-        table.column_moments()[0],
-        table.y_moments(),
-        table.pad(theta),
-    )
-    mean_residual = (means * theta).sum() - y_mean
-    centred = workspace.run(point)[: table.width] / table.m - cross
-    centred -= offsets * (offsets * point).sum()
-    variance = max(0.0, y_variance + (point * (centred - cross)).sum())
-    gradient = table.unpad(centred) + means * mean_residual
-    return Evaluation(float(variance + mean_residual**2) / 2, gradient)

@@ -2,24 +2,18 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .checks import check_data, check_flag, check_weights, require_finite, row_blocks
+from .checks import BLOCK_ITEMS, check_data, check_flag, check_weights, require_finite, row_blocks
 from .convert import FLOAT64, Array, Names, column_names, float_array
 from .sparse import Sparse, canonical
+from .summary import Evaluation, Summary
 
 # With theta under its own limit, data under this one leaves every sum finite.
 LARGEST_VALUE = 1e45
 SMALLEST_VALUE = 1e-90  # for the root mean square of a column that "auto" must scale
-
-
-class Evaluation(NamedTuple):
-    """The cost and its gradient at some theta, over all rows."""
-
-    cost: float
-    gradient: Array
 
 
 class Table:
@@ -34,8 +28,12 @@ class Table:
     is_weighted = False
     heaviest = 0  # the row that sums are measured from, so that variances survive large means
     is_distant = False  # whether the kernels cannot read the rows where they are
+    has_rows = True  # or only their sums
+    summary: Summary | None = None  # with its matrix, once that is built
+    whole: "Table | None" = None  # the table that this one has only some `columns` of
+    columns: Array | None = None
     is_full: Array  # which sparse columns have an entry in every row that has weight
-    _has_entries: Array | bool = True
+    entry_counts: Any = 1  # how many entries of rows with weight each sparse column has
     _given: Any = None
     _is_sound = False
     _moments: tuple[Array, Array] | None = None
@@ -60,6 +58,8 @@ class Table:
     @property
     def names(self) -> Names:
         """The columns' names, if X was a frame."""
+        if self.whole is not None:
+            return self.whole.names
         return None if self._given is None else column_names(self._given)
 
     @cached_property
@@ -94,6 +94,41 @@ class Table:
             squares += np.einsum("ij,ij->i", self.weigh(residuals, rows), residuals)
         return squares / (2 * self.m)
 
+    def project(self, directions: Array) -> tuple[Array, Array]:
+        """Return UᵀU / m and XᵀU / m, for U = X @ directions with y taken from its last column.
+
+        The directions are (size, k). Unlike XᵀX, U keeps what is left where columns cancel.
+        """
+        k = directions.shape[1]
+        sums, step = (
+            np.zeros((k + self.size, k)),
+            max(k, BLOCK_ITEMS // (self.X.size // self.m + k)),
+        )
+        for start in range(0, self.m, step):
+            rows = slice(start, start + step)
+            block = self.X[rows].astype(FLOAT64, copy=False)
+            shares = self.weigh(np.full(block.shape[0], 1 / self.m), rows)
+            sums += project_rows(np, block, self.y[rows], shares, directions)
+        return sums[:k], sums[k:]
+
+    def build_summary(self, most_entries: float | None = None) -> None:
+        """Set `summary`. A sparse table may find that it has too many entries, and not."""
+        if self.summary:
+            return
+        means = self.column_moments()[0][self.ones :]
+        y_mean, products = self.y_moments()[0], np.zeros((self.d, self.d + 1))
+        for rows in row_blocks(self.X, self.d):
+            block = (self.X[rows].toarray() if self.is_sparse else self.X[rows]) - means
+            targets = self.y[rows] - np.float64(y_mean)
+            products += self.weigh(block.T, rows) @ np.column_stack([block, targets]) / self.m
+        self.summary = self.moments()._replace(cross=products[:, -1], matrix=products[:, :-1])
+
+    def moments(self) -> Summary:
+        """Return the summary without a matrix."""
+        means, variances = (moments[self.ones :] for moments in self.column_moments())
+        zeros, sizes = np.zeros(self.d), (self.total_weight, self.m)
+        return Summary(*sizes, means, zeros, variances, *self.y_moments(), zeros, None)
+
     def curve(self, direction: Array) -> Array:
         """Return the Hessian, XᵀX / m, times a direction."""
         product = np.zeros(self.size)
@@ -111,6 +146,12 @@ class Table:
             squares += float(np.einsum("i,i", weighted, deviations)) / self.m
         return origin + shift, max(squares - shift * shift, 0.0)
 
+    def best_intercept(self) -> Array:
+        """Return the best theta whose coefficients are all 0."""
+        theta = np.zeros(self.size)
+        theta[: self.ones] = self.y_moments()[0]
+        return theta
+
     def origin(self) -> Array:
         """Return the heaviest row of X, (d,)."""
         if self.is_sparse:
@@ -123,23 +164,23 @@ class Table:
         if self._moments is None:
             origin = self.origin()
             sums, squares = self._sum_deviations(origin)
-            self.set_moments(origin, sums / self.m, squares / self.m)
+            offsets = sums / self.m
+            self.set_moments(origin, offsets, squares / self.m - offsets * offsets)
         assert self._moments is not None
         return self._moments
 
-    def set_moments(self, origin: Array, offsets: Array, squares: Array) -> None:
-        """Keep the columns' moments, from the means of X - origin and of its squares."""
-        means, variances = np.ones(self.size), np.zeros(self.size)
-        means[self.ones :] = origin + offsets
-        variances[self.ones :] = np.maximum(squares - offsets * offsets, 0)
-        self._moments = means, variances
+    def set_moments(self, origin: Array, offsets: Array, variances: Array) -> None:
+        """Keep the columns' moments, from the means of X - origin and the variances."""
+        self._moments = np.ones(self.size), np.zeros(self.size)
+        self._moments[0][self.ones :] = origin + offsets
+        self._moments[1][self.ones :] = np.maximum(variances, 0)
 
     def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
         """Return the sums of X - origin and of its squares, each (d,)."""
         if self.is_sparse:
             sums, squares, stored, counts = self._sum_entries(origin)
             n_rows = self.m if self.weights is None else np.count_nonzero(self.weights)
-            self.is_full, self._has_entries = counts == n_rows, counts > 0
+            self.is_full, self.entry_counts = counts == n_rows, counts
             absent = np.where(self.is_full, 0.0, self.m - stored)
             return sums - absent * origin, squares + absent * origin * origin
         sums, squares = np.zeros(self.d), np.zeros(self.d)
@@ -163,6 +204,17 @@ class Table:
         means, variances = self.column_moments()
         return means * means + variances
 
+    @cached_property
+    def column_sizes(self) -> Array:
+        """Each column's root mean square."""
+        means, variances = self.column_moments()
+        return np.sqrt(means * means + variances)
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """How many rows of the largest weight would weigh what all of them do."""
+        return self.m if self.weights is None else self.m / self.weights[self.heaviest]
+
     def largest_row_squares(self) -> float:
         blocks = self.blocks()
         return max(float(self.weigh((b * b).sum(axis=1), rows).max()) for rows, b in blocks)
@@ -181,21 +233,32 @@ class Table:
 
     def require_sound(self) -> None:
         """Raise if the data, and not the descent, is why a sum was not finite."""
+        if self.whole is not None:
+            return self.whole.require_sound()
         if self._is_sound:
-            return
+            return None
         require_finite(self.X, "X", self.names)
         require_finite(self.y, "y")
         for name, array in ("X", self.X.data if self.is_sparse else self.X), ("y", self.y):
             largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
             require_moderate(name, largest)
         self._is_sound = True
+        return None
 
-    def require_zeros(self, tiny: Array, y_is_tiny: bool) -> None:
-        """Raise unless y and the `tiny` columns, whose squares are about 0, are all zeros."""
-        columns = np.flatnonzero(tiny[self.ones :] & self._has_entries)
-        *sizes, y_size = self._absolute_sums(columns, y_is_tiny)
+    def require_squarable(self) -> None:
+        """Raise unless y and each column are all zeros, or of a size that can be squared."""
+        mean, variance = self.y_moments()
+        y_size = (mean * mean + variance) ** 0.5
+        if not self.column_sizes.max() + y_size < LARGEST_VALUE:
+            self.require_sound()
+        is_tiny = (self.column_sizes[self.ones :] < SMALLEST_VALUE) & (self.entry_counts > 0)
+        if not (y_size < SMALLEST_VALUE or is_tiny.any()):
+            return
+        columns = np.flatnonzero(is_tiny)
+        *sizes, y_size = self._absolute_sums(columns, y_size < SMALLEST_VALUE)
         if y_size or any(sizes):
             j = int(columns[np.argmax(sizes)]) if sizes else 0
+            j = j if self.columns is None else int(self.columns[j])
             name = "y" if y_size else f"X's column {self.names[j] if self.names else j!r}"
             raise ValueError(
                 f"{name} is too small to square. Rescale it to over {SMALLEST_VALUE:g}."
@@ -221,6 +284,18 @@ def require_moderate(name: str, largest: float) -> None:
             f"{name} has values as large as {largest:.3g}, and the descent's sums "
             f"overflowed. Rescale it to under {LARGEST_VALUE:g}."
         )
+
+
+def project_rows(xp: Any, X: Any, y: Any, shares: Any, directions: Any) -> Any:
+    """Return the two results of `Table.project`, stacked, for float64 rows of any library."""
+    ones = directions.shape[0] - X.shape[1]
+    U = X @ directions[ones:, :]
+    if ones:
+        U += directions[0, :]
+    U = xp.concat([U[:, :-1], U[:, -1:] - y[:, None]], axis=1)
+    weighted = U * shares[:, None]
+    means = xp.sum(weighted, axis=0, keepdims=True)
+    return xp.concat([U.T @ weighted, means[:ones, :], X.T @ weighted])
 
 
 def with_ones(X: Any) -> Any:

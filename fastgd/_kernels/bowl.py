@@ -58,8 +58,6 @@ STATE = np.dtype(
         ("n_products", "i8"),
         ("status", "i8"),
         ("cost", "f8"),
-        ("gain", "f8"),  # in the cost, summed apart to keep its digits
-        ("weakest", "f8"),  # the least curvature met, flat ones aside
         ("is_uncentred", "i8"),  # whether to ignore the means, and have no pivot
         ("pivot", "i8"),
         ("n_free", "i8"),
@@ -80,14 +78,8 @@ STATE = np.dtype(
 
 def blank_state() -> State:
     state = np.zeros(1, STATE)[0]
-    state["tol"], state["weakest"] = -1.0, 1.0
+    state["tol"] = -1.0
     return state
-
-
-@inline
-def gain(state: State, amount: float) -> None:
-    state.cost -= amount
-    state.gain += amount
 
 
 @outline

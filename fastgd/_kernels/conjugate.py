@@ -34,7 +34,6 @@ from .bowl import (
     State,
     add_standardised,
     aim,
-    gain,
     standardise,
 )
 from .faces import begin_projection, choose_face, extend_move, judge_projection, would_cross
@@ -137,8 +136,6 @@ def _use_product(v: Floats, state: State, l1: Floats | None, basis: Floats, sums
             return _end_search(v, state, l1, False)
         state.status = REACHED_TARGET if is_noise else FLAT
         return False
-    if not is_flat:
-        state.weakest = min(state.weakest, curvature / length)
 
     previous, count = state.squares, state.n_steps + 1
     if len(basis):
@@ -153,7 +150,7 @@ def _use_product(v: Floats, state: State, l1: Floats | None, basis: Floats, sums
     if l1 is None:
         add_scaled(v[THETA], width, step, v[PROBE])
         add_scaled(v[GRADIENT], width, step, v[PRODUCT])
-        gain(state, -step * slope / 2)
+        state.cost += step * slope / 2
     else:
         leaves = extend_move(v, state, l1, step, crosses)
         if crosses and (leaves or is_flat or is_spent or is_low or count > 2 * state.n_free):

@@ -20,7 +20,6 @@ from .bowl import (
     SIGNS,
     THETA,
     State,
-    gain,
 )
 from .jit import inline, outline
 from .rule import shrink
@@ -82,7 +81,7 @@ def _change(v: Floats, l1: Floats, move: Floats, product: Floats) -> float:
 def _make(v: Floats, state: State, move: Floats, product: Floats, change: float) -> None:
     add_scaled(v[THETA], move.size, 1.0, move)
     add_scaled(v[GRADIENT], move.size, 1.0, product)
-    gain(state, -change)
+    state.cost += change
     _forget_move(v, state)
     state.is_careful = False
 

@@ -57,7 +57,7 @@ class GramLeg(RowsLeg):
 
     Their gradient is a difference of terms as large as Xᵀy. A test finer than that allows
     is met by going on from an anchor whose true gradient is known or, since penalties
-    need theta itself and not a move from there, by going back to the rows.
+    need theta itself and not a move from there, by handing over to the rows.
     """
 
     table: DenseTable
@@ -70,7 +70,7 @@ class GramLeg(RowsLeg):
 
     def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
         if self.anchor is None:
-            if test and test.bound >= 0 and self.workspace is not self.table.workspace:
+            if test and test.bound >= 0:
                 offset = self.table.unpad(self.workspace.model.offset) / self.table.m
                 test = test._replace(bound=max(test.bound, 1e-14 * norm(test.scales * offset)))
             return super().advance(point, stop, test)
@@ -81,12 +81,11 @@ class GramLeg(RowsLeg):
         point = moved._replace(theta=self.anchor + moved.theta, carry=moved.theta)
         return Slice(point, may_have_converged, None if moves is None else self.anchor + moves)
 
-    def correct(self, point: Point, gradient: Floats) -> Point:
+    def correct(self, point: Point, gradient: Floats) -> Point | None:
         if self.table.dtype != np.float64:  # the gradient is at a rounded theta, and coarser
             return point
         if self.options.penalty.is_used:
-            RowsLeg.prepare(self)
-            return point
+            return None
         offset = self.table.pad(gradient * self.table.m)
         self.anchor, self.workspace.model = (
             point.theta,
@@ -112,7 +111,7 @@ class DualLeg(RowsLeg):
         if theta0.any():
             for rows, block in table.blocks():
                 residuals[: table.m][rows] += np.einsum("ij,j->i", block, theta0)
-        model = Quadratic(table.row_gram(), residuals)
+        model = Quadratic(table.row_gram(table.ones), residuals)
         self.workspace = Workspace(model, residuals.size, table.n_threads)
         self.nanoseconds = self.workspace.effort
         if self.options.every:

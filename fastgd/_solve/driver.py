@@ -1,5 +1,6 @@
 """Run a descent in slices, between which Python sees Ctrl-C, overflow and progress."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,13 @@ import numpy as np
 from .._data import effort
 from .._data.compiled import CompiledTable
 from .._data.sources import open_table
-from .._data.table import Evaluation
+from .._data.summary import Evaluation
 from .._kernels.simd import Floats
+from ..errors import DivergenceError
 from ..result import DescentResult
+from .blas import one_blas_thread
 from .legs import Leg, Point
+from .narrowing import narrow_options, table_in_use, widen_result
 from .options import THETA_LIMIT, Options, check_options
 from .plan import plan_legs
 from .progress import Report, progress_bar
@@ -23,6 +27,7 @@ from .verdict import Ending, judge, summarise, warn_if_short
 # of these shares; after the last it is off.
 _RETRY_FACTORS = 1.0, 0.9, 0.5, 0.1, 0.01
 _SLICE_RECORD_ITEMS = 2**19
+_UNTHREADED_BLAS = 32  # columns, up to which BLAS keeps to one thread by itself
 
 
 def solve(method: str, given: dict[str, Any]) -> DescentResult:
@@ -31,16 +36,29 @@ def solve(method: str, given: dict[str, Any]) -> DescentResult:
         given["X"], given["y"], given["fit_intercept"], given["n_threads"], given["sample_weight"]
     )
     options = check_options(table, method, given)
-    result = run_descent(table, options)
+    result = run_descent(table_in_use(table, options), options)
     warn_if_short(options, result)
     return result
 
 
 def run_descent(table: CompiledTable, options: Options) -> DescentResult:
+    """The options and the result have all of X's columns, even where the table has fewer."""
+    if table.whole is None:
+        return _run(table, options)
+    try:
+        return widen_result(table, _run(table, narrow_options(table, options)))
+    except (DivergenceError, KeyboardInterrupt) as error:
+        if hasattr(error, "result"):
+            error.result = widen_result(table, error.result)
+        raise
+
+
+def _run(table: CompiledTable, options: Options) -> DescentResult:
     run = _Run(table, options)
+    uses_blas = options.rate is None and table.size > _UNTHREADED_BLAS
     with np.errstate(all="ignore"):
         try:
-            with progress_bar(options) as report:
+            with progress_bar(options) as report, one_blas_thread() if uses_blas else nullcontext():
                 run.complete(report)
             ending = run.ending()
         except KeyboardInterrupt as interrupt:
@@ -121,7 +139,9 @@ class _Run:
                     table.require_sound()
                 factor = next(retry_factors, None)
                 kernel_test = test._replace(bound=test.bound * factor if factor else -1.0)
-                self.point = leg.correct(self.point, gradient)
+                if (corrected := leg.correct(self.point, gradient)) is None:
+                    break
+                self.point = corrected
         return True
 
     def _slice_length(self, leg: Leg) -> int:

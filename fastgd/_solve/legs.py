@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.compiled import CompiledTable
-from .._data.table import Evaluation
+from .._data.summary import Evaluation
 from .._kernels.batch import Test
 from .._kernels.rule import Rule
 from .._kernels.segments import Segment, count_records
@@ -65,8 +65,11 @@ class Leg:
     def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
         raise NotImplementedError
 
-    def correct(self, point: Point, gradient: Floats) -> Point:
-        """Learn the true gradient at a point where the leg's own test passed and it did not."""
+    def correct(self, point: Point, gradient: Floats) -> Point | None:
+        """Learn the true gradient at a point where the leg's own test passed and it did not.
+
+        Return None to hand the rest of the updates to the next leg.
+        """
         return point
 
     def _rule(self, point: Point, stop: int) -> tuple[Any, int]:

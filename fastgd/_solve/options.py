@@ -51,7 +51,8 @@ class Options(NamedTuple):
     checkpoint: dict[str, Any]  # the part that is known at the start
     earlier: DescentResult | None
     keeps_thetas: bool = True  # in the history, or only their costs
-    least_start_cost: float = 0.0  # for a run that began on other rows
+    # If the rows are one chunk of a stream: their share of its weight, and its cost at the start.
+    chunk: tuple[float, float] | None = None
 
     def kept(self, key: str) -> Any:
         """Return something from the earlier run's checkpoint, or None."""

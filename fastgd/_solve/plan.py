@@ -45,7 +45,8 @@ def plan_legs(table: CompiledTable, options: Options) -> list[Leg]:
         return [rows]
     if dual:  # the rows make the last update, whose gradient shows whether it is stable
         return [DualLeg(table, options, end - 1), rows]
+    gram = GramLeg(table, options, end)  # it hands over to the rows if it cannot meet the test
     if options.wants_convergence and break_even > _CHEAP_GRAM:
         # The run may stop at any time. This takes at most twice the better choice.
-        return [RowsLeg(table, options, options.start + break_even), GramLeg(table, options, end)]
-    return [GramLeg(table, options, end)]
+        return [RowsLeg(table, options, options.start + break_even), gram, rows]
+    return [gram, rows]

@@ -1,7 +1,7 @@
 """The test of convergence."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,17 +50,13 @@ def scale_free_test(table: Table, options: Options) -> StoppingTest:
         return StoppingTest(bound, (table.column_squares() + l2 + 1e-320) ** -0.5)
     # The gradient as it would be on standardised columns, or a large mean would hide a slope.
     means, variances = table.column_moments()
-    spreads = np.sqrt(real_variances(means, variances, table.dtype))
+    spreads = np.sqrt(variances)
+    spreads[spreads <= 2 * EPSILON[table.dtype] * np.abs(means)] = 0  # constant but for rounding
     if options.penalty.is_used:  # it pulls on a constant column, which the data cannot
         spreads = np.hypot(np.where(spreads > 0, spreads, np.abs(means) + 1e-160), l2**0.5)
     scales, centres = np.where(spreads > 0, 1 / spreads, 0.0), means / means[constant]
     scales[constant], centres[constant] = 1 / abs(means[constant]), 0
     return StoppingTest(bound, scales, centres, constant)
-
-
-def real_variances(means: Array, variances: Array, dtype: np.dtype[Any]) -> Array:
-    """Return columns' variances, with 0 for those that may be rounding alone."""
-    return variances * (variances > (4 * EPSILON[dtype]) ** 2 * means * means)
 
 
 def has_converged(table: Table, options: Options, gradient: Array, gradient_norm: float) -> bool:

@@ -2,12 +2,15 @@
 
 A stream's state is a dict that users store inside estimators, so a key keeps its meaning:
 
-theta                 in float64
+theta                 in float64, after a call at a given rate; else None
+start                 where the updates at a given rate began, or None for zeros
+start_cost            the highest that it has had on a chunk
 epochs, updates       made so far
 seed                  of the order of the rows, or None
 n_rows, weight        seen so far
 cost_at_zero          over those rows
-summary               a plain `Summary` of those rows, or None until "auto" is used
+summary, columns      the plain `RunningSums` of the latest rows, or None
+learner               the state of an `OnlineLearner`, or None
 """
 
 from dataclasses import replace
@@ -16,115 +19,216 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import effort
-from .._data import summary as summaries
+from .._data.checks import require_finite
 from .._data.compiled import CompiledTable
-from .._data.convert import FLOAT64
-from .._data.stand_ins import DampedTable, SummaryTable
-from .._data.summary import Summary, merge, summarise_rows
+from .._data.convert import FLOAT64, Array
+from .._data.narrow import narrowed
+from .._data.penalty import check_penalty
+from .._data.summary import Summary, is_within_budget
 from ..result import DescentResult
 from .driver import run_descent
+from .least_squares.running_sums import RunningSums, add_rows, sums_of
+from .narrowing import table_in_use
+from .online import OnlineLearner, blank_state, trimmed
 from .options import Options, check_options
-from .schedule import Schedule
-
-_ENTRIES_KEPT_FROM_FIT = 1024**2
-_MEMORY = 0.3  # of the past's weight in a damped step, so that early errors fade faster
-_DAMPING = 0.03  # for each column per row seen, against fitting noise while rows are few
+from .schedule import Schedule, check_rate
+from .verdict import describe_shortfall
 
 State = dict[str, Any]
 
+BLANK: State = {
+    **dict.fromkeys(["theta", "start", "seed", "summary", "columns", "learner"]),
+    **dict.fromkeys(["epochs", "updates", "n_rows", "weight", "cost_at_zero", "start_cost"], 0),
+}
+_CLEARLY_WORSE = 1.02  # than a constant, beyond what sampled updates lose by hovering
+_NO_COLUMNS = np.zeros(0, np.int64)
+
+
+class Parameters(NamedTuple):
+    coef: Array
+    intercept: float
+
+    def theta(self, ones: int) -> Array:
+        return np.append([self.intercept][:ones], self.coef).astype(FLOAT64, copy=False)
+
 
 class Outcome(NamedTuple):
-    options: Options
-    result: DescentResult
+    parameters: Parameters
     state: State
     costs: list[float]  # after each epoch
+    is_exact: bool  # whether the parameters aim at the optimum over all rows seen
+    warning: str = ""
 
 
-def start_stream(table: CompiledTable, method: str, given: State) -> Outcome:
-    options = check_options(table, method, given | {"history": "epoch"}, keeps_thetas=False)
-    if options.rate is None and table.covariance_effort()[0] < 4 * effort.TRIFLE:
+def start_stream(
+    table: CompiledTable, method: str, given: State, start: Parameters | None, state: State
+) -> Outcome:
+    """Fit a table's rows alone. `state` is the last fit's, which a warm start goes on from."""
+    theta0 = start and _unrounded(start, table, state)[0]
+    given = given | {"history": "epoch", "theta0": theta0}
+    options = check_options(table, method, given, keeps_thetas=False)
+    some, is_auto = table_in_use(table, options), options.rate is None
+    if is_auto and some.summary_effort() < 4 * effort.TRIFLE:  # so that `partial_fit` is exact
         with np.errstate(all="ignore"):
-            table.build_covariance()
-    result = run_descent(table, options)
+            some.build_summary()
+    result = run_descent(some, options)
     assert result.history is not None
-    summary = None
-    if options.rate is None:
-        summary = summarise_rows(table, _ENTRIES_KEPT_FROM_FIT)
-    costs = np.maximum(result.history.cost[1:], result.cost if summary else 0.0).tolist()
-    state = _advance(_blank(table), table, result, summary, len(costs), result.n_iterations)
-    return Outcome(options, result, state, costs)
+    costs = np.maximum(result.history.cost[1:], result.cost * is_auto).tolist()
+    state = _count_rows(BLANK, table, len(costs)) | _plain(sums_of(some) if is_auto else None)
+    if not is_auto:
+        state |= _after_updates(state, result, result.n_iterations) | {"start": theta0}
+    warning = describe_shortfall(options, result) or _describe_misfit(table, options, result)
+    return Outcome(Parameters(result.coef, result.intercept), state, costs, is_auto, warning)
 
 
-def extend_stream(state: State | None, table: CompiledTable, method: str, given: State) -> Outcome:
-    """Take in one more chunk. `given["theta0"]` is where the stream stands, if anywhere."""
-    state = state or _blank(table)
-    options = check_options(table, method, given | {"n_epochs": 1, "tol": None})
-    summary = None
+def extend_stream(
+    table: CompiledTable, method: str, given: State, start: Parameters | None, state: State
+) -> Outcome:
+    """Take in one more chunk, from where the stream stands, if anywhere."""
+    given = given | {"n_epochs": None, "tol": None, "theta0": None}
+    is_auto = check_rate(given["learning_rate"], 0.0)[0] is None
     with np.errstate(all="ignore"):
-        if options.rate is None or state["summary"]:
-            past, summary = _take_in(state, table)
-        if options.rate is None:
-            assert summary is not None
-            options, result = _aim_at_all_rows(past, summary, table, given)
-        else:
-            options = _next_epoch(state, table, options, given)
-            result = run_descent(table, options)
-    state = _advance(state, table, result, summary, 1, result.n_iterations - options.start)
-    return Outcome(options, result, state, [result.cost])
+        sums, some = None, table
+        # Sums that begin late are one more model for the learner, if they cost little.
+        is_small = is_within_budget(table.d)
+        if state["summary"] or (is_auto and (is_small or not state["n_rows"])):
+            some = table if is_small else narrowed(table, _NO_COLUMNS)
+            sums = add_rows(_restore(state), some)
+        new_state = _count_rows(state, table, 1) | _plain(sums)
+        if not is_auto:
+            return _next_epoch(table, method, given, start, state, new_state)
+
+        new_state["theta"] = new_state["start"] = None
+        is_exact = has_all_rows(new_state)
+        if sums:
+            source = sums.as_table(some) if state["summary"] else some
+            best, cost, warning = _solve_sums(table, source, given, start)
+            if is_exact and is_small:  # the sums cannot outgrow the budget
+                return Outcome(best, new_state, [cost], True, warning)
+
+        coef, intercept = start or (np.zeros(table.d), 0.0)
+        memory = state["learner"] or blank_state(state["n_rows"])
+        learner = OnlineLearner(memory, coef, intercept, table.dtype)
+        if sums:
+            learner.detach()
+        held_out = learner.learn(table, check_penalty(given["l1"], given["l2"], table.ones))
+        if sums:
+            learner.offer(*best, is_output=is_exact)
+        new_state["learner"] = learner.state
+        if is_exact:
+            return Outcome(best, new_state, [cost], True, warning)
+        return Outcome(Parameters(learner.coef, learner.intercept), new_state, [held_out], False)
 
 
-def _blank(table: CompiledTable) -> State:
-    counts = dict.fromkeys(["epochs", "updates", "n_rows", "weight", "cost_at_zero"], 0)
-    return {"theta": np.zeros(table.size), "seed": None, "summary": None, **counts}
+def has_all_rows(state: State) -> bool:
+    """Return whether a stream's running sums are of every row that it has seen."""
+    return bool(state["summary"] and state["summary"]["n_rows"] == state["n_rows"])
 
 
-def _cost_at_zero(state: State, table: CompiledTable) -> float:
+def to_store(state: State) -> State:
+    return state | {"learner": state["learner"] and trimmed(state["learner"])}
+
+
+def _restore(state: State) -> RunningSums | None:
+    return state["summary"] and RunningSums(Summary.from_plain(state["summary"]), state["columns"])
+
+
+def _plain(sums: RunningSums | None) -> State:
+    return {"summary": sums and sums.summary.to_plain(), "columns": sums and sums.columns}
+
+
+def _count_rows(state: State, table: CompiledTable, epochs: int) -> State:
     mean, variance = table.y_moments()
-    share = table.total_weight / (table.total_weight + state["weight"])
-    return (1 - share) * state["cost_at_zero"] + share * (mean * mean + variance) / 2
-
-
-def _advance(
-    state: State,
-    table: CompiledTable,
-    result: DescentResult,
-    summary: Summary | None,
-    epochs: int,
-    updates: int,
-) -> State:
-    return {
-        "theta": (result.checkpoint or {}).get("theta", result.theta).astype(FLOAT64),
+    weight = state["weight"] + table.total_weight
+    share = table.total_weight / weight
+    return state | {
         "epochs": state["epochs"] + epochs,
-        "updates": state["updates"] + updates,
-        "seed": state["seed"] if result.seed is None else result.seed,
         "n_rows": state["n_rows"] + table.m,
-        "weight": state["weight"] + table.total_weight,
-        "cost_at_zero": _cost_at_zero(state, table),
-        "summary": summary and summary.to_plain(),
+        "weight": weight,
+        "cost_at_zero": (1 - share) * state["cost_at_zero"] + share * (mean * mean + variance) / 2,
     }
 
 
-def _next_epoch(state: State, table: CompiledTable, options: Options, given: State) -> Options:
-    """Return the options of one unbroken run's next epoch, had all its epochs been this long."""
-    start, rate = state["epochs"] * options.per_epoch, options.rate
+def _solve_sums(
+    table: CompiledTable, source: CompiledTable, given: State, start: Parameters | None
+) -> tuple[Parameters, float, str]:
+    """Return the optimum of `source`, its cost and any warning."""
+
+    def solve(start: Parameters | None) -> tuple[Options, DescentResult]:
+        options = check_options(
+            table, "batch", given | {"theta0": start and start.theta(table.ones)}
+        )
+        return options, run_descent(source, options)
+
+    # Without a penalty, a start at zero leads straight to the least norm among tied optima.
+    is_warm = bool(given["l1"] or given["l2"])
+    options, result = solve(start if is_warm else None)
+    if not (result.converged or is_warm or start is None):
+        # Keep what earlier rows showed of a direction that the sums cannot.
+        result = replace(solve(start)[1], converged=False)
+    warning = describe_shortfall(options, result)
+    return Parameters(result.coef, result.intercept), result.cost, warning
+
+
+def _unrounded(start: Parameters, table: CompiledTable, state: State) -> tuple[Array, bool]:
+    """Return theta, in full precision if it is the stream's own, and whether it is."""
+    theta, own = start.theta(table.ones), state["theta"]
+    if own is not None and np.array_equal(own.astype(start.coef.dtype, copy=False), theta):
+        return own, True
+    require_finite(theta, "coef_")
+    return theta, False
+
+
+def _after_updates(state: State, result: DescentResult, n_updates: int) -> State:
+    return {
+        "theta": (result.checkpoint or {}).get("theta", result.theta).astype(FLOAT64),
+        "updates": state["updates"] + n_updates,
+        "seed": state["seed"] if result.seed is None else result.seed,
+        "learner": None,
+    }
+
+
+def _next_epoch(
+    table: CompiledTable,
+    method: str,
+    given: State,
+    start: Parameters | None,
+    state: State,
+    new_state: State,
+) -> Outcome:
+    """Make one unbroken run's next epoch, had all its epochs been this long."""
+    theta, is_own = _unrounded(start, table, state) if start else (None, False)
+    new_state["start"] = first = state["start"] if is_own else theta
+    rng = given["rng"] if state["seed"] is None else state["seed"]
+    options = check_options(table, method, given | {"n_epochs": 1, "theta0": theta, "rng": rng})
+    some = table_in_use(table, options)
+    if first is not None:
+        highest = state["start_cost"] if is_own else 0.0
+        new_state["start_cost"] = max(highest, table.evaluate(first).cost)
+    number, rate = state["epochs"] * options.per_epoch, options.rate
     if isinstance(rate, Schedule):
-        schedule, shift = rate.function, state["updates"] - start
+        schedule, shift = rate.function, state["updates"] - number
         rate = Schedule(lambda update: schedule(update + shift))
     # Weights count against the mean of all rows seen, or a chunk of one would lose its own.
-    weight = table.total_weight
-    heaviness = weight / table.m / ((weight + state["weight"]) / (table.m + state["n_rows"]))
+    heaviness = table.total_weight / table.m / (new_state["weight"] / new_state["n_rows"])
     l1, l2 = options.penalty[:2]
     if abs(heaviness - 1) > 1e-14:
         l1, l2, rate = l1 / heaviness, l2 / heaviness, _scaled(rate, heaviness)
-    return options._replace(
+    options = options._replace(
         rate=rate,
         penalty=options.penalty._replace(l1=l1, l2=l2),
-        start=start,
-        length=start + options.per_epoch,
-        theta0=options.theta0 if given["theta0"] is None else given["theta0"],
-        checkpoint=options.checkpoint | {"theta0": None},
-        least_start_cost=_cost_at_zero(state, table),
+        start=number,
+        length=number + options.per_epoch,
+        theta0=options.theta0 if theta is None else theta,
+        checkpoint=options.checkpoint | {"theta0": first},
+        chunk=(
+            table.total_weight / new_state["weight"],
+            max(new_state["cost_at_zero"], new_state["start_cost"]),
+        ),
     )
+    result = run_descent(some, options)
+    new_state |= _after_updates(state, result, options.per_epoch)
+    return Outcome(Parameters(result.coef, result.intercept), new_state, [result.cost], False)
 
 
 def _scaled(rate: Any, factor: float) -> Any:
@@ -133,41 +237,17 @@ def _scaled(rate: Any, factor: float) -> Any:
     return rate * factor
 
 
-def _take_in(state: State, table: CompiledTable) -> tuple[Summary | None, Summary]:
-    """Return the summaries of the rows before a chunk, if any, and of those with it."""
-    past = state["summary"] and Summary.from_plain(state["summary"])
-    is_exact = past.matrix is not None if past else not state["n_rows"]
-    most = summaries.MOST_ENTRIES
-    if is_exact and (table.is_sparse or table.d**2 <= most):
-        table.build_covariance(most)
-    new = summarise_rows(table, most)
-    if not np.isfinite(new.variances.sum() + new.y_variance):
-        table.require_sound()
-    if not past and state["n_rows"]:  # a given rate kept no sums: take its rows to be like these
-        past = new._replace(weight=state["weight"], n_rows=state["n_rows"])
-    return past, merge(past, new, new.weight / (new.weight + past.weight)) if past else new
-
-
-def _aim_at_all_rows(
-    past: Summary | None, summary: Summary, table: CompiledTable, given: State
-) -> tuple[Options, DescentResult]:
-    def solve(source: CompiledTable, **changes: Any) -> tuple[Options, DescentResult]:
-        options = check_options(source, "batch", given | {"n_epochs": None, "tol": None} | changes)
-        return options, run_descent(source, options)
-
-    if summary.matrix is None:
-        weight = table.total_weight
-        share = weight / (weight + _MEMORY * past.weight) if past else 1.0
-        per_row = np.count_nonzero(summary.variances) / summary.n_rows
-        damping = _DAMPING * per_row * summary.variances + (1 - share) * given["l2"]
-        theta = np.zeros(table.size) if given["theta0"] is None else given["theta0"]
-        damped = DampedTable(table, past or summary, share, theta, damping)
-        return solve(damped, l1=share * given["l1"], l2=share * given["l2"])
-    if not past:
-        return solve(table)
-    # From zero, so that among tied optima it finds the one that `fit` does.
-    sums = SummaryTable(table, summary)
-    options, result = solve(sums, theta0=given["theta0"] if given["l1"] else None)
-    if not result.converged:  # keep what earlier rows showed of a direction that sums cannot
-        result = replace(solve(sums)[1], converged=False)
-    return options, result
+def _describe_misfit(table: CompiledTable, options: Options, result: DescentResult) -> str:
+    """Return a warning if a fit that has not converged is worse than the best constant."""
+    mean, variance = table.y_moments()
+    constant = variance if table.ones else variance + mean * mean
+    if result.converged or 2 * result.cost <= constant:
+        return ""
+    error = 2 * (result.cost - options.penalty.costs(result.theta))
+    if error <= constant * _CLEARLY_WORSE:
+        return ""
+    return (
+        f"The fit is worse than predicting {'the mean' if table.ones else '0'}: its mean squared "
+        f"error is {error:.3g}, against {constant:.3g}. Raise max_iter, standardise the columns, "
+        'or leave max_iter and learning_rate="auto" as they are by default.'
+    )

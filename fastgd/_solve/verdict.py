@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.convert import FLOAT32, FLOAT64, Array
-from .._data.table import Evaluation, Table
+from .._data.summary import Evaluation
+from .._data.table import Table
 from ..errors import ConvergenceWarning, DivergenceError
 from ..result import DescentResult, History
 from .options import THETA_LIMIT, Options
@@ -48,7 +49,7 @@ def summarise(
         gradient_norm = norm(gradient)
     if is_rushed:
         converged = False
-    elif options.rate is None and options.tol is None and (options.is_open or ending.settled):
+    elif options.rate is None and options.tol is None:
         converged = bool(ending.settled)
     else:
         converged = not ending.overflowed and has_converged(table, options, gradient, gradient_norm)
@@ -99,12 +100,15 @@ def judge(table: Table, options: Options, ending: Ending) -> DescentResult:
     )
 
 
-def warn_if_short(
-    options: Options, result: DescentResult, category: type[Warning] = ConvergenceWarning
-) -> None:
+def warn_if_short(options: Options, result: DescentResult) -> None:
     """Warn the user's line, two calls above this one's caller, of a goal that was not met."""
+    if message := describe_shortfall(options, result):
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def describe_shortfall(options: Options, result: DescentResult) -> str:
     if result.converged or not options.wants_convergence:
-        return
+        return ""
     goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"
     if options.rate is not None and options.order:
         advice = (
@@ -119,11 +123,9 @@ def warn_if_short(
             f"Rounding in {result.theta.dtype} stopped it. Loosen any tol, subtract large means "
             "from the columns, drop nearly collinear ones, or add a small l2."
         )
-    warnings.warn(
+    return (
         f"{options.method.capitalize()} descent did not {goal} in {result.n_iterations:,} "
-        f"updates; the gradient's norm is {result.gradient_norm:.3g}. {advice}",
-        category,
-        stacklevel=4,
+        f"updates; the gradient's norm is {result.gradient_norm:.3g}. {advice}"
     )
 
 
@@ -154,19 +156,24 @@ def _find_divergence(table: Table, options: Options, ending: Ending, result: Des
     of_variance, of_square = _ROUNDING[table.dtype]
     slack = of_variance * variance / 2 + of_square * cost_at_zero
 
+    # A chunk's share of its cost, or of its curvature, is the least that its whole stream has.
+    share, stream_cost = options.chunk or (1.0, 0.0)
+    is_batch = options.chunk is None or options.method == "batch"
+
     # Without momentum, a stable batch update never lengthens the gradient. Rounding and
     # momentum can, so confirm it. L1 can hold an unstable run in a cycle, growing or not.
     size, rate, limit = result.gradient_norm, options.rate, 2 * (1 + options.momentum)
     has_grown = size > ending.previous_norm or (
         options.penalty.l1 and ending.previous_norm < np.inf
     )
-    if isinstance(rate, float) and has_grown and size * size * rate / 4 > slack:
-        curvature = _curvature(table, options, ending.evaluation.gradient, limit / rate)
+    if isinstance(rate, float) and is_batch and has_grown and size * size * rate / 4 > slack:
+        gradient = ending.evaluation.gradient
+        curvature = share * _curvature(table, options, gradient, limit / rate / share)
         if rate * curvature > limit * (1 + 1e-12):
             verb = "rising or cycling" if options.penalty.l1 else "rising"
             return f"the cost is {verb}, as it does at any rate above {limit / curvature:.6g}"
 
-    if result.cost > 10 * max(variance / 2, options.least_start_cost) + slack:
+    if share * result.cost > 10 * max(share * variance / 2, stream_cost) + slack:
         theta0 = options.checkpoint["theta0"]
         theta0 = np.zeros(table.size) if theta0 is None else theta0
         start = table.evaluate(theta0).cost + options.penalty.costs(theta0)

@@ -3,14 +3,17 @@
 import numpy as np
 
 from .._data.convert import FLOAT64, Array
+from .._data.summary import is_within_budget
 from .._data.table import Table
+from .._solve.least_squares.cholesky import factorise
 from .._solve.options import Options
+from .._solve.rounding import ACCEPTED_ERROR
 from .._solve.stopping import norm, scale_free_test
 from .problem import Rows, smallest_subgradient
 
 _MEMORY = 200  # directions
 _FLAT = 1e-24  # a curvature below this, on standardised columns, is rounding
-_FINISHING_STEPS = 2000
+_FINISHING_STEPS, _NEWTON_STEPS = 2000, 4
 
 
 class AutoSteps:
@@ -18,7 +21,8 @@ class AutoSteps:
 
     Batch descent takes each direction from the gradient. A sampled run takes it from an
     epoch of variance-reduced updates (SVRG). Under L1, a search stops where a coefficient
-    reaches 0, and a zero is freed once that gains more than moving the others would.
+    reaches 0, and a zero is freed once that gains more than moving the others would. Without
+    L1, Newton steps end the run: they settle ties, and directions that are nearly flat.
     """
 
     z: Array  # the move since the anchor
@@ -27,7 +31,7 @@ class AutoSteps:
 
     def __init__(self, table: Table, options: Options, data: Rows) -> None:
         table.require_sound()
-        self.options = options
+        self.table, self.options = table, options
         self.data = Rows(data.X.astype(FLOAT64), table.y.astype(FLOAT64), data.weights)
         self.l1, self.l2 = options.penalty.strengths(table.size)
         self.bound, scales, centres, self.constant = scale_free_test(table, options)
@@ -50,6 +54,8 @@ class AutoSteps:
             return theta
         if self.anchor is None:
             self._set_anchor(theta * ~self.is_empty)
+        if self.settled is not None:
+            return self.anchor
         if options.order is None:
             return self._search(-self.slope)
 
@@ -104,6 +110,20 @@ class AutoSteps:
     def _settle(self, slope: Array) -> None:
         rounding = 1e-15 * np.abs(self.anchor * self.sizes).sum()
         self.settled = norm(slope) <= min(self.bound + rounding, 1e4 * self.bound)
+        if not self.l1.any() and is_within_budget(self.table.d):
+            self._newton_steps()
+
+    def _newton_steps(self) -> None:
+        table = self.table
+        basis, theta = (
+            factorise(table, self.options.penalty.l2, ~self.is_empty).basis,
+            table.best_intercept(),
+        )
+        for _ in range(_NEWTON_STEPS):
+            slopes = (self.data.gradient(theta) + self.l2 * theta) @ basis
+            theta = theta - basis @ slopes
+        accepted = ACCEPTED_ERROR[table.dtype] * table.y_moments()[1] ** 0.5
+        self.anchor, self.settled = theta, norm(slopes) <= max(accepted, self.bound)
 
     def _search(self, z: Array) -> Array:
         """Move the anchor to the lowest cost along a direction, and return it."""

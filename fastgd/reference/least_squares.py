@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from .._data.checks import check_row, check_selection, check_theta, check_threads
 from .._data.convert import Array
 from .._data.penalty import check_penalty
-from .._data.table import Evaluation, Table, with_ones
+from .._data.summary import Evaluation
+from .._data.table import Table, with_ones
 from .._kernels.order import list_rows
 from .._solve.options import THETA_LIMIT, Options, check_options
 from .._solve.progress import progress_bar

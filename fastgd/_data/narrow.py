@@ -1,0 +1,63 @@
+"""Tables of only the columns in use, so that time and memory do not follow the empty ones."""
+
+import numpy as np
+
+from .compiled import CompiledTable
+from .convert import Array
+from .csr import SparseTable
+from .memory import MemoryTable
+from .sparse import Sparse
+from .summary import is_within_budget
+
+
+def _used_columns(X: Sparse, also: Array) -> Array:
+    """Return in order the columns that have an entry or are listed in `also`: one at least."""
+    if 100 * (X.nnz + len(also)) < X.shape[1]:
+        columns = np.union1d(X.indices, also).astype(np.int64)
+    else:
+        is_used = np.zeros(X.shape[1], bool)
+        is_used[X.indices] = is_used[also] = True
+        columns = np.flatnonzero(is_used)
+    return columns if columns.size else np.zeros(1, np.int64)
+
+
+def _keep_columns(X: Sparse, columns: Array) -> Sparse:
+    """Return CSR X with only some columns, which include all that have an entry."""
+    if 100 * X.nnz < X.shape[1]:
+        indices = np.searchsorted(columns, X.indices).astype(X.indices.dtype)
+    else:
+        places = np.empty(X.shape[1], X.indices.dtype)
+        places[columns] = np.arange(len(columns))
+        indices = places.take(X.indices)
+    return type(X)((X.data, indices, X.indptr), (X.shape[0], len(columns)))
+
+
+def is_mostly_empty(table: CompiledTable) -> bool:
+    """Return whether a table has so few entries that finding its columns is quicker than a pass."""
+    return table.is_sparse and table.X.nnz < 8 * table.d
+
+
+def narrowed(table: CompiledTable, also: Array) -> CompiledTable:
+    """Return a table of the columns in use and `also`, if that gains enough, or else this one."""
+
+    def gains(count: int) -> bool:
+        is_halved = table.is_sparse and 2 * count <= table.d  # dense X would have to be copied
+        return is_halved or (is_within_budget(count) and not is_within_budget(table.d))
+
+    if table.is_distant or not gains(1):
+        return table
+    if not is_mostly_empty(table):
+        table.require_squarable()
+        is_used = table.column_sizes[table.ones :] > 0
+        is_used[also] = is_used[0] = True
+        if not gains(len(columns := np.flatnonzero(is_used))):
+            return table
+    if table.is_sparse:
+        columns = _used_columns(table.X, also)
+        if not gains(len(columns)):
+            return table
+    X = _keep_columns(table.X, columns) if table.is_sparse else table.X[:, columns]
+    kind = SparseTable if table.is_sparse else MemoryTable
+    some = kind(X, table.y, bool(table.ones), table.n_threads, table.weights)
+    some.total_weight, some.whole, some.columns = table.total_weight, table, columns
+    return some

@@ -1,0 +1,1 @@
+"""What holds only for a quadratic cost."""

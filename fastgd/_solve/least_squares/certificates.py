@@ -1,0 +1,64 @@
+"""Evidence that a point is the optimum, which a small gradient alone is not.
+
+Along nearly collinear columns, a gradient of 1e-10 can hide most of the possible gain.
+"""
+
+import math
+
+import numpy as np
+
+from ..._data.compiled import CompiledTable
+from ..._data.convert import Array
+from ..._data.penalty import Penalty, check_penalty
+from ..._data.summary import Evaluation
+from ..._data.table import Table
+from ..._kernels.bowl import SCALES
+from ..stopping import norm
+from .conjugate import ConjugateGradients
+
+# What is left of a random vector's entries, if no direction is flat. One that is flat keeps
+# less than this about once in a thousand times.
+_VANISHED = 1e-3
+_PROBE_TARGETS = 2e-4, 1e-6, 1e-8, 1e-10
+
+
+def duality_gap(table: Table, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
+    """Return a bound on how far the cost at theta is above the optimal one."""
+    l1, l2, ones, _ = penalty
+    coef, slopes, intercept_gain = theta[ones:], smooth.gradient[ones:], 0.0
+    if ones:
+        slopes = slopes - table.column_moments()[0][1:] * smooth.gradient[0]
+        intercept_gain = smooth.gradient[0] ** 2 / 2
+    slopes = slopes + l2 * coef
+    quadratic = smooth.cost + l2 / 2 * norm(coef) ** 2
+    # The dual point is the residuals, scaled until no column's slope is over l1.
+    share = min(1.0, l1 / (float(np.abs(slopes).max()) or math.inf))
+    gap = (1 - share) ** 2 * quadratic + float(np.sum(l1 * np.abs(coef) + share * slopes * coef))
+    if l2:  # the cost curves at least this much in every direction
+        least = np.where(coef, slopes + l1 * np.sign(coef), (np.abs(slopes) - l1).clip(0))
+        gap = min(gap, norm(least) ** 2 / (2 * l2))
+    return float(gap + intercept_gain)
+
+
+def find_flat_columns(table: CompiledTable, n_products: float) -> Array | None:
+    """Return which coefficients lie on a flat direction, or None if that takes more products.
+
+    Conjugate gradients on Hessian @ x = 0 take a random x to zero, except along such directions.
+    """
+    cg, x = ConjugateGradients(table, check_penalty(0.0, 0.0, table.ones)), np.zeros(table.size)
+    cg.restart(x, Evaluation(0.0, x), 0.0)
+    scales = table.unpad(cg.v[SCALES]).copy()
+    x = table.unpad(cg.to_moves(np.random.default_rng(0).standard_normal(table.width)))
+    for target in _PROBE_TARGETS:
+        cg.restart(x, Evaluation(0.0, table.unpad(cg.data_product(table.pad(x)))), target)
+        if not cg.finish(n_products - cg.n_products):
+            return None
+        x = cg.theta
+        left = np.abs(x) / np.where(scales, scales, np.inf)
+        left[: table.ones] = 0
+        if norm(left) <= _VANISHED:
+            left[:] = 0
+            break
+    # The kernel moves only one constant column, so it cannot see a tie between two.
+    is_constant = (table.column_moments()[1] == 0) & (table.column_sizes > 0)
+    return (left > _VANISHED**2) | (is_constant & (is_constant.sum() > 1) & (not table.ones))

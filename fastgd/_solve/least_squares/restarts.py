@@ -1,0 +1,170 @@
+"""Conjugate gradients, restarted from the gradient on the rows until that is small too."""
+
+import math
+
+import numpy as np
+
+from ..._data import effort
+from ..._data.convert import FLOAT32, Array
+from ..._data.summary import is_within_budget
+from ..._kernels import bowl
+from ..iterate import AIM, AIM_ON_LARGE_DATA, MOST_ROUNDS, Iterate, Stage
+from ..newton import newton_effort
+from ..options import AUTO_BUDGET_UPDATES
+from ..stopping import norm
+from .conjugate import ConjugateGradients
+from .dual import dual_effort, solve_dual
+from .working_set import has_working_sets, solve_working_set
+
+# A round that a better method could follow must leave updates for it.
+_MOST_PRODUCTS = AUTO_BUDGET_UPDATES // 4
+
+
+class RestartedCG(ConjugateGradients):
+    """Moves an iterate. After each stage, the kernel has been restarted there."""
+
+    is_least_norm = False  # whether the steps came as near the least norm as any can
+
+    def __init__(self, point: Iterate) -> None:
+        super().__init__(point.table, point.penalty)
+        table, self.point = point.table, point
+        is_large = table.summary is None and table.pass_effort() > effort.TRIFLE
+        share = AIM_ON_LARGE_DATA if is_large or table.dtype == FLOAT32 else AIM
+        if point.penalty.l1 and is_within_budget(table.d):
+            share = AIM  # the duality gap falls with the gradient, not with its square
+        self.target = share * point.scale
+        if point.theta[self.is_held].any():
+            point.evaluate(point.without(self.is_held))
+
+    def restart_at_point(self) -> None:
+        self.restart(self.point.theta, self.point.smooth, self.target)
+
+    def move_point(self) -> bool:
+        """Evaluate the kernel's theta, and restart there. Return whether a column was freed."""
+        self.point.evaluate(self.theta)
+        has_freed = self.free_significant(self.point.smooth)
+        self.precondition()
+        self.restart_at_point()
+        return has_freed
+
+    def is_stationary(self) -> bool:
+        """Return whether the gradient passes the scale-free test, or is only theta's rounding."""
+        point = self.point
+        return self.gradient_norm <= max(point.bound, min(4 * point.rounding, point.accepted_error))
+
+    def descend(self) -> Stage[None]:
+        """Make updates until the gradient is small or stops falling, or Newton steps are due."""
+        point, table, (l1, l2, *_) = self.point, self.table, self.penalty
+        tol, is_cold = point.options.tol, not point.theta[table.ones :].any()
+        # On wide data, one scale also gives one curvature to all directions that no row spans.
+        is_wide = not l1 and np.count_nonzero(table.column_moments()[1] > 10 * l2) > table.m
+        self.precondition(point.is_free if is_wide else None)
+        self.restart_at_point()
+        self.state["tol"] = -1.0 if tol is None else tol
+        self._remember_direction()
+        if l1 and has_working_sets(table) and not point.is_short:
+            yield from self._working_sets()
+
+        lowest, level_end = math.inf, None
+        for n_rounds in range(MOST_ROUNDS):
+            is_level = is_wide and not n_rounds
+            is_newton_due = yield from self._run(is_level)
+            was_flat = self.state["status"] == bowl.FLAT
+            if tol is not None:
+                self.target = 0.0
+            has_freed = self.move_point()
+            level_end = point.theta if is_level else level_end
+            left, floor = self.gradient_norm, max(2 * self.target, 4 * point.rounding)
+            if is_newton_due or (point.meets_tol() if tol is not None else left <= floor):
+                break
+            has_stalled, lowest = not (left < lowest / 2 or has_freed), min(left, lowest)
+            if was_flat or has_stalled:
+                if newton_effort(point) < math.inf:
+                    break
+                if table.has_rows and not self.is_on_rows:
+                    self.use_hessian(on_rows=True)
+                elif has_stalled:
+                    break
+        self.state["tol"] = -1.0
+        if is_cold and level_end is not None:
+            coef, is_last = point.theta[table.ones :], newton_effort(point) == math.inf
+            self.is_least_norm = is_last or norm(coef - level_end[table.ones :]) <= 1e-6 * norm(
+                coef
+            )
+
+    def least_norm(self, is_tied: Array) -> Stage[None]:
+        """Solve again with the tied coefficients from zero and on one scale, as one update."""
+        yield
+        point, best = self.point, self.point.theta
+        point.update(point.without(is_tied))
+        self.precondition(is_tied)
+        self.restart_at_point()
+        self.finish(_MOST_PRODUCTS)
+        self.move_point()
+        if not self.is_stationary():
+            self.finish(AUTO_BUDGET_UPDATES)
+            self.move_point()
+        if not self.is_stationary():  # the cost matters more
+            point.evaluate(best)
+            self.restart_at_point()
+
+    def _run(self, is_level: bool) -> Stage[bool]:
+        """Make updates until the kernel stops. Return True if Newton steps would be quicker.
+
+        The pace is judged after numbers of products that grow by two thirds.
+        """
+        point, table, first = self.point, self.table, self.n_products
+        count = max(3, int(effort.TRIFLE / 3 / self.product_time()))
+        last_count, last_norm = 0, self.gradient_norm
+        may_use_dual = is_level and not point.is_short
+        while self.is_running and not (is_level and last_count > _MOST_PRODUCTS):
+            yield
+            point.reached = self.advance(point.segment, point.records, first + count)
+            point.theta, point.is_evaluated = self.theta, False
+            if not self.is_running or self.n_products < first + count:
+                continue
+            pace = np.log(last_norm / np.float64(self.gradient_norm)) / (count - last_count)
+            to_go = np.log(self.gradient_norm / (AIM_ON_LARGE_DATA * point.scale)) / max(pace, 1e-3)
+            to_go = max(min(to_go, 8 * count), count / 2)
+            if point.is_short:
+                to_go = min(to_go, point.options.length - point.reached)
+            count, last_count, last_norm = count * 5 // 3, count, self.gradient_norm
+
+            time_left = to_go * self.product_time()
+            if may_use_dual and dual_effort(table) < time_left:
+                may_use_dual = False
+                point.evaluate(point.theta)
+                yield
+                point.try_update(solve_dual(table, self.penalty.l2))
+                self.restart_at_point()
+            elif newton_effort(point) < self._patience(time_left, last_count):
+                return True
+            elif 0 < table.summary_effort() < time_left - to_go * table.summary_product_effort():
+                table.build_summary()
+                self.use_hessian(on_rows=False)
+        return False
+
+    def _patience(self, time_left: float, count: int) -> float:
+        """Return the nanoseconds that Newton steps must beat, after so many products."""
+        if count > _MOST_PRODUCTS / 2:
+            return math.inf
+        # Each change of the active set breaks the pace, so under L1 the time spent is the guide.
+        return time_left if self.l1 is None else min(time_left, 2 * count * self.product_time())
+
+    def _remember_direction(self) -> None:
+        """Take up an earlier run's direction, if it is one that this gradient would lead to."""
+        direction = self.point.options.kept("search")
+        if direction is not None and self.l1 is None:
+            z, squares = self.table.pad(direction), self.state["squares"]
+            if abs((z * self.v[bowl.RESIDUAL]).sum() + squares) < 1e-3 * squares:
+                self.aim(z)
+
+    def _working_sets(self) -> Stage[None]:
+        point = self.point
+        while self.gradient_norm > 2 * self.target and not point.meets_tol():
+            yield
+            theta = solve_working_set(self, point.smooth)
+            if theta is None or not point.try_update(theta):
+                return
+            self.restart_at_point()
+        self.state["status"] = bowl.REACHED_TARGET

@@ -1,0 +1,47 @@
+"""L1 on wide dense data, solved on a copy of the columns that are likely to matter."""
+
+import numpy as np
+
+from ..._data.convert import Array
+from ..._data.gram import fits_budget
+from ..._data.memory import MemoryTable
+from ..._data.summary import Evaluation
+from ..._data.table import Table
+from ..._kernels import bowl
+from ..options import AUTO_BUDGET_UPDATES
+from .conjugate import ConjugateGradients
+
+_FEWEST_COLUMNS, _FIRST_COLUMNS = 400, 64
+_LOOSENESS = 0.1  # of the gradient over all columns, to which a working set is solved
+
+
+def has_working_sets(table: Table) -> bool:
+    is_wide = table.d >= max(_FEWEST_COLUMNS, table.m)
+    return is_wide and type(table) is MemoryTable and table.summary is None
+
+
+def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | None:
+    """Return a better theta than the one that `cg` has just been restarted at.
+
+    The set is the columns in use, and the steepest of the rest. None if they are too many.
+    """
+    table, v, d, ones = cg.table, cg.v, cg.table.d, cg.table.ones
+    in_use = v[bowl.THETA, :d] != 0
+    count = _FIRST_COLUMNS + 3 * np.count_nonzero(in_use) // 2
+    if 3 * count > d or not fits_budget(count * table.m, table.nbytes):
+        return None
+    beyond = np.abs(cg.centred(v[bowl.GRADIENT])) - cg.penalty.l1
+    slopes = np.where(in_use, np.inf, (beyond * (v[bowl.SCALES] + v[bowl.HELD_SCALES]))[:d])
+    columns = np.sort(np.argpartition(slopes, -count)[-count:])
+    is_complete = in_use.any() and not (np.delete(slopes, columns) > 0).any()
+
+    some = MemoryTable(table.X[:, columns], table.y, bool(ones), table.n_threads, table.weights)
+    if count < table.m:
+        some.build_summary()
+    kept, inner = np.append(np.arange(ones), ones + columns), ConjugateGradients(some, cg.penalty)
+    target = cg.state["target"] if is_complete else _LOOSENESS * cg.gradient_norm
+    inner.restart(cg.theta[kept], Evaluation(smooth.cost, smooth.gradient[kept]), target)
+    inner.finish(AUTO_BUDGET_UPDATES)
+    theta = np.zeros(table.size)
+    theta[kept] = inner.theta
+    return theta
