@@ -18,7 +18,7 @@ from . import sweep
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".asv" / "report"  # each part's last output
-SCRIPTS = ["compare", "optimum", "real_tables", "beyond_memory"]
+SCRIPTS = ["compare", "optimum", "real_tables", "streams", "beyond_memory"]
 PACKAGES = ["numba", "numpy", "scipy", "jax", "torch", "scikit-learn", "dask"]
 SEED, ROUNDS = 2, 8
 
@@ -79,7 +79,7 @@ def run_script(name):
 
 
 def main():
-    parser = argparse.ArgumentParser(description="Write docs/performance.md, in about 20 minutes.")
+    parser = argparse.ArgumentParser(description="Write docs/performance.md, in about 25 minutes.")
     parts = [*SCRIPTS, "sweep"]
     parser.add_argument(
         "--only", nargs="*", choices=parts, default=parts, help="parts to run again"

@@ -12,7 +12,7 @@ from .result import DescentResult, History, MinimizeHistory, MinimizeResult
 if TYPE_CHECKING:
     from .estimator import GDRegressor as GDRegressor
 
-__version__ = "0.2.2"
+__version__ = "0.3.0"
 
 # Without GDRegressor, so that `import *` works where scikit-learn is not installed.
 __all__ = [

@@ -42,8 +42,8 @@ def batch_descent(
     X : array-like or sparse matrix of shape (m, d), or (m,) for one column
     y : array-like of shape (m,) or (m, 1)
     learning_rate : "auto", float or callable, default "auto"
-        "auto" reaches the optimum on raw columns, by conjugate gradients. A number is the
-        textbook rate: the cost is half the mean squared error, so double one meant for the
+        "auto" reaches the optimum on raw columns, by preconditioned descent. A number is
+        the textbook rate: the cost is half the mean squared error, so double one meant for the
         whole. A function is a schedule, from the update's number, counted from 0, to its rate.
     n_iterations, n_epochs : int, optional
         The length, in updates or in passes over the rows; give at most one. With neither,

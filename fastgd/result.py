@@ -63,7 +63,8 @@ class DescentResult:
     n_iterations : int
         The number of updates made.
     converged : bool
-        Whether the stopping test holds at `theta`: `tol` if given, else the scale-free one.
+        Whether the stopping test holds at `theta`: `tol` if given, else the scale-free one
+        or, under "auto", a test that the cost is optimal.
     method : {"batch", "stochastic", "minibatch"}
         The algorithm that ran.
     seed : int or None
