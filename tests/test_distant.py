@@ -208,13 +208,16 @@ def test_a_map_by_columns_is_gathered_in_fixed_room(tmp_path, monkeypatch):
     assert peak < table.nbytes / 64
 
 
-def test_a_call_does_not_hold_on_to_its_rows(tmp_path):
+@pytest.mark.parametrize("length", [None, 1])
+def test_a_call_does_not_hold_on_to_its_rows(tmp_path, length):
     table = as_map(tmp_path / "rows.npy", np.arange(60).reshape(20, 3) % 7)
-    fastgd.batch_descent(table[:, :2], table[:, 2])  # compiling keeps its frames for a while
+    fastgd.batch_descent(
+        table[:, :2], table[:, 2], n_epochs=length
+    )  # compiling keeps its frames for a while
     gc.collect()
     gc.disable()
     try:
-        fastgd.batch_descent(table[:, :2], table[:, 2])
+        fastgd.batch_descent(table[:, :2], table[:, 2], n_epochs=length)
         alive = weakref.ref(table)
         del table
         assert alive() is None

@@ -84,7 +84,7 @@ class ReducedLeg(AutoLeg):
         super().prepare()
         assert self.options.order is not None
         table, self.order, self.knows_costs = self.table, self.options.order, False
-        batch_size, self.cg = self.order.batch_size, self.descent.cg
+        batch_size, self.cg = self.order.batch_size, self.descent.conjugate_gradients()
         self.cg.restart_at_point()
         row_entries = 1 + (table.X.nnz / table.m if table.is_sparse else table.d)
         self.nanoseconds = batch_size * 2 * effort.sampled_row(int(row_entries))

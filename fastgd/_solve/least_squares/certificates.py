@@ -8,21 +8,48 @@ import math
 import numpy as np
 
 from ..._data.compiled import CompiledTable
-from ..._data.convert import Array
+from ..._data.convert import FLOAT32, Array
 from ..._data.penalty import Penalty, check_penalty
-from ..._data.summary import Evaluation
+from ..._data.summary import Evaluation, is_within_budget
 from ..._data.table import Table
 from ..._kernels.bowl import SCALES
+from ..newton import newton_effort
+from ..options import AUTO_BUDGET_UPDATES
 from ..stopping import norm
 from .conjugate import ConjugateGradients
+from .restarts import RestartedCG
 
+_TIE_PRECISION = 1e-3  # of the coefficients' norm, to which L2 must have settled any ties
 # What is left of a random vector's entries, if no direction is flat. One that is flat keeps
 # less than this about once in a thousand times.
 _VANISHED = 1e-3
 _PROBE_TARGETS = 2e-4, 1e-6, 1e-8, 1e-10
 
 
-def duality_gap(table: Table, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
+def find_doubtful(cg: RestartedCG) -> Array | None:
+    """Return which coefficients may be short of the optimum, or of its least norm.
+
+    None if it would take a factorisation to tell. The gradient at `cg`'s point must be small.
+    """
+    point, table, (l1, l2, ones, _) = cg.point, cg.table, cg.penalty
+    theta, smooth, can_factorise = point.theta, point.smooth, is_within_budget(table.d)
+    if table.dtype == FLOAT32 and (l2 or (l1 and can_factorise)):  # rounding would blur the bounds
+        theta, smooth = cg.unrounded, table.evaluate(cg.unrounded)
+    cost, gradient = cg.penalty.add_to(smooth, theta)
+    is_settled_by_l2 = l2 and norm(gradient[ones:]) <= _TIE_PRECISION * l2 * norm(theta[ones:])
+    if l1 or cg.is_least_norm or is_settled_by_l2:
+        gap = _duality_gap(table, cg.penalty, theta, smooth) if can_factorise else -math.inf
+        if 2 * (gap + point.evaluation.cost - cost) <= (point.accepted_error / 3) ** 2:
+            return np.zeros(table.size, bool)
+    if l1 or (cg.is_held.any() and can_factorise):
+        return None
+    if np.count_nonzero(point.is_free) > table.m:
+        return point.is_free & (np.arange(table.size) >= ones)
+    affordable = min(newton_effort(point) / cg.product_time(), AUTO_BUDGET_UPDATES)
+    return _find_flat_columns(table, affordable)
+
+
+def _duality_gap(table: Table, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
     """Return a bound on how far the cost at theta is above the optimal one."""
     l1, l2, ones, _ = penalty
     coef, slopes, intercept_gain = theta[ones:], smooth.gradient[ones:], 0.0
@@ -40,7 +67,7 @@ def duality_gap(table: Table, penalty: Penalty, theta: Array, smooth: Evaluation
     return float(gap + intercept_gain)
 
 
-def find_flat_columns(table: CompiledTable, n_products: float) -> Array | None:
+def _find_flat_columns(table: CompiledTable, n_products: float) -> Array | None:
     """Return which coefficients lie on a flat direction, or None if that takes more products.
 
     Conjugate gradients on Hessian @ x = 0 take a random x to zero, except along such directions.

@@ -18,12 +18,14 @@ from .working_set import has_working_sets, solve_working_set
 
 # A round that a better method could follow must leave updates for it.
 _MOST_PRODUCTS = AUTO_BUDGET_UPDATES // 4
+_POLISH = 1e-6  # of the coefficients' norm. Steps on other scales may move them this far.
 
 
 class RestartedCG(ConjugateGradients):
     """Moves an iterate. After each stage, the kernel has been restarted there."""
 
     is_least_norm = False  # whether the steps came as near the least norm as any can
+    unrounded: Array  # the point's theta, before it was rounded to X's dtype
 
     def __init__(self, point: Iterate) -> None:
         super().__init__(point.table, point.penalty)
@@ -41,7 +43,8 @@ class RestartedCG(ConjugateGradients):
 
     def move_point(self) -> bool:
         """Evaluate the kernel's theta, and restart there. Return whether a column was freed."""
-        self.point.evaluate(self.theta)
+        self.unrounded = self.theta
+        self.point.evaluate(self.unrounded)
         has_freed = self.free_significant(self.point.smooth)
         self.precondition()
         self.restart_at_point()
@@ -87,10 +90,9 @@ class RestartedCG(ConjugateGradients):
                     break
         self.state["tol"] = -1.0
         if is_cold and level_end is not None:
-            coef, is_last = point.theta[table.ones :], newton_effort(point) == math.inf
-            self.is_least_norm = is_last or norm(coef - level_end[table.ones :]) <= 1e-6 * norm(
-                coef
-            )
+            coef = point.theta[table.ones :]
+            has_stayed = norm(coef - level_end[table.ones :]) <= _POLISH * norm(coef)
+            self.is_least_norm = has_stayed or newton_effort(point) == math.inf
 
     def least_norm(self, is_tied: Array) -> Stage[None]:
         """Solve again with the tied coefficients from zero and on one scale, as one update."""
