@@ -15,6 +15,7 @@ from .differences import gradient_at, reach
 from .jit import array_helper, array_kernel
 from .objective import (
     CONVERGED,
+    CRAWLED,
     EXPIRED,
     MOST_NOISE,
     OVERFLOWED,
@@ -37,13 +38,16 @@ from .objective import (
 from .simd import Floats, Integers
 
 _DEPTH = 20  # pairs that L-BFGS keeps
-CRAWL = 1e-4  # a long search that gains less than this share of f is crawling
 _MOST_DENSE = 500  # variables, up to which BFGS may keep all of H
+MOST_KINKED = 100  # variables, up to which a minimum on kinks can be found and confirmed
+# On kinks, a search gives up if _WINDOW updates lower f by less than this share.
+LEAST_GAIN = 1e-4
+_WINDOW = 128
 
-_PAIRS, _IDLE, _AGE = range(3)  # pairs seen; updates since the last progress; updates in all
-# The cost and the gradient's norm at the last progress; the least norm so far; and the cost and
-# the least norm when the search was half as old.
-_COST, _NORM, _LEAST_NORM, _OLD_COST, _OLD_NORM = range(5)
+# Counts: pairs learnt, updates since the last progress, all updates, and kinks in this window.
+_PAIRS, _IDLE, _AGE, _KINKS = range(4)
+# Marks: the cost and the gradient's norm at the last progress, and the cost as this window began.
+_COST, _NORM, _WINDOW_COST = range(3)
 
 
 class Memory(NamedTuple):
@@ -63,7 +67,7 @@ def blank_memory(rates: Floats, is_restart: bool, is_patient: bool) -> Memory:
     is_dense = is_restart and rates.size <= _MOST_DENSE
     inverse = np.diag(rates) if is_dense else np.empty((0, 0))
     moves, changes = np.empty((2, 0 if is_dense else _DEPTH, rates.size))
-    marks, counts = np.full(5, np.inf), np.zeros(3, np.int64)
+    marks, counts = np.full(3, np.inf), np.zeros(4, np.int64)
     return Memory(rates, inverse, moves, changes, is_patient, marks, counts)
 
 
@@ -174,18 +178,27 @@ def _track_progress(memory: Memory, cost: float, noise: float, norm: float) -> i
     marks, counts = memory.marks, memory.counts
     counts[_IDLE] += 1
     counts[_AGE] = age = counts[_AGE] + 1
-    marks[_LEAST_NORM] = min(marks[_LEAST_NORM], norm)
     if cost < marks[_COST] - noise or (memory.is_patient and norm < marks[_NORM] / 2):
         marks[_COST], marks[_NORM], counts[_IDLE] = min(cost, marks[_COST]), norm, 0
     if counts[_IDLE] >= (50 if memory.is_patient else 2 + age // 30):
         return STALLED
-    is_crawling = False
-    if age >= 128 and age & (age - 1) == 0 and not memory.inverse.size:
-        is_crawling = marks[_OLD_COST] - cost < CRAWL * abs(cost)
-        is_crawling &= marks[_LEAST_NORM] > marks[_OLD_NORM] / 2
-        marks[_OLD_COST], marks[_OLD_NORM] = cost, marks[_LEAST_NORM]
     lifetime = (100 + 10 * memory.rates.size) * (10 if memory.inverse.size else 1)
-    return EXPIRED if is_crawling or age >= lifetime else PAUSED
+    return EXPIRED if age >= lifetime else PAUSED
+
+
+@array_helper
+def _is_crawling(memory: Memory, cost: float, gain: float, misfit: float) -> bool:
+    """Note an update, and return whether it ends a window of many kinks and little gain.
+
+    A smooth f may be as slow, when it is ill-conditioned, but there the search gets to the end.
+    """
+    marks, counts = memory.marks, memory.counts
+    if counts[_AGE] % _WINDOW == 1:
+        marks[_WINDOW_COST], counts[_KINKS] = cost, 0
+    counts[_KINKS] += misfit > gain / 10
+    if counts[_AGE] % _WINDOW or counts[_KINKS] < _WINDOW / 4:
+        return False
+    return bool(marks[_WINDOW_COST] - cost < LEAST_GAIN * abs(cost))
 
 
 @array_kernel
@@ -201,6 +214,7 @@ def follow_search(
     """Make up to `count` updates, save the state, and return why it stopped."""
     iteration, x, cost, gradient, last_move, last_gain = state
     status, n_records = PAUSED, 0
+    follows_kinks = objective.has_gradient and 0 < len(memory.inverse) <= MOST_KINKED
     while status == PAUSED and iteration < state.iteration + count:
         if rule.tol >= 0 and length(gradient) <= rule.tol:
             status = CONVERGED
@@ -218,6 +232,11 @@ def follow_search(
         if cost - new_cost > noise and size > 1e-13:
             last_move, last_gain = move, cost - new_cost
         status = _track_progress(memory, new_cost if size > 1e-15 else np.inf, noise, norm)
+        if status == PAUSED and not follows_kinks:
+            # The trapezoid rule gives the gain exactly on a parabola, but not across a kink.
+            gain = cost - new_cost
+            misfit = abs(gain + (dot(gradient, move) + dot(new_gradient, move)) / 2) - noise
+            status = CRAWLED if _is_crawling(memory, new_cost, abs(gain), misfit) else PAUSED
 
         if rule.every and iteration % rule.every == 0:
             keep(records, n_records, x, gradient, cost)

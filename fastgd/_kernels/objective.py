@@ -20,7 +20,8 @@ EPSILON = 2.0**-52
 MOST_NOISE = 1e-5  # as a share of f. A larger change is never put down to noise.
 
 # Why a loop returned. EXPIRED: a search is so slow that a restart should do better.
-PAUSED, CONVERGED, STALLED, EXPIRED, OVERFLOWED, UNDEFINED = range(6)
+# CRAWLED: it keeps crossing kinks, and gains little.
+PAUSED, CONVERGED, STALLED, EXPIRED, CRAWLED, OVERFLOWED, UNDEFINED = range(7)
 
 VALUE, SLOPE = (kind(float64[::1], float64[::1], intp) for kind in (float64, void))
 _call_value, _call_slope = caller_of(VALUE), caller_of(SLOPE)

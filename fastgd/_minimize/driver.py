@@ -12,6 +12,7 @@ from .._kernels.given_rate import N_SPARE, follow_rates
 from .._kernels.line_search import follow_search
 from .._kernels.objective import (
     CONVERGED,
+    CRAWLED,
     EXPIRED,
     PAUSED,
     STALLED,
@@ -110,7 +111,7 @@ class _Run:
                 blocks.append(records[: count_records(segment, state.iteration)])
             self.progress = state, blocks
             count = _next_count(stop - start, time.perf_counter() - began)
-            if restarts and status in (STALLED, EXPIRED):
+            if restarts and status in (STALLED, EXPIRED, CRAWLED):
                 if state.iteration == problem.length:
                     return PAUSED
                 before, (state, status) = state, restarts.resume(state, status)

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.differences import WIDTH, central_difference, gradient_at, reach
+from .._kernels.line_search import MOST_KINKED
 from .._kernels.objective import EPSILON, MOST_NOISE, Objective, State, as_vector, length, noise_at
 from .._kernels.simd import Floats
 from .scales import probe_value
@@ -152,7 +153,9 @@ class _Site:
         if level <= max(_ZERO * variation, margin * noise):  # f is zero, so it sets no scale
             return max(1e-6 * variation, hidden, 100 * noise)
         scale = min(level, variation)  # so that a constant added to f does not loosen the test
-        relative = max(scale ** (2 / 3) * noise ** (1 / 3), min(hidden, scale / 100))
+        relative = scale ** (2 / 3) * noise ** (1 / 3)
+        if self.x.size > FEW or not self.objective.has_gradient:
+            relative = max(relative, min(hidden, scale / 100))
         return max(relative, self.slack * variation, 100 * noise)
 
     def is_small(self, gradient: Floats, share: float = 1.0) -> bool:
@@ -225,7 +228,7 @@ class _Site:
         if len(points) and self.is_small(shortest, 1.0 if is_smooth else share):
             return True
         most_error = tolerance * (10 if is_smooth else 0.1)  # else noise could surround 0
-        for _ in range(10 + 4 * n if n <= 100 else FEW):
+        for _ in range(10 + 4 * n if n <= MOST_KINKED else FEW):
             direction = -shortest / abs(shortest).max()
             while not self.follow(radius * direction) <= tolerance:
                 radius /= 10

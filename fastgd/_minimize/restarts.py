@@ -5,8 +5,17 @@ import math
 import numpy as np
 
 from .._kernels.differences import axis_rates, gradient_at, natural_rates
-from .._kernels.line_search import CRAWL, Memory, blank_memory
-from .._kernels.objective import CONVERGED, EPSILON, PAUSED, STALLED, State, length, value_at
+from .._kernels.line_search import LEAST_GAIN, MOST_KINKED, Memory, blank_memory
+from .._kernels.objective import (
+    CONVERGED,
+    CRAWLED,
+    EPSILON,
+    PAUSED,
+    STALLED,
+    State,
+    length,
+    value_at,
+)
 from .optimality import FEW, examine, fit_differences
 from .problem import Problem
 from .scales import guess_scales, update_scales
@@ -32,6 +41,8 @@ class Restarts:
     def resume(self, state: State, status: int) -> tuple[State, int]:
         """Return the state to go on from, which may be one update on, and PAUSED; or why to end."""
         objective, n = self.objective, state.x.size
+        if status == CRAWLED and n > MOST_KINKED:  # a restart would crawl too
+            return state, STALLED
         if not self.is_measured:
             guess_scales(objective, state.x)
         x, cost, is_rescaled = state.x, state.cost, False
@@ -51,7 +62,7 @@ class Restarts:
                 if not state.x.any():
                     guess_scales(objective, x)
         is_costly = status != STALLED or (self.is_measured and n > FEW)
-        least_gain = 10 * CRAWL if is_costly else math.sqrt(objective.precision[0])
+        least_gain = 10 * LEAST_GAIN if is_costly else math.sqrt(objective.precision[0])
         self.fruitless = 0 if self.cost - cost > least_gain * abs(cost) else self.fruitless + 1
         if self.fruitless > (1 if is_costly else _MOST_FRUITLESS) or self.count >= _MOST_RESTARTS:
             return state, STALLED

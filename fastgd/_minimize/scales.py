@@ -72,7 +72,8 @@ def _find_scale(objective: Objective, x: Floats, j: int, cost: float, level: flo
             pair = changes(scale)
             if not all(map(math.isfinite, pair)):
                 break
-            if not is_flat(pair, 1e-2):
+            # Past an ordinary size, any clear change will do: the level may be a large constant.
+            if not is_flat(pair, 1e-7 if x[j] and scale > 1 else 1e-2):
                 return scale
             scale *= _FACTOR
     elif x[j] == 0:
