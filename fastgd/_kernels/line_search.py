@@ -214,6 +214,7 @@ def follow_search(
     """Make up to `count` updates, save the state, and return why it stopped."""
     iteration, x, cost, gradient, last_move, last_gain = state
     status, n_records = PAUSED, 0
+    # BFGS with true gradients can finish on kinks, however slowly it gains meanwhile.
     follows_kinks = objective.has_gradient and 0 < len(memory.inverse) <= MOST_KINKED
     while status == PAUSED and iteration < state.iteration + count:
         if rule.tol >= 0 and length(gradient) <= rule.tol:

@@ -1,17 +1,17 @@
 """Whether a point is a local minimum, by evidence that holds in every direction.
 
-For a convex f and any mean g of its gradients near x, f(x) - f(y) <= |g| @ |x - y|, give or
-take how much f changes among those points. So a point passes if some such g, times the
-variables' sizes, is a small share of f: the relative gradient test of Dennis and Schnabel
-(1983). Where f is smooth, the gradient at x will do. At a kink or in a narrow valley, g is the
-shortest vector in the convex hull of nearby gradients, as in gradient sampling (Burke, Lewis and
-Overton, 2005). Lanczos's iteration rules out saddles.
+1. The gradient must be negligible: times the variables' sizes, it must be a small share of f.
+   This is the relative gradient test of Dennis and Schnabel (1983).
+2. At a kink or in a narrow valley no single gradient is small, so an average of nearby ones may
+   stand in for it. That is sound, since for convex f any such average g bounds what can be gained:
+   f(x) - f(y) <= |g| @ |x - y|, give or take f's change among those points. The shortest average
+   is found as in gradient sampling (Burke, Lewis and Overton, 2005).
+3. f must not fall along the direction of least curvature, which Lanczos's iteration finds.
 
 Moves and gradients here are in units of each variable's size.
 """
 
 import math
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +24,11 @@ from .scales import probe_value
 
 FEW = 30  # variables, up to which probes may span every direction
 _UNDERFLOW = 1e-300
-_ZERO = 1e-16  # as a share of how much f varies
-_RANDOM = np.random.default_rng(0).uniform(-1, 1, 1009)  # making a generator is slow
+_ZERO = 1e-16  # f counts as 0 under this share of its variation
+_UNIFORM = np.random.default_rng(0).uniform(-1, 1, 1009)  # drawn once, as a generator is slow
+_RANDOM = (_UNIFORM + np.sign(_UNIFORM)) / 2
+_FOURTH_DIFFERENCES = np.diff(np.eye(6), 4, axis=0)
+_SMALLER = [0.01**k for k in range(1, 8)]
 
 
 class Finding(NamedTuple):
@@ -50,11 +53,6 @@ def examine(objective: Objective, state: State, slack: float = 0.0) -> Finding:
     return Finding(True, is_steep)
 
 
-def fit_differences(objective: Objective, state: State) -> None:
-    """Fit the width of the numerical gradient to f's noise at a point."""
-    _Site(objective, state, 0.0)
-
-
 class _Lower(Exception):
     """Ends the probing with a lower point."""
 
@@ -70,6 +68,11 @@ def _nearest_in_hull(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
         weights = weights + shares.min() * (affine - weights)
         kept = np.arange(len(points)) != shares.argmin()
         points, weights = points[kept], weights[kept]
+
+
+def _largest(a: float, b: float) -> float:
+    """Return the larger magnitude, ignoring a NaN."""
+    return abs(b) if math.isnan(a) else max(abs(a), abs(b))
 
 
 class _Site:
@@ -99,28 +102,33 @@ class _Site:
     def random_move(self) -> Floats:
         """Return the next of a fixed series of moves, with each entry 0.5 to 1 either way."""
         self.draws += 1
-        entries = _RANDOM[(self.draws * np.arange(1, self.x.size + 1)) % _RANDOM.size]
-        return (entries + np.sign(entries)) / 2
+        step = self.draws
+        return _RANDOM[np.arange(step, step * self.x.size + 1, step) % _RANDOM.size]
 
     def rise(self, move: Floats) -> float:
         return probe_value(self.objective, self.x + move * self.sizes) - self.cost
 
-    def fit_sizes(self, sizes: Floats) -> None:
-        """Find how much f varies over the sizes, having scaled them until it grows like a power.
+    def rises(self, move: Floats, *shares: float) -> list[float]:
+        """Return f's rise over each share of a move."""
+        points = self.x + np.array(shares)[:, None] * move * self.sizes
+        return [probe_value(self.objective, point) - self.cost for point in points]
 
-        Tiny sizes may show only noise, and |x| overshoots a narrow well far from the origin.
+    def fit_sizes(self, sizes: Floats) -> None:
+        """Set the variables' sizes, and measure how much f varies over them.
+
+        The given sizes are scaled until f grows like a power of the distance. They may be too
+        small, near the origin, or too large, for a narrow well far from it.
         """
-        larger = (factor for factor in (1e2, 1e4, 1e6, 1e8) if factor * sizes.max() <= 1)
-        for factor in chain([1.0], larger, 0.01 ** np.arange(1, 8)):
+        largest = sizes.max()
+        larger = [factor for factor in (1e2, 1e4, 1e6, 1e8) if factor * largest <= 1]
+        for factor in 1.0, *larger, *_SMALLER:
             self.sizes = factor * sizes
-            self.near = [self.rise(share * self.move) for share in (1e-3, -1e-3)]
-            far = [self.rise(share * self.move) for share in (0.1, -0.1)]
-            small, large = np.fmax.reduce(np.abs([self.near, far]), axis=1)
+            self.near = self.rises(self.move, 1e-3, -1e-3)
+            small, large = _largest(*self.near), _largest(*self.rises(self.move, 0.1, -0.1))
             is_wild = small > 1e3 * self.noise and (large < 30 * small or large > 1e9 * small)
             if small < np.inf and not is_wild:
                 break
-        self.grows_linearly = not large > 300 * small
-        # Either is too large on its own: the far one beside a wall, and the near one at a kink.
+        # Extrapolate as for a parabola. The far rise overstates a wall, and the near one a kink.
         self.variation = min((v for v in (1e6 * small, 1e2 * large) if v < np.inf), default=0.0)
 
     def measure_noise(self) -> None:
@@ -130,11 +138,12 @@ class _Site:
         """
         objective, level = self.objective, abs(self.cost)
         for spacing in 1e-8, 1e-6, 1e-4, 1e-3:
-            rises = [self.rise(k * spacing * self.move) for k in range(50, 56)]
+            rises = self.rises(self.move, *[k * spacing for k in range(50, 56)])
             if len(set(rises)) > 2:  # else rounding hid the moves
                 break
-        noise, costs = abs(np.diff(rises, 4)).max() / 8, self.cost + np.array(rises)
-        if any(rises) and (costs.astype(np.float32) == costs).all():  # whose steps may be even
+        noise = _largest(*_FOURTH_DIFFERENCES.dot(rises)) / 8
+        # float32 rounding can climb in even steps, whose differences cancel.
+        if any(rises) and all(np.float32(self.cost + rise) == self.cost + rise for rise in rises):
             noise = max(noise, 2.0**-24 * level)
         if not self.noise < noise < np.inf:
             return
@@ -147,13 +156,15 @@ class _Site:
     def tolerance(self) -> float:
         """The change in f, over the variables' sizes, that counts as none."""
         level, noise, variation = abs(self.cost), self.noise, self.variation
-        hidden = 10 * math.sqrt(noise) * math.sqrt(variation)  # a gradient whose gain is noise
-        # With many variables, no hull can show that a gradient is only noise.
+        hidden = 10 * math.sqrt(noise) * math.sqrt(variation)  # a smaller gradient gains only noise
+        # Few variables have the convex hull to cancel a gradient's noise. Many need a margin.
         margin = 10 if self.x.size <= FEW else 1 / MOST_NOISE
         if level <= max(_ZERO * variation, margin * noise):  # f is zero, so it sets no scale
             return max(1e-6 * variation, hidden, 100 * noise)
         scale = min(level, variation)  # so that a constant added to f does not loosen the test
         relative = scale ** (2 / 3) * noise ** (1 / 3)
+        # A steep valley makes `hidden` too lenient, so it counts only where the convex hull,
+        # which cancels the valley's walls, is out of reach.
         if self.x.size > FEW or not self.objective.has_gradient:
             relative = max(relative, min(hidden, scale / 100))
         return max(relative, self.slack * variation, 100 * noise)
@@ -162,7 +173,7 @@ class _Site:
         return bool(abs(gradient).sum() <= share * self.tolerance)
 
     def follow(self, move: Floats) -> float:
-        """Return f's rise over a move. If f falls, or is level and falls beyond, raise _Lower."""
+        """Return f's rise over a move, or raise _Lower if f falls along that line."""
         noise = max(noise_at(self.objective, self.cost), self.noise, 1e-21 * self.variation)
         first = self.rise(move)
         low, high, best, lowest = 0.0, math.inf, 0.0, 0.0
@@ -170,6 +181,7 @@ class _Site:
         for _ in range(40):
             if rise < lowest:
                 best, lowest = step, rise
+            # Go on while f falls or is level: it is so at `low`, and has risen at `high`.
             low, high = (step, high) if rise <= lowest + noise else (low, step)
             # A long level stretch is a plateau, and any valley lies just before its edge.
             if high < math.inf and (low < 16 or lowest < -10 * noise or high < 1.001 * low):
@@ -183,14 +195,13 @@ class _Site:
     def is_smooth(self) -> bool:
         """Return whether f is a parabola close to x.
 
-        On a kink, central differences or a subgradient can vanish where f still falls.
+        On a kink, central differences can vanish where f still falls. A true subgradient cannot.
         """
-        if self.objective.has_gradient and not self.grows_linearly:
+        if self.objective.has_gradient:
             return True
         width = max(self.objective.width[0], WIDTH)
-        move = width * self.random_move()
-        narrow, wide = (self.rise(k * move) + self.rise(-k * move) for k in (1, 3))
-        misfit = abs(narrow - wide / 9) - 4 * self.noise
+        up, down, far_up, far_down = self.rises(width * self.random_move(), 1, -1, 3, -3)
+        misfit = abs(up + down - (far_up + far_down) / 9) - 4 * self.noise
         return bool(misfit <= width * self.tolerance)
 
     def gradient_beside(self, move: Floats, width: float, is_smooth: bool = True) -> Floats:
@@ -223,12 +234,15 @@ class _Site:
         else:
             objective.width[0] = math.sqrt(precision)
             shortest, points, weights = self.random_move(), np.empty((0, n)), np.empty(0)
-        # Steep walls make the sizes understate a valley's length, so there ask for far more.
+        # A valley's floor may slope gently for far longer than the sizes say, so an average
+        # must be far smaller than a single gradient need be.
         share = 1.0 if is_smooth and n > FEW else 1e-6
         if len(points) and self.is_small(shortest, 1.0 if is_smooth else share):
             return True
-        most_error = tolerance * (10 if is_smooth else 0.1)  # else noise could surround 0
+        # Gradients with larger errors could average to 0 by chance.
+        most_error = tolerance * (10 if is_smooth else 0.1)
         for _ in range(10 + 4 * n if n <= MOST_KINKED else FEW):
+            # Sample where the shortest average points downhill, which is where it can improve.
             direction = -shortest / abs(shortest).max()
             while not self.follow(radius * direction) <= tolerance:
                 radius /= 10
@@ -252,42 +266,55 @@ class _Site:
                 return self.is_small(shortest)
         return False
 
+    def lanczos(self, depth: int, step: float) -> tuple[Floats, Floats, Floats]:
+        """Return orthonormal rows, the Hessian times each, and their direction of least curvature.
+
+        The products are differences of gradients, a `step` apart.
+        """
+        n, count, least = self.x.size, 0, np.empty(0)
+        basis, images, vector = np.empty((depth, n)), np.empty((depth, n)), self.random_move()
+        while count < depth:
+            basis[count] = vector = vector / length(vector)
+            stride = step / abs(vector).max()
+            beside = self.gradient_beside(stride * vector, self.objective.width[0])
+            images[count] = vector = (beside - self.gradient) / stride
+            if not math.isfinite(length(vector)):
+                break
+            count += 1
+            rows = basis[:count]
+            curvatures, axes = np.linalg.eigh(rows.dot(images[:count].T))
+            least = axes[:, 0]
+            for _ in range(2):  # once leaves too much rounding
+                vector = vector - rows.dot(vector).dot(rows)
+            # Conjugate gradients on these rows would leave this residual. It cannot shrink along
+            # negative curvature, so once it is small, none is left to find.
+            if not length(vector) * abs((axes[-1] / curvatures).dot(axes[0])) > 1e-2 / math.sqrt(n):
+                break
+        return basis[:count], images[:count], least.dot(basis[:count])
+
     def seek_descent(self, iteration: int) -> None:
-        """Try where a small gradient misleads: down a saddle, or along a misjudged variable."""
-        objective, n = self.objective, self.x.size
+        """Raise _Lower if f falls where a small gradient misleads, as on a saddle or a plateau."""
+        n = self.x.size
         for sign, rise in zip((1, -1), self.near, strict=True):
             if rise <= self.noise:
                 self.follow(sign * 1e-3 * self.move)
-        step = max(objective.precision[0] ** (1 / 3), 1e-4)
+        if n == 1:  # there is no other direction
+            return
+        step = max(self.objective.precision[0] ** (1 / 3), 1e-4)
         # With many variables, spend a share of the run, unless it began at the saddle.
         depth = min(n, FEW if n <= FEW or iteration < 5 else min(4 + iteration // 5, 100))
-        basis, images, vector = np.empty((0, n)), np.empty((0, n)), self.random_move()
-        residual = 1.0
-        while len(basis) < depth and residual > 1e-2 / math.sqrt(n):
-            vector = vector / length(vector)
-            stride = step / abs(vector).max()
-            beside = self.gradient_beside(stride * vector, objective.width[0])
-            image = (beside - self.gradient) / stride
-            if not np.isfinite(image).all():
-                break
-            basis, images = np.vstack([basis, vector]), np.vstack([images, image])
-            curvatures, axes = np.linalg.eigh(basis @ images.T)
-            vector = image - basis @ image @ basis
-            vector = vector - basis @ vector @ basis
-            # What conjugate gradients would leave of the first vector: all that curves down.
-            residual = length(vector) * abs(axes[-1] / curvatures @ axes[0])
+        basis, images, flattest = self.lanczos(depth, step)
         if not len(basis):
             return
-        if n > 1:
-            flattest = axes[:, 0] @ basis
-            for sign in 1, -1:
-                self.follow(sign * 10 * step * flattest / abs(flattest).max())
-        # A variable whose gradient the probes barely changed is far from its minimum.
+        flattest = 10 * step / abs(flattest).max() * flattest
+        for sign in 1, -1:
+            self.follow(sign * flattest)
+        # A size that is far too small hides a variable's gradient, but its Newton step is long.
         stiffness = (abs(images) / abs(basis).max(axis=1, keepdims=True)).max(axis=0)
-        newton = -self.gradient / np.maximum(stiffness, abs(self.gradient) + 1e-300)
+        newton = -self.gradient / np.maximum(stiffness, abs(self.gradient) + _UNDERFLOW)
         if (farthest := abs(newton).max()) > step:
             self.follow(np.where(abs(newton) > farthest / 10, newton, 0.0))
-        # One that f does not depend on here may be out on a plateau.
+        # A variable that f does not depend on here may be out on a plateau.
         if (is_flat := stiffness <= 100 * self.noise).any():
             for sign in 1, -1:
                 self.follow(sign * 1e-3 * is_flat * np.where(self.x < 0, -1, 1))

@@ -16,12 +16,12 @@ from .._kernels.objective import (
     length,
     value_at,
 )
-from .optimality import FEW, examine, fit_differences
+from .optimality import FEW, examine
 from .problem import Problem
 from .scales import guess_scales, update_scales
 
 _MOST_RESTARTS = 50
-_MOST_FRUITLESS = 4  # in a row, while they are cheap
+_MOST_FRUITLESS = 4  # restarts in a row that gain nothing. Costly ones get only one.
 
 
 class Restarts:
@@ -30,16 +30,16 @@ class Restarts:
     def __init__(self, problem: Problem, state: State) -> None:
         self.objective, self.has_tol = problem.objective, problem.rule.tol >= 0
         self.count, self.fruitless, self.cost = 0, 0, state.cost
-        # Measuring the variables costs as much as a numerical gradient, but far more than a
-        # given one. Then it waits until plain steps have failed.
+        # Measuring each variable's scale takes as many calls as a numerical gradient. With a
+        # given gradient that is dear, so it waits until plain steps have failed.
         self.is_measured = not self.objective.has_gradient
-        # A cost that fits float32, and is not just a round number, shows that f works in float32.
-        if self.is_measured and np.float32(state.cost) == state.cost != round(state.cost, 4):
-            fit_differences(self.objective, state)
         self.memory = self._blank_memory(state)
 
     def resume(self, state: State, status: int) -> tuple[State, int]:
-        """Return the state to go on from, which may be one update on, and PAUSED; or why to end."""
+        """Return the state to go on from and PAUSED, or else the last state and why to end.
+
+        A move to a lower point that the probes found counts as an update.
+        """
         objective, n = self.objective, state.x.size
         if status == CRAWLED and n > MOST_KINKED:  # a restart would crawl too
             return state, STALLED
@@ -57,10 +57,9 @@ class Restarts:
                 return state, CONVERGED
             if lower is not None:
                 x, cost = lower, value_at(objective, lower)
-                if abs(cost) > 2 * abs(state.cost):  # the share was taken where f was near 0
+                if abs(cost) > 2 * abs(state.cost):  # noise as a share of a tiny f is no guide
                     objective.precision[0] = EPSILON
-                if not state.x.any():
-                    guess_scales(objective, x)
+        # A restart is costly if the search ran long, or if many variables must be measured.
         is_costly = status != STALLED or (self.is_measured and n > FEW)
         least_gain = 10 * LEAST_GAIN if is_costly else math.sqrt(objective.precision[0])
         self.fruitless = 0 if self.cost - cost > least_gain * abs(cost) else self.fruitless + 1
@@ -82,7 +81,8 @@ class Restarts:
 
     def _blank_memory(self, state: State, is_patient: bool = False) -> Memory:
         _, x, cost, gradient, _, _ = state
-        if self.is_measured and state.iteration >= x.size:  # so the run has cost more than this
+        # A rate for each of very many variables is worth its calls only after a run as long.
+        if self.is_measured and state.iteration >= x.size:
             rates = axis_rates(self.objective, x, cost)
         elif self.is_measured:
             rates = natural_rates(self.objective, x, cost, gradient)

@@ -37,11 +37,6 @@ def update_scales(objective: Objective, x: Floats, cost: float) -> bool:
         return False
     before = objective.scales.copy()
     objective.scales[:] = [_find_scale(objective, x, j, cost, abs(cost)) for j in range(x.size)]
-    if cost == 0 and not x.any():  # f sets no scale, so let each variable change it alike
-        objective.scales[:] /= _FACTOR  # where they were seen to be tame
-        changes = [_changes(objective, x, j, cost, s) for j, s in enumerate(objective.scales)]
-        level = np.fmax.reduce(np.abs(changes), axis=None)
-        objective.scales[:] = [_find_scale(objective, x, j, cost, level) for j in range(x.size)]
     return bool((objective.scales > _FACTOR * np.maximum(before, np.abs(x))).any())
 
 

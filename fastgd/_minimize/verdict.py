@@ -143,15 +143,19 @@ def _has_run_away(problem: Problem, state: State) -> bool:
 
 
 def _is_drifting(problem: Problem, state: State) -> bool:
-    """Return whether the search ended on long moves that gained nothing, with no wall ahead."""
-    objective, move = problem.objective, _drift(problem, state)
+    """Return whether the search ended on long moves that gained nothing, as on exp(-x)."""
+    objective = problem.objective
     travel, fall = length(state.x - objective.start), problem.start.cost - state.cost
-    if not (length(move) > 1e-4 * travel and state.change < 1e-10 * fall):
+    if not (length(state.step) > 1e-4 * travel and state.change < 1e-10 * fall):
+        return False
+    move = _drift(problem, state)
+    if not length(move) > 1e-4 * travel:
         return False
     if not probe_value(objective, state.x + 10 * move) <= state.cost + state.change:
         return False
 
     def distance_back(rise: float) -> float:
+        """Return how many moves back f is higher by `rise`."""
         low, high = 0.0, travel / length(move)
         for _ in range(50):
             middle = (low + high) / 2
@@ -159,7 +163,8 @@ def _is_drifting(problem: Problem, state: State) -> bool:
             low, high = (middle, high) if is_lower else (low, middle)
         return high
 
-    # Where f reaches a flat floor, as max(x, 0) ** 4 does, each digit of it takes a shorter move.
+    # On an asymptote, each thousandfold fall towards the limit takes as long a move as the last.
+    # Towards a minimum, even a flat one as in max(x, 0) ** 4, the moves shrink.
     rounding = max(EPSILON * abs(state.cost), state.change / 10, 1e-300)
     last, earlier = np.diff([distance_back(share * rounding) for share in (1e2, 1e5, 1e8)])
     return bool(0 < earlier < 1.3 * last)
@@ -192,11 +197,12 @@ def _is_asymptote(problem: Problem, state: State) -> bool:
 
 
 def _is_pole(problem: Problem, state: State, status: int) -> bool:
-    """Return whether f gains as much from each tenfold approach to x as from the last, like log."""
+    """Return whether f falls without limit towards x, as log does towards 0."""
     objective, back = problem.objective, problem.objective.start - state.x
     beside = (probe_value(objective, state.x + 10.0**k * back) for k in (-13, -9, -5))
     if not (nearest := next(beside)) - state.cost > 0.2 * (problem.start.cost - state.cost) > 0:
         return False
+    # At a pole, the nearer approach gains as much as the farther one.
     near, far = np.diff([nearest, *beside])
     # A narrow well looks the same, but f is finite at its centre.
     origin = np.where(abs(state.x) < 1e-13 * abs(back), 0.0, state.x)
