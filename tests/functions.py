@@ -46,6 +46,17 @@ def brown_badly_scaled(x):
     return (x[0] - 1e6) ** 2 + (x[1] - 2e-6) ** 2 + (x[0] * x[1] - 2) ** 2
 
 
+def jennrich_sampson(x):
+    k = np.arange(1, 11)
+    return np.sum((2 + 2 * k - np.exp(k * x[0]) - np.exp(k * x[1])) ** 2)
+
+
+def box(x):
+    t = np.arange(1, 11) / 10
+    decays = np.exp(-t * x[0]) - np.exp(-t * x[1])
+    return np.sum((decays - x[2] * (np.exp(-t) - np.exp(-10 * t))) ** 2)
+
+
 def meyer(x):
     y = [34780, 28610, 23650, 19630, 16370, 13720, 11540, 9744]
     y += [8261, 7030, 6005, 5147, 4427, 3820, 3307, 2872]

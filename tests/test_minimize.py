@@ -17,7 +17,18 @@ from fastgd._kernels.given_rate import follow_rates
 from fastgd._minimize import driver
 
 from .cases import assert_close, ctrl_c_after
-from .functions import STANDARD, booth, exact_gradient, meyer, parabola, parabola_slope, rosenbrock
+from .functions import (
+    STANDARD,
+    booth,
+    box,
+    exact_gradient,
+    jennrich_sampson,
+    meyer,
+    parabola,
+    parabola_slope,
+    powell_badly_scaled,
+    rosenbrock,
+)
 
 jit = functools.cache(numba.njit)
 
@@ -523,3 +534,73 @@ def test_a_saddle_among_many_variables(start):
 def test_differences_adapt_to_float32():
     result = fastgd.minimize(lambda x: 1 + rosenbrock(x.astype(np.float32)), [-1.2, 1])
     assert_close(result.x, [1, 1], 1e-2)
+
+
+def in_units(f, x0, units):
+    """Return the result of a run with a gradient, on variables in the given units."""
+    units, gradient = np.resize(units, len(x0)), exact_gradient(f)
+    return honestly(
+        fastgd.minimize,
+        lambda x: f(x / units),
+        x0 * units,
+        gradient=lambda x: gradient(x / units) / units,
+    )
+
+
+@pytest.mark.parametrize(
+    ("f", "x0", "lowest"), [(jennrich_sampson, [0.3, 0.4], 124.3621824), (box, [0, 10, 20], 0)]
+)
+def test_mixed_units_hide_no_variable(f, x0, lowest):
+    assert in_units(f, x0, [1e6, 1e-6]).cost == pytest.approx(lowest, abs=1e-6)
+
+
+def test_a_plateau_is_probed():
+    assert fastgd.minimize(box, [0, 1000, 2000]).cost < 1e-15
+
+
+def test_the_sloping_floor_of_a_steep_valley_is_no_minimum():
+    result = in_units(powell_badly_scaled, [0, 1], [1e6, 1e-6])
+    assert not result.converged or result.cost < 1e-15
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_large_constant_does_not_make_a_kink_a_minimum(seed):
+    f, gradient, lowest = regression(np.inf, 5, seed)
+    result = honestly(fastgd.minimize, lambda w: 1e8 + f(w), np.zeros(5), gradient=gradient)
+    assert not result.converged or f(result.x) < lowest + 1e-4
+
+
+def test_a_relu_network_ends_about_when_scipy_does():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 10))
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 2
+
+    def loss(w):
+        hidden, outer = np.maximum(0, X @ w[:-16].reshape(10, 16)), w[-16:]
+        errors = hidden @ outer - y
+        inner = X.T @ (errors[:, None] * outer * (hidden > 0))
+        return np.mean(errors**2) / 2, np.append(inner, hidden.T @ errors) / 200
+
+    x0, ours = rng.normal(0, 0.3, 176), minimize_calls.Counted(loss, "float64")
+    honestly(fastgd.minimize, ours.f, x0, gradient=ours.gradient)
+    assert len(ours.costs) < 3000  # SciPy's L-BFGS-B takes 500 to 1,500 on such networks
+
+
+def test_a_slow_smooth_search_is_not_given_up():
+    bends, x0 = np.geomspace(1e-5, 1, 600), np.zeros(600)
+    result = fastgd.minimize(
+        lambda x: 1 + bends @ (x - 1) ** 2, x0, gradient=lambda x: 2 * bends * (x - 1)
+    )
+    assert result.cost == pytest.approx(1, abs=1e-10)
+
+
+def test_a_float32_fit_that_is_exact_to_its_rounding_converges():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 100)).astype(np.float32)
+    y = (X @ rng.normal(size=100) + rng.normal(0, 1e-4, 300)).astype(np.float32)
+    result = fastgd.minimize(
+        lambda w: np.mean((X @ w.astype(np.float32) - y) ** 2) / 2,
+        np.zeros(100),
+        gradient=lambda w: X.T @ (X @ w.astype(np.float32) - y) / 300,
+    )
+    assert result.cost < 1e-8
