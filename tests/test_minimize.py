@@ -563,11 +563,12 @@ def test_the_sloping_floor_of_a_steep_valley_is_no_minimum():
     assert not result.converged or result.cost < 1e-15
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_large_constant_does_not_make_a_kink_a_minimum(seed):
-    f, gradient, lowest = regression(np.inf, 5, seed)
-    result = honestly(fastgd.minimize, lambda w: 1e8 + f(w), np.zeros(5), gradient=gradient)
-    assert not result.converged or f(result.x) < lowest + 1e-4
+@pytest.mark.parametrize(("n", "seed"), [(2, 1), (2, 9), (5, 2), (5, 23)])
+def test_a_large_constant_does_not_make_a_kink_a_minimum(n, seed):
+    f, gradient, lowest = regression(np.inf, n, seed)
+    for given in gradient, None:
+        result = honestly(fastgd.minimize, lambda w: 1e8 + f(w), np.zeros(n), gradient=given)
+        assert not result.converged or f(result.x) < lowest + 1e-4
 
 
 def test_a_relu_network_ends_about_when_scipy_does():

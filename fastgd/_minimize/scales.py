@@ -67,8 +67,8 @@ def _find_scale(objective: Objective, x: Floats, j: int, cost: float, level: flo
             pair = changes(scale)
             if not all(map(math.isfinite, pair)):
                 break
-            # Past an ordinary size, any clear change will do: the level may be a large constant.
-            if not is_flat(pair, 1e-7 if x[j] and scale > 1 else 1e-2):
+            # At an ordinary size any clear change will do, as the level may be a large constant.
+            if not is_flat(pair, 1e-10 if 1 < scale < 1e4 else 1e-2):
                 return scale
             scale *= _FACTOR
     elif x[j] == 0:
