@@ -563,7 +563,7 @@ def test_the_sloping_floor_of_a_steep_valley_is_no_minimum():
     assert not result.converged or result.cost < 1e-15
 
 
-@pytest.mark.parametrize(("n", "seed"), [(2, 1), (2, 9), (5, 2), (5, 23)])
+@pytest.mark.parametrize(("n", "seed"), [(2, 1), (2, 9), (5, 9), (5, 23)])
 def test_a_large_constant_does_not_make_a_kink_a_minimum(n, seed):
     f, gradient, lowest = regression(np.inf, n, seed)
     for given in gradient, None:

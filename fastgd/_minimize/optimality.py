@@ -96,8 +96,11 @@ class _Site:
         self.gradient = state.gradient * self.sizes
         if not (objective.has_gradient and self.is_small(self.gradient) and min(self.near) > 0):
             self.measure_noise()
+        self.width = objective.width[0]
+        if self.variation > self.noise:  # narrower differences would round to 0 beside a large f
+            self.width = max(self.width, (self.noise / self.variation) ** (1 / 3) / 10)
         if not objective.has_gradient:  # again, at a width that suits these sizes and this noise
-            self.gradient = self.gradient_beside(0 * self.move, objective.width[0])
+            self.gradient = self.gradient_beside(0 * self.move, self.width)
 
     def random_move(self) -> Floats:
         """Return the next of a fixed series of moves, with each entry 0.5 to 1 either way."""
@@ -199,7 +202,7 @@ class _Site:
         """
         if self.objective.has_gradient:
             return True
-        width = max(self.objective.width[0], WIDTH)
+        width = max(self.width, WIDTH)
         up, down, far_up, far_down = self.rises(width * self.random_move(), 1, -1, 3, -3)
         misfit = abs(up + down - (far_up + far_down) / 9) - 4 * self.noise
         return bool(misfit <= width * self.tolerance)
@@ -276,7 +279,7 @@ class _Site:
         while count < depth:
             basis[count] = vector = vector / length(vector)
             stride = step / abs(vector).max()
-            beside = self.gradient_beside(stride * vector, self.objective.width[0])
+            beside = self.gradient_beside(stride * vector, self.width)
             images[count] = vector = (beside - self.gradient) / stride
             if not math.isfinite(length(vector)):
                 break
