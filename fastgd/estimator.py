@@ -43,6 +43,7 @@ from ._solve.stream import (
     Outcome,
     Parameters,
     extend_stream,
+    from_format_0_2,
     has_all_rows,
     start_stream,
     to_store,
@@ -263,9 +264,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_stream" in state and "is_exact_" not in state:  # format 0.2
-            stream = BLANK | state["_stream"]
-            if stream["summary"] and stream["summary"]["matrix"] is None:
-                stream["summary"] = None
+            stream = from_format_0_2(state["_stream"])
             state = state | {"_stream": stream, "is_exact_": has_all_rows(stream)}
         super().__setstate__(state)
 

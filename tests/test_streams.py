@@ -277,3 +277,69 @@ def test_a_fit_that_is_worse_than_the_mean_warns():
     with pytest.warns(fastgd.ConvergenceWarning, match="worse than predicting the mean"):
         GDRegressor(learning_rate=1e-3, max_iter=5).fit(X, y + 100)
     assert GDRegressor(fit_intercept=False).fit(X, y + 100).score(X, y + 100) < 0  # the optimum
+
+
+@pytest.mark.parametrize("factor", [1e3, 1e6])
+@pytest.mark.parametrize("size", [1, 50])
+@pytest.mark.usefixtures("no_budget")
+@pytest.mark.parametrize("is_y_scaled", [True, False])
+def test_an_outlying_row_costs_a_trained_stream_little(factor, size, is_y_scaled):
+    X, y = design("factor", 4000, 100)
+    model = feed(GDRegressor(), X[:3000], y[:3000], 100)
+    before = error(model, X[3500:], y[3500:])
+    X[3000], y[3000] = factor * X[3000], factor**is_y_scaled * y[3000]
+    feed(model, X[3000:3050], y[3000:3050], size)
+    assert error(model, X[3500:], y[3500:]) < 1.2 * before
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+@pytest.mark.usefixtures("no_budget")
+def test_a_column_whose_scale_changes_for_good_is_followed(size):
+    X = gaussian(6000, 10)[0]
+    X[:1000, 0] *= 1e-4
+    y = X.sum(axis=1) + 0.1 * np.random.default_rng(0).normal(size=6000)
+    assert error(feed(GDRegressor(), X[:5000], y[:5000], size), X[5000:], y[5000:]) < 0.12
+
+
+@pytest.mark.parametrize("begins_with_fit", [False, True])
+@pytest.mark.usefixtures("no_budget")
+def test_past_the_budget_l1_keeps_about_the_columns_that_the_lasso_does(begins_with_fit):
+    X = gaussian(4000, 300)[0] + 50
+    y = X[:, :10].sum(axis=1) + np.random.default_rng(0).normal(size=4000)
+    model, first = GDRegressor(alpha=0.1, l1_ratio=1), 3900 * begins_with_fit
+    feed(model.fit(X[:first], y[:first]) if first else model, X[first:], y[first:], 100)
+    peer = Lasso(0.1).fit(X, y)
+    assert model.coef_[:10].all()
+    assert np.count_nonzero(model.coef_) <= 2 * np.count_nonzero(peer.coef_)
+    assert error(model, X, y) < 1.05 * error(peer, X, y)
+    assert not feed(model.set_params(alpha=100), X, y, 100).coef_.any()
+
+
+def test_a_float32_chunk_keeps_a_float64_streams_digits():
+    X, y = gaussian(200, 2, noise=0.01)
+    X[:, 0] = 1.7e9 + 128 * np.round(X[:, 0])
+    model = GDRegressor().partial_fit(X[:-1], y[:-1]).partial_fit(X[-1:].astype("f4"), y[-1:])
+    assert_close(model.coef_, GDRegressor().fit(X, y).coef_, 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 700), (6, 8), (3, 300)])
+def test_a_constant_y_without_an_intercept(shape):
+    X, y = gaussian(*shape)[0], np.full(shape[0], 3.0)
+    for model in (
+        GDRegressor(fit_intercept=False).fit(X, y),
+        feed(GDRegressor(fit_intercept=False), X, y, 2),
+    ):
+        assert_close(model.coef_, np.linalg.lstsq(X, y)[0], 1e-8)
+
+
+def test_a_small_sparse_fit_begins_an_exact_stream():
+    X, y = gaussian(200, 200)
+    X = sparse.csr_array(X * (X > 0.5))
+    model = GDRegressor(alpha=0.1).fit(X[:100], y[:100]).partial_fit(X[100:], y[100:])
+    assert_close(model.coef_, GDRegressor(alpha=0.1).fit(X, y).coef_, 1e-8)
+
+
+def test_weights_whose_sum_overflows_are_refused():
+    X, y = gaussian(500, 2)
+    with pytest.raises(ValueError, match="sum over the stream overflows"):
+        GDRegressor().partial_fit(X, y, np.full(500, 1e307))

@@ -146,6 +146,14 @@ class Table:
             squares += float(np.einsum("i,i", weighted, deviations)) / self.m
         return origin + shift, max(squares - shift * shift, 0.0)
 
+    def y_scale(self) -> float:
+        """Return what errors are measured against: y's standard deviation, as a rule.
+
+        Without an intercept, even a constant y is something to fit, so its mean counts a little.
+        """
+        mean, variance = self.y_moments()
+        return max(variance**0.5, 0.0 if self.ones else 1e-3 * abs(mean))
+
     def best_intercept(self) -> Array:
         """Return the best theta whose coefficients are all 0."""
         theta = np.zeros(self.size)

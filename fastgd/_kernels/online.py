@@ -40,7 +40,9 @@ N_LEARNERS, GIVEN, N_MODELS = 4, 7, 8
 RECORD_SIZE = 2 * N_MODELS
 
 _FREQUENT = 0.25  # the share of the rows from which a column is centred
-_JUMP = 4.0  # a scale that grows more than this at once was badly underestimated
+# A scale that grows so much at once was underestimated or, after so many entries, met an outlier.
+_JUMP, _TRUSTED_COUNT = 4.0, 30.0
+_DOUBLING_COUNT = 100.0  # entries of such a chunk, for each doubling of the scale past the first
 _SATURATE = 1e300  # times any entry but 0, this is over 1
 _AHEAD = 16  # items between asking for scattered memory and using it
 
@@ -171,6 +173,12 @@ def _request(records: Floats, slots: Integers, t: int) -> None:
     prefetch(records, upcoming, N_MODELS)
 
 
+@inline
+def _frequency(count: float, total: float) -> float:
+    """Return a share of the rows, with no rounding in it for a column that is never 0."""
+    return 1.0 if count > total * (1 - 1e-12) else count / total
+
+
 @kernel
 def is_output(coef: NDArray[Any], columns: Integers, slots: Integers, records: Floats) -> bool:
     """Return whether some coefficients are still those that were last given out."""
@@ -183,14 +191,32 @@ def is_output(coef: NDArray[Any], columns: Integers, slots: Integers, records: F
 
 @kernel
 def give_output(
-    coef: NDArray[Any], columns: Integers, slots: Integers, records: Floats, mix: Floats
-) -> None:
-    """Set some coefficients to a mix of the models'."""
+    coef: NDArray[Any],
+    columns: Integers,
+    slots: Integers,
+    records: Floats,
+    mix: Floats,
+    total: float,
+    limits: tuple[float, float],
+) -> float:
+    """Set some coefficients to a mix of the models'. Return the mean prediction that is lost.
+
+    Under L1 a coefficient that belongs at 0 hovers around it. So one is given as 0 if it is
+    within both limits: L1's threshold for its column alone, and the error of its estimate.
+    """
+    (l1, noise), lost = limits, 0.0
     for t in range(slots.size):
         _request(records, slots, t)
-        record, column = records[np.uint64(slots[t])], np.uint64(columns[t])
-        coef[column] = dot(mix, record)
-        record[OUTPUT] = coef[column]
+        own, column = records[np.uint64(slots[t])], np.uint64(columns[t])
+        coef[column] = value = dot(mix, own)
+        frequency = _frequency(own[WEIGHT], total)
+        curvature = frequency * own[SCALE]
+        if l1 and abs(value) * curvature <= min(l1, noise * math.sqrt(curvature)) and own[SCALE]:
+            coef[column] = 0
+        if frequency > _FREQUENT:
+            lost += (value - coef[column]) * frequency * own[MEAN]
+        own[OUTPUT] = coef[column]
+    return lost
 
 
 @kernel
@@ -208,21 +234,28 @@ def update_columns(
 
     `total` is the weight of all rows. `intercepts` become those of the centred columns.
     """
-    n_centred, share_of_total = 0, 1 / total
+    n_centred = 0
     for j in range(chunk.slots.size):
         _request(records, chunk.slots, j)
         own, weight = records[np.uint64(chunk.slots[j])], sums[0, j]
+        count, mean, squares = own[WEIGHT] + weight, own[MEAN], own[SQUARES]
         if weight:
             offset = sums[1, j] / weight
-            gap, share = origin[j] - own[MEAN] + offset, weight / (own[WEIGHT] + weight)
-            own[SQUARES] += sums[2, j] - sums[1, j] * offset + gap * gap * own[WEIGHT] * share
-            own[MEAN] += gap * share
-            own[WEIGHT] += weight
-        frequency, square = own[WEIGHT] * share_of_total, own[MEAN] * own[MEAN]
-        frequency = 1.0 if frequency > 1 - 1e-12 else frequency  # so that a constant has no scale
+            gap, share = origin[j] - mean + offset, weight / count
+            squares += sums[2, j] - sums[1, j] * offset + gap * gap * own[WEIGHT] * share
+            mean += gap * share
+        frequency = _frequency(count, total)
         is_centred = ones and frequency > _FREQUENT
-        scale = own[SQUARES] / own[WEIGHT] + (1 - frequency if is_centred else 1.0) * square
-        scale = scale if scale > 1e-28 * square else 0.0
+        of_mean = 1 - frequency if is_centred else 1.0
+        scale = squares / count + of_mean * mean * mean
+        is_trusted = own[WEIGHT] >= _TRUSTED_COUNT
+        if is_trusted and scale > _JUMP * own[SCALE] > 0:
+            # This may be one outlier, so the scale may grow only as fast as rows bear it out.
+            scale = min(scale, own[SCALE] * 2.0 ** min(1 + weight / _DOUBLING_COUNT, 500.0))
+            mean = own[MEAN]
+            squares = max(own[SQUARES], (scale - of_mean * mean * mean) * count)
+        scale = scale if scale > 1e-28 * mean * mean else 0.0
+        own[WEIGHT], own[MEAN], own[SQUARES] = count, mean, squares
         chunk.steps[j] = step = unit_step / (scale * math.sqrt(own[WEIGHT])) if scale else 0.0
         chunk.decays[j] = step if is_centred or not step else step / frequency
         chunk.places[j] = n_centred if is_centred else -1
@@ -230,7 +263,9 @@ def update_columns(
             chunk.centres[j], chunk.centred[n_centred] = frequency * own[MEAN], j
             n_centred += 1
             add_scaled(intercepts, N_MODELS, chunk.centres[j], own)
-        if scale > _JUMP * own[SCALE] > 0:  # so the steps taken so far were far too long
+        if (
+            not is_trusted and scale > _JUMP * own[SCALE] > 0
+        ):  # so the steps taken so far were far too long
             kept = _JUMP * own[SCALE] / scale
             for k in range(GIVEN):
                 own[k] = own[START] + (own[k] - own[START]) * kept
@@ -282,14 +317,14 @@ def learn_rows(
     records: Floats,
     vectors: Floats,
     products: Floats,
-) -> None:
-    """Update on all but the last REQUEST_ROWS rows.
+) -> float:
+    """Update on all but the last REQUEST_ROWS rows, and return the mix's squared errors.
 
     `clock` has the weight of the rows so far, of any before learning began, and of those that
-    the steps were set for. `vectors` are the intercepts, the rates, and one of scratch.
+    the steps were set for. `vectors` are the intercepts, the rates, scratch and the mix.
     `products` gains the outer products of the errors.
     """
-    intercepts, errors = vectors[0], vectors[2]
+    intercepts, errors, cost = vectors[0], vectors[2], 0.0
     for at in range(rows.size - REQUEST_ROWS):
         weight, target = weight_at(data.weights, rows[at]), np.float64(data.y[rows[at]])
         if not weight:
@@ -301,17 +336,20 @@ def learn_rows(
             store(errors, k, predictions * -1.0 + target)
         clock[0] += weight
         # The intercept first takes the share of the error that keeps it at the running mean.
-        share = data.ones * weight / (clock[0] + clock[1])
+        trust = 1 / max(1.0, squares / _JUMP)  # under 1 for an outlying row
+        share = data.ones * trust * weight / (clock[0] + clock[1])
+        cost += weight * dot(vectors[3], errors) ** 2
         boost = weight * math.sqrt((clock[2] + clock[1]) / (clock[0] + clock[1]))
         for k in range(0, N_MODELS, LANES):
             error, rates = load(errors, k), load(vectors[1], k) * boost
-            rates = rates / (rates * squares + 1.0) * (1 - share)
+            rates = rates / (rates * squares + 1.0) * (trust * (1 - share))
             store(intercepts, k, fma(rates * intercept_step + share, error, load(intercepts, k)))
             for other in range(N_MODELS):
                 sums = products[other]
-                store(sums, k, fma(weight * errors[other], error, load(sums, k)))
+                store(sums, k, fma(trust * trust * weight * errors[other], error, load(sums, k)))
             if k < N_LEARNERS:
                 _update(records, k, row, count, rates * error, rates, penalty)
+    return cost
 
 
 @kernel

@@ -1,6 +1,5 @@
 """The point that "auto" has reached, and the tolerances that it is judged by."""
 
-import math
 from collections.abc import Generator
 from typing import TypeVar
 
@@ -42,7 +41,7 @@ class Iterate:
         n_updates = options.length - options.start
         self.is_short = not options.order and n_updates < min(_SHORT_RUN, table.size)
         self.bound = scale_free_bound(table, options)
-        self.scale = math.sqrt(table.y_moments()[1]) or self.bound
+        self.scale = table.y_scale() or self.bound
         self.accepted_error = max(ACCEPTED_ERROR[table.dtype] * self.scale, self.bound)
         self.negligible_error = max(ACCEPTED_ERROR[FLOAT64] / 3 * self.scale, self.bound)
 

@@ -31,6 +31,7 @@ _BLOCK_ENTRIES = 2**23  # dense rows are shuffled within blocks of so many entri
 _DUE_ENTRIES, _DUE_GROWTH = 8, 0.2
 _MOST_PIECES = 64  # of a block, after each of which the averages move
 _MEMORY_POWER = 3  # row number t counts t³ times in the averages and in the validation
+_STANDARD_ERRORS = 2  # within which L1 may set a coefficient to 0
 _MOST_PRIOR_ROWS = 500  # the evidence needed to overrule coefficients fitted to earlier rows
 
 State = dict[str, Any]
@@ -67,14 +68,17 @@ def trimmed(state: State) -> State:
 class OnlineLearner:
     """Takes in a chunk. A small one changes `state` in place, once it has proved to be finite."""
 
-    def __init__(self, state: State, coef: Array, intercept: float, dtype: Any) -> None:
+    def __init__(
+        self, state: State, coef: Array, intercept: float, dtype: Any, penalty: Penalty
+    ) -> None:
+        self.penalty = penalty
         self.state, self.coef, self.intercept = state, coef.astype(dtype), intercept
 
     def detach(self) -> None:
         """Leave the state that was passed in as it is, whatever happens next."""
         self.state = trimmed(self.state)
 
-    def learn(self, table: CompiledTable, penalty: Penalty) -> float:
+    def learn(self, table: CompiledTable) -> float:
         """Update the coefficients. Return the cost of the rows, each before it was learned."""
         step = table.m if table.is_sparse else max(1, _BLOCK_ENTRIES // table.d)
         if step < table.m or (table.is_sparse and table.X.nnz > _BLOCK_ENTRIES):
@@ -100,7 +104,7 @@ class OnlineLearner:
                     weights = np.ones(len(data.y)) if data.weights is None else data.weights
                     data = data._replace(weights=weights * (mean_weight / unit))
                     sums *= mean_weight / unit
-                squares += unit * self._learn_block(data, columns, slots, origin, sums, penalty)
+                squares += unit * self._learn_block(data, columns, slots, origin, sums)
         return squares / (2 * table.total_weight)
 
     def offer(self, coef: Array, intercept: float, is_output: bool) -> None:
@@ -164,7 +168,7 @@ class OnlineLearner:
         self.state["records"][slots, : OUTPUT + 1] = values
 
     def _learn_block(
-        self, data: Any, columns: Array, slots: Array, origin: Array, sums: Array, penalty: Penalty
+        self, data: Any, columns: Array, slots: Array, origin: Array, sums: Array
     ) -> float:
         """Return the rows' weighted squared errors."""
         state, m, records = self.state, len(data.y), self.state["records"]
@@ -184,12 +188,12 @@ class OnlineLearner:
         # Counts grow with the earlier rows too, so that a fitted start is not thrown away.
         unit_step = math.sqrt(weight / (weight + state["prior_rows"]))
         unit_step /= 1 + state["entries"] / weight
-        n, vectors = len(columns), aligned_rows(3, N_MODELS)
+        n, vectors = len(columns), aligned_rows(4, N_MODELS)
         centres, steps, decays, values, moves = aligned_rows(5, padded(n + 1))
         chunk = online.Chunk(
             slots, centres, steps, decays, np.empty(n, np.int32), np.empty(n, np.int64)
         )
-        vectors[0], vectors[1] = data.ones * state["intercepts"], RATES
+        vectors[0], vectors[1], vectors[3] = data.ones * state["intercepts"], RATES, state["mix"]
         run = chunk, origin, sums, weight, unit_step, records, vectors[0], data.ones
         chunk = chunk._replace(centred=chunk.centred[: online.update_columns(*run)])
 
@@ -199,13 +203,12 @@ class OnlineLearner:
         row, squares = online.Row(slots.copy(), values, moves, decays.copy()), 0.0
         clock = np.array([before, state["prior_rows"], weight], FLOAT64)
         intercept_step = data.ones * unit_step / math.sqrt(weight)
-        settings = chunk, row, clock, intercept_step, penalty[:2]
+        settings = chunk, row, clock, intercept_step, self.penalty[:2]
         for k in range(n_pieces):
             piece = rows[m * k // n_pieces : m * (k + 1) // n_pieces + REQUEST_ROWS]
             products, start = np.zeros((N_MODELS, N_MODELS)), clock[0]
-            online.learn_rows(data, piece, *settings, records, vectors, products)
+            squares += online.learn_rows(data, piece, *settings, records, vectors, products)
             if clock[0] > start:
-                squares += state["mix"] @ products @ state["mix"]
                 products += state["products"] * (start / clock[0]) ** _MEMORY_POWER
                 state["products"] = products
                 if is_due:
@@ -229,21 +232,36 @@ class OnlineLearner:
         averages += share * (intercepts[1:N_LEARNERS] - averages)
         state["caught_up"] = now, state["entries"]
 
+    def _mean_products(self) -> Array:
+        """Return the models' mean squared errors, and between each two their mean product."""
+        return self.state["products"] * ((_MEMORY_POWER + 1) / self.state["weight"])
+
     def _find_mix(self) -> Array:
-        """Return the shares, 0 or more with a sum of 1, that minimise the held-out error."""
-        state, squares = self.state, self.state["products"].diagonal()
+        """Return the shares, 0 or more with a sum of 1, that minimise the held-out cost."""
+        state, products, (l1, l2, *_) = self.state, self._mean_products(), self.penalty
+        if l1 or l2:
+            sizes = np.abs(state["records"][: state["n_used"], :N_MODELS])
+            norms, linear = np.sqrt(l2 * np.sum(sizes * sizes, axis=0)), l1 * sizes.sum(axis=0)
+            # Shares sum to 1, so beside a large constant a linear term is nearly a square.
+            constant = 30 * linear.max() or 1.0
+            linear = (linear + constant) / math.sqrt(constant) * bool(l1)
+            products += np.outer(norms, norms) + np.outer(linear, linear)
+        squares = products.diagonal()
         if not 0 < squares.min() <= squares.max() < math.inf:
             return state["mix"]
-        root = np.linalg.cholesky((state["products"] + np.diag(1e-9 * squares)) / squares.min())
+        root = np.linalg.cholesky((products + np.diag(1e-9 * squares)) / squares.min())
         shares = nnls(np.vstack([root.T, np.ones(N_MODELS)]), np.eye(N_MODELS + 1)[-1])[0]
         shares *= state["n_rows"] / shares.sum()
         shares[0] += min(state["prior_rows"], _MOST_PRIOR_ROWS)
         return shares / shares.sum()
 
     def _give_output(self, columns: Array, slots: Array) -> None:
-        state = self.state
-        online.give_output(self.coef, columns, slots, state["records"], state["mix"])
-        self.intercept = state["intercept"] = float(state["mix"] @ state["intercepts"])
+        state, mix, (l1, _, ones, _) = self.state, self.state["mix"], self.penalty
+        variance = max(0.0, mix @ self._mean_products() @ mix) if l1 else 0.0
+        noise = _STANDARD_ERRORS * math.sqrt(variance / (state["weight"] + state["prior_rows"]))
+        tables = state["records"], mix, float(state["weight"]), (l1, noise)
+        lost = online.give_output(self.coef, columns, slots, *tables)
+        self.intercept = state["intercept"] = float(mix @ state["intercepts"]) + ones * lost
 
 
 def _measure(data: Any, n_columns: int) -> tuple[Array, Array]:

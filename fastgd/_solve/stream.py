@@ -27,7 +27,7 @@ from .._data.penalty import check_penalty
 from .._data.summary import Summary, is_within_budget
 from ..result import DescentResult
 from .driver import run_descent
-from .least_squares.running_sums import RunningSums, add_rows, sums_of
+from .least_squares.running_sums import RunningSums, add_rows, sums_of, without_empty_columns
 from .narrowing import table_in_use
 from .online import OnlineLearner, blank_state, trimmed
 from .options import Options, check_options
@@ -68,7 +68,7 @@ def start_stream(
     given = given | {"history": "epoch", "theta0": theta0}
     options = check_options(table, method, given, keeps_thetas=False)
     some, is_auto = table_in_use(table, options), options.rate is None
-    if is_auto and some.summary_effort() < 4 * effort.TRIFLE:  # so that `partial_fit` is exact
+    if is_auto and some.summary_effort() < 8 * effort.TRIFLE:  # so that `partial_fit` is exact
         with np.errstate(all="ignore"):
             some.build_summary()
     result = run_descent(some, options)
@@ -95,23 +95,30 @@ def extend_stream(
             some = table if is_small else narrowed(table, _NO_COLUMNS)
             sums = add_rows(_restore(state), some)
         new_state = _count_rows(state, table, 1) | _plain(sums)
+        if new_state["weight"] == np.inf:
+            raise ValueError("sample_weight's sum over the stream overflows. Scale it down.")
         if not is_auto:
             return _next_epoch(table, method, given, start, state, new_state)
 
         new_state["theta"] = new_state["start"] = None
         is_exact = has_all_rows(new_state)
+        # One float32 chunk must not cost a float64 stream its digits.
+        dtype = (
+            FLOAT64 if state["n_rows"] and start and start.coef.dtype == FLOAT64 else table.dtype
+        )
         if sums:
-            source = sums.as_table(some) if state["summary"] else some
+            source = sums.as_table(some, dtype) if state["summary"] else some
             best, cost, warning = _solve_sums(table, source, given, start)
             if is_exact and is_small:  # the sums cannot outgrow the budget
                 return Outcome(best, new_state, [cost], True, warning)
 
         coef, intercept = start or (np.zeros(table.d), 0.0)
         memory = state["learner"] or blank_state(state["n_rows"])
-        learner = OnlineLearner(memory, coef, intercept, table.dtype)
+        penalty = check_penalty(given["l1"], given["l2"], table.ones)
+        learner = OnlineLearner(memory, coef, intercept, dtype, penalty)
         if sums:
             learner.detach()
-        held_out = learner.learn(table, check_penalty(given["l1"], given["l2"], table.ones))
+        held_out = learner.learn(table)
         if sums:
             learner.offer(*best, is_output=is_exact)
         new_state["learner"] = learner.state
@@ -123,6 +130,13 @@ def extend_stream(
 def has_all_rows(state: State) -> bool:
     """Return whether a stream's running sums are of every row that it has seen."""
     return bool(state["summary"] and state["summary"]["n_rows"] == state["n_rows"])
+
+
+def from_format_0_2(stored: State) -> State:
+    """Return a state that version 0.2 stored. Its summary had every column, and any matrix."""
+    state = BLANK | stored
+    has_sums = state["summary"] and state["summary"]["matrix"] is not None
+    return state | _plain(without_empty_columns(_restore(state)) if has_sums else None)
 
 
 def to_store(state: State) -> State:

@@ -122,7 +122,7 @@ class AutoSteps:
         for _ in range(_NEWTON_STEPS):
             slopes = (self.data.gradient(theta) + self.l2 * theta) @ basis
             theta = theta - basis @ slopes
-        accepted = ACCEPTED_ERROR[table.dtype] * table.y_moments()[1] ** 0.5
+        accepted = ACCEPTED_ERROR[table.dtype] * table.y_scale()
         self.anchor, self.settled = theta, norm(slopes) <= max(accepted, self.bound)
 
     def _search(self, z: Array) -> Array:

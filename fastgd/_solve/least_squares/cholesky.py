@@ -9,6 +9,7 @@ rounding are ties: moving along them changes no prediction. The basis is orthogo
 steps from zero end at the optimum of least norm.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -186,7 +187,7 @@ def _hides_gain(table: Table, sums: Summary, ties: Array, gram: Array, n_rows: f
         return False
     lengths = np.sqrt(table.column_moments()[1] @ ties**2)
     is_blurred = gram.diagonal()[:-1] <= (SUMS_RESOLUTION * lengths) ** 2
-    errors = (_HIDDEN_GRADIENT * lengths + NOISE[FLOAT64] * sizes) * sums.y_variance**0.5
+    errors = (_HIDDEN_GRADIENT * lengths + NOISE[FLOAT64] * sizes) * _y_size(table)
     return bool((is_blurred & (np.abs(gram[-1, :-1]) > errors)).any())
 
 
@@ -204,7 +205,7 @@ def _along_least_norm(
     ties = np.where(terms >= np.minimum(errors, terms[ones:].max(axis=0)), ties, 0.0)
     effects = spreads + EPSILON[table.dtype] * np.linalg.norm(terms, axis=0)
     limit = max(
-        ACCEPTED_ERROR[table.dtype] / 3 * table.y_moments()[1] ** 0.5,
+        ACCEPTED_ERROR[table.dtype] / 3 * _y_size(table),
         2 * prediction_rounding(table, theta),
     )
     while ties.size:
@@ -216,6 +217,12 @@ def _along_least_norm(
             return basis - ties @ solve_triangular(r, q.T @ basis[ones:], check_finite=False)
         ties, effects = ties[:, is_flat], effects[is_flat]
     return basis
+
+
+def _y_size(table: Table) -> float:
+    """Return the root mean square of what the coefficients must fit."""
+    mean, variance = table.y_moments()
+    return math.sqrt(variance + (0.0 if table.ones else mean * mean))
 
 
 def _add_penalty(basis: Array, l2: float, ones: int) -> Array:

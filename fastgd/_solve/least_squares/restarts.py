@@ -60,7 +60,8 @@ class RestartedCG(ConjugateGradients):
         point, table, (l1, l2, *_) = self.point, self.table, self.penalty
         tol, is_cold = point.options.tol, not point.theta[table.ones :].any()
         # On wide data, one scale also gives one curvature to all directions that no row spans.
-        is_wide = not l1 and np.count_nonzero(table.column_moments()[1] > 10 * l2) > table.m
+        squares = table.column_moments()[1] if table.ones else table.column_sizes**2
+        is_wide = not l1 and np.count_nonzero(squares > 10 * l2) > table.m
         self.precondition(point.is_free if is_wide else None)
         self.restart_at_point()
         self.state["tol"] = -1.0 if tol is None else tol

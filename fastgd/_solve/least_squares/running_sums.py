@@ -1,6 +1,6 @@
 """The sufficient statistics of a stream's rows, over the columns in use."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,14 +12,16 @@ from ..._data.sparse import is_sparse
 from ..._data.stand_ins import SummaryTable
 from ..._data.summary import Summary, is_within_budget, merge
 
+_VECTORS = "origin", "offsets", "variances", "cross"
+
 
 class RunningSums(NamedTuple):
     summary: Summary  # with its matrix
     columns: Array | None  # that it covers, in order, or None for all
 
-    def as_table(self, chunk: CompiledTable) -> CompiledTable:
+    def as_table(self, chunk: CompiledTable, dtype: np.dtype) -> CompiledTable:
         """Return a table of the summed rows, like a chunk in form."""
-        table = SummaryTable(self.summary, chunk.ones, chunk.dtype, chunk.n_threads)
+        table = SummaryTable(self.summary, chunk.ones, dtype, chunk.n_threads)
         if self.columns is not None:
             table.whole, table.columns = chunk.whole or chunk, self.columns
         return table
@@ -54,6 +56,20 @@ def add_rows(past: RunningSums | None, table: CompiledTable) -> RunningSums | No
     )
 
 
+def without_empty_columns(sums: Any) -> RunningSums:
+    """Return sums over all columns as sums over those in use, if they are sparse and many."""
+    summary = sums.summary
+    if is_within_budget(len(summary.origin)):
+        return sums
+    is_used = (summary.variances > 0) | (summary.means != 0)
+    is_used[0] = True
+    columns = np.flatnonzero(is_used)
+    vectors = {name: getattr(summary, name)[columns] for name in _VECTORS}
+    return RunningSums(
+        summary._replace(matrix=summary.matrix[columns][:, columns], **vectors), columns
+    )
+
+
 def _widen(summary: Summary, places: Array, d: int) -> Summary:
     """Return the summary with its columns at some places among d, and zeros for the others."""
     matrix = summary.matrix
@@ -67,9 +83,7 @@ def _widen(summary: Summary, places: Array, d: int) -> Summary:
     else:
         matrix = np.zeros((d, d))
         matrix[np.ix_(places, places)] = summary.matrix
-    vectors = np.zeros((4, d))
-    vectors[:, places] = summary.origin, summary.offsets, summary.variances, summary.cross
-    origin, offsets, variances, cross = vectors
-    return summary._replace(
-        origin=origin, offsets=offsets, variances=variances, cross=cross, matrix=matrix
-    )
+    vectors: dict[str, Any] = {name: np.zeros(d) for name in _VECTORS}
+    for name, vector in vectors.items():
+        vector[places] = getattr(summary, name)
+    return summary._replace(matrix=matrix, **vectors)
