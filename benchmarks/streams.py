@@ -46,7 +46,7 @@ def print_times():
     designs["dense, 2,500 columns"] = partial(stream, "correlated 6000")
     print_header(
         "A call's mean time (ms), and that over SGDRegressor's",
-        ["design", *(f"{n:,} rows" for n in (1, 100, 1000, 10_000))],
+        ["design", *(f"chunks of {n:,}" for n in (1, 100, 1000, 10_000))],
     )
     for name, make in designs.items():
         X, y = make()

@@ -28,7 +28,7 @@ def gram_matrix(m: int, d: int) -> float:
 
 
 def sparse_square(m: int, n_entries: int, n_products: float, d: int) -> float:
-    return 300e3 + 20 * m + 10 * n_entries + (0.8 if d <= 512 else 3) * n_products + 20 * d
+    return 300e3 + 20 * m + 10 * n_entries + 3 * n_products + 20 * d
 
 
 def gram_step(d: int) -> float:

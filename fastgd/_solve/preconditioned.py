@@ -24,7 +24,7 @@ from .newton import newton_effort, newton_steps, proximal_newton_steps
 from .options import AUTO_BUDGET_UPDATES, Options
 
 # XᵀX is formed, and then factorised, without trying the rows if each costs at most so many passes.
-_CHEAP_SUMS, _CHEAP_FACTOR = 45, 10
+_CHEAP_SUMS, _CHEAP_SPARSE_SUMS, _CHEAP_FACTOR = 45, 25, 10
 
 
 def _descend(point: Iterate, conjugate_gradients: Callable[[], RestartedCG]) -> Stage[bool]:
@@ -55,7 +55,8 @@ class PreconditionedDescent:
     def __init__(self, table: CompiledTable, options: Options) -> None:
         n_epochs = (options.length - options.start) / options.per_epoch
         building = table.summary_effort()
-        is_cheap = building <= min(_CHEAP_SUMS, n_epochs + 2) * table.pass_effort()
+        n_passes = _CHEAP_SPARSE_SUMS if table.is_sparse else _CHEAP_SUMS
+        is_cheap = building <= min(n_passes, n_epochs + 2) * table.pass_effort()
         is_narrow = table.d <= table.m or table.is_sparse or table.is_distant
         if (is_cheap and is_narrow) or building < effort.TRIFLE:
             table.build_summary()

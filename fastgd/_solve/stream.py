@@ -68,7 +68,8 @@ def start_stream(
     given = given | {"history": "epoch", "theta0": theta0}
     options = check_options(table, method, given, keeps_thetas=False)
     some, is_auto = table_in_use(table, options), options.rate is None
-    if is_auto and some.summary_effort() < 8 * effort.TRIFLE:  # so that `partial_fit` is exact
+    # Sums that cost little make `partial_fit` exact. Sparse ones have a larger fixed cost.
+    if is_auto and some.summary_effort() < (12 if some.is_sparse else 4) * effort.TRIFLE:
         with np.errstate(all="ignore"):
             some.build_summary()
     result = run_descent(some, options)
