@@ -333,9 +333,10 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         refuse_unreadable(X, "X")
         try:
             X = real_array(X, "X")
-        except (TypeError, ValueError) as error:
-            if isinstance(error, EncodingError):  # for other faults, scikit-learn has set words
-                raise
+        except EncodingError:
+            raise
+        except (TypeError, ValueError):
+            pass  # check_array reports these, in the words that scikit-learn's users expect
         return check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
 
     def _check_columns(self, X: Any, y: Any, reset: bool) -> None:

@@ -177,7 +177,7 @@ class DistantTable(DenseTable):
 
     def _workspace(self, with_targets: bool) -> Workspace:
         def make_pass(point: Floats) -> Floats:
-            cost, gradient = self.evaluate(self.unpad(point).copy(), with_targets)
+            cost, gradient = self.evaluate(self.unpadded_copy(point), with_targets)
             sums = np.append(self.pad(gradient), np.zeros(LANES))
             sums[self.width + SQUARED_RESIDUALS] = 2 * cost
             return sums * self.m

@@ -102,7 +102,7 @@ class Leg:
         return vectors
 
     def _velocity(self, rule: Any) -> Floats | None:
-        return self.table.unpad(rule.velocity).copy() if self.options.momentum else None
+        return self.table.unpadded_copy(rule.velocity) if self.options.momentum else None
 
     def expected_updates(self) -> int:
         return self.options.length - self.options.start

@@ -74,7 +74,7 @@ def _find_flat_columns(table: CompiledTable, n_products: float) -> Array | None:
     """
     cg, x = ConjugateGradients(table, check_penalty(0.0, 0.0, table.ones)), np.zeros(table.size)
     cg.restart(x, Evaluation(0.0, x), 0.0)
-    scales = table.unpad(cg.v[SCALES]).copy()
+    scales = table.unpadded_copy(cg.v[SCALES])
     x = table.unpad(cg.to_moves(np.random.default_rng(0).standard_normal(table.width)))
     for target in _PROBE_TARGETS:
         cg.restart(x, Evaluation(0.0, table.unpad(cg.data_product(table.pad(x)))), target)

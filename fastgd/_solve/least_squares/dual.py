@@ -40,7 +40,7 @@ def solve_dual(table: Table, l2: float) -> Array:
     if rank:
         targets = roots * (table.y - np.float64(table.ones * y_mean))
         weights[rows] = roots[rows] * lapack.dpotrs(factor[:rank, :rank], targets[rows])[0]
-    theta = table.unpad(table.combine_rows(weights - table.ones * weights.sum() * shares)).copy()
+    theta = table.unpadded_copy(table.combine_rows(weights - table.ones * weights.sum() * shares))
     if table.ones:
         theta[0] = y_mean - table.column_moments()[0][1:] @ theta[1:]
     return theta
