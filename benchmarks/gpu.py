@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 import fastgd
-from fastgd._data.foreign import to_host
+from fastgd._input.array_api import to_host
 
 from .suites.workloads import BATCH_UPDATES, best_time, problem, stable_rate
 from .tables import milliseconds, print_header, print_row

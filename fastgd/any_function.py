@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ._minimize.driver import solve
-from ._solve.schedule import Rate
+from ._model.schedule import Rate
 from .result import MinimizeResult
 
 

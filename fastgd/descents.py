@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._model.schedule import Rate
 from ._solve.driver import solve
-from ._solve.schedule import Rate
 from .result import DescentResult
 
 Sampling = Literal["shuffle", "random", "sequential"]

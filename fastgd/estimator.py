@@ -12,7 +12,12 @@ from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import errors
-from ._data.checks import (
+from ._data.blocked.memory_map import find_map
+from ._data.compiled import CompiledTable
+from ._data.predict import predict_linear
+from ._data.sources import open_table
+from ._input.array_api import is_foreign
+from ._input.checks import (
     WeightlessError,
     check_count,
     check_flag,
@@ -20,8 +25,7 @@ from ._data.checks import (
     check_threads,
     check_vector,
 )
-from ._data.compiled import CompiledTable
-from ._data.convert import (
+from ._input.convert import (
     REAL_KINDS,
     EncodingError,
     column_names,
@@ -30,14 +34,10 @@ from ._data.convert import (
     real_array,
     refuse_unreadable,
 )
-from ._data.foreign import is_foreign
-from ._data.mapped import find_map
-from ._data.predict import predict_linear
-from ._data.sources import open_table
-from ._data.sparse import is_sparse
 from ._input.frames import is_arrow_frame
-from ._kernels.limits import cpu_quota
-from ._solve.schedule import Rate
+from ._input.sparse import is_sparse
+from ._kernels.runtime.limits import cpu_quota
+from ._model.schedule import Rate
 from ._solve.stream import (
     BLANK,
     Outcome,

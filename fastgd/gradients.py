@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.checks import check_row, check_theta, check_threads, fetched
-from ._data.direct import COST, GRADIENT, direct_pass, direct_row, direct_selection
-from ._data.foreign import like
-from ._data.penalty import check_penalty
+from ._data.fast_path import COST, GRADIENT, direct_pass, direct_row, direct_selection
 from ._data.selection import selected_gradient
 from ._data.sources import open_table, select_rows
+from ._input.array_api import like
+from ._input.checks import check_row, check_theta, check_threads, fetched
+from ._model.penalty import check_penalty
 
 Gradient = NDArray[np.floating[Any]]
 

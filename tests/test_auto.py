@@ -10,10 +10,10 @@ from sklearn.linear_model import ElasticNet, Lasso, Ridge
 import fastgd
 from benchmarks import real_tables
 from fastgd import ConvergenceWarning
-from fastgd._data import effort
+from fastgd._data import cost_model
 from fastgd._data.csr import SparseTable
-from fastgd._data.memory import MemoryTable
-from fastgd._data.table import Table
+from fastgd._data.dataset import Table
+from fastgd._data.in_memory import MemoryTable
 from fastgd._solve.least_squares import restarts
 
 from .cases import assert_close, assert_identical, gaussian, outside_data
@@ -217,7 +217,7 @@ def test_history_threads_and_slices_change_no_bit(form, extra, length, monkeypat
         recorded = descent(form(X), y, history=3, n_threads=3, **given)
         assert_identical(plain, recorded)
         with monkeypatch.context() as patch:
-            patch.setattr(effort, "SLICE", 5000.0)
+            patch.setattr(cost_model, "SLICE", 5000.0)
             sliced = descent(form(X), y, history=3, **given)
         assert_identical(plain, sliced)
         history = recorded.history

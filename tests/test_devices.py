@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 
 import fastgd
-from fastgd._data import device, foreign, summary
+from fastgd._data import sufficient_stats
+from fastgd._data.blocked import device
 from fastgd._data.sources import open_table
+from fastgd._input import array_api
 
 from . import mock_cupy
 from .cases import assert_close, gaussian
@@ -37,8 +39,8 @@ def find(name, monkeypatch):
         return Library(mock_cupy.install(monkeypatch), True)
     module = pytest.importorskip(kind)
     if place == "as if far":  # the device's path, on a library's real operations
-        view = foreign.host_view
-        monkeypatch.setattr(foreign, "host_view", lambda a: None if a.ndim == 2 else view(a))
+        view = array_api.host_view
+        monkeypatch.setattr(array_api, "host_view", lambda a: None if a.ndim == 2 else view(a))
     if kind == "torch":
         if place == "gpu" and not module.cuda.is_available():
             pytest.skip("PyTorch sees no GPU")
@@ -68,21 +70,21 @@ def library(request, monkeypatch):
 def data(request, library):
     """X and y in a library, the same in NumPy, and the promised agreement."""
     far = library.put(X.astype(request.param)), library.put(Y.astype(request.param))
-    near = tuple(map(foreign.to_host, far))  # JAX narrows float64
+    near = tuple(map(array_api.to_host, far))  # JAX narrows float64
     return far, near, 1e-9 if near[0].dtype == np.float64 else 1e-5
 
 
 def assert_beside(array, model, expected, tolerance):
     assert type(array) is type(model)
     assert compat.device(array) == compat.device(model)
-    assert foreign.to_host(array).dtype == expected.dtype
-    assert_close(foreign.to_host(array), expected, tolerance)
+    assert array_api.to_host(array).dtype == expected.dtype
+    assert_close(array_api.to_host(array), expected, tolerance)
 
 
 def test_gradients_and_predictions_stay_where_x_is(library, data):
     (A, b), near, tolerance = data
     for theta in THETA, library.put(THETA[:, np.newaxis]):
-        point = foreign.to_host(theta)
+        point = array_api.to_host(theta)
         for rows in None, [200, 3, 3, -1], slice(5, 99), library.put(WEIGHTS > 1):
             expected = fastgd.minibatch_gradient(near[0], point, near[1], rows)
             assert_beside(fastgd.minibatch_gradient(A, theta, b, rows), A, expected, tolerance)
@@ -106,7 +108,7 @@ def test_gradients_and_predictions_stay_where_x_is(library, data):
 )
 def test_batch_descent(data, options, has_gram, monkeypatch):
     far, near, tolerance = data
-    monkeypatch.setattr(summary, "MOST_ENTRIES", 100 * has_gram)
+    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 100 * has_gram)
     result, expected = (
         fastgd.batch_descent(*d, fit_intercept=True, history=4, **options) for d in (far, near)
     )
@@ -146,7 +148,7 @@ def test_x_is_never_copied(library, monkeypatch):
         return
     sizes = []
     monkeypatch.setattr(
-        device, "to_host", lambda a: sizes.append(compat.size(a)) or foreign.to_host(a)
+        device, "to_host", lambda a: sizes.append(compat.size(a)) or array_api.to_host(a)
     )
     fastgd.GDRegressor().fit(A, b).predict(A)
     assert 0 < max(sizes) <= 6 * 6
@@ -156,7 +158,7 @@ def test_long_float32_sums_keep_their_digits(library, monkeypatch):
     monkeypatch.setattr(device, "BLOCK_BYTES", 2**26)
     A, b = np.full((2_000_000, 2), 0.1, np.float32), np.full(2_000_000, 0.7, np.float32)
     gradient = fastgd.batch_gradient(library.put(A), [0, 0], library.put(b))
-    assert_close(foreign.to_host(gradient), -A[0] * b[0], 2e-7)
+    assert_close(array_api.to_host(gradient), -A[0] * b[0], 2e-7)
 
 
 def test_integers_and_bad_values(library):
@@ -202,7 +204,7 @@ def test_devices_that_differ_or_lack_float64():
 )
 def test_y_and_weights_in_main_memory_follow_x(library, form):
     A = library.put(X)
-    near, y, weights = foreign.to_host(A), form(Y), form(WEIGHTS)
+    near, y, weights = array_api.to_host(A), form(Y), form(WEIGHTS)
     for fit in fastgd.batch_descent, fastgd.GDRegressor().fit:
         expected = fit(near, Y, sample_weight=WEIGHTS).predict(near)
         if library.is_far or fit is fastgd.batch_descent or np.ndim(y) == 1:  # else it warns
@@ -225,7 +227,7 @@ def test_jax_that_is_old_or_on_a_device_without_float64(monkeypatch):
 ON_A_MESH = """
 import contextlib, jax, numpy as np, fastgd
 from jax.sharding import NamedSharding, PartitionSpec
-from fastgd._data import device
+from fastgd._data.blocked import device
 device.BLOCK_BYTES = 8 * 5 * 11  # blocks that the devices cannot share evenly
 rng = np.random.default_rng(0)
 X, y, theta = rng.integers(-9, 9, (24, 4)) * 1.0, rng.integers(0, 9, 24) * 1.0, np.ones(4)

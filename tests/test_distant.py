@@ -16,9 +16,10 @@ import pytest
 from distributed import Client, LocalCluster, wait
 
 import fastgd
-from fastgd._data import mapped, summary
-from fastgd._data.windows import Windows
-from fastgd._kernels.order import SEQUENTIAL, Order
+from fastgd._data import sufficient_stats
+from fastgd._data.blocked import memory_map
+from fastgd._data.blocked.shuffle import Windows
+from fastgd._kernels.sampling.order import SEQUENTIAL, Order
 from fastgd._solve import gathering
 
 from .cases import assert_close, assert_identical, ctrl_c_after, gaussian
@@ -64,10 +65,10 @@ SOURCES = {
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(mapped, "_COPIED_BYTES", 3000)
-    monkeypatch.setattr(mapped, "_IN_PLACE_BYTES", 3000)
-    monkeypatch.setattr(mapped, "_SHUFFLED_BYTES", 400)
-    monkeypatch.setattr(mapped, "_WINDOW_BLOCKS", 8)
+    monkeypatch.setattr(memory_map, "_COPIED_BYTES", 3000)
+    monkeypatch.setattr(memory_map, "_IN_PLACE_BYTES", 3000)
+    monkeypatch.setattr(memory_map, "_SHUFFLED_BYTES", 400)
+    monkeypatch.setattr(memory_map, "_WINDOW_BLOCKS", 8)
 
 
 @pytest.fixture(params=SOURCES.values(), ids=SOURCES)
@@ -77,7 +78,7 @@ def source(request, tmp_path):
 
 @pytest.fixture
 def as_if_huge(monkeypatch):
-    monkeypatch.setattr(mapped, "fits_in_memory", lambda X: False)
+    monkeypatch.setattr(memory_map, "fits_in_memory", lambda X: False)
 
 
 def test_gradients_costs_and_predictions(source):
@@ -111,7 +112,7 @@ def test_batch_descent(source, options, has_gram, monkeypatch):
         options["tol"] = (
             fastgd.batch_descent(X, Y, **options | {"tol": None}, n_epochs=5).gradient_norm * 1.001
         )
-    monkeypatch.setattr(summary, "MOST_ENTRIES", 100 * has_gram)
+    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 100 * has_gram)
     near = fastgd.batch_descent(X, Y, **options)
     far = fastgd.batch_descent(*source(X, Y), **options)
     assert_close(far.theta, near.theta, 1e-11)
@@ -184,7 +185,7 @@ def test_a_map_that_fits_keeps_the_order_of_memory(kind, rate, tmp_path):
 
 
 def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapped, "_COPIED_BYTES", 2**16)
+    monkeypatch.setattr(memory_map, "_COPIED_BYTES", 2**16)
     peaks = []
     for m in 1000, 40_000, 400_000:  # the first compiles
         table = as_map(tmp_path / f"{m}.npy", np.random.default_rng(0).integers(1, 9, (m, 5), "i1"))
@@ -226,7 +227,7 @@ def test_a_call_does_not_hold_on_to_its_rows(tmp_path, length):
 
 
 def test_more_rows_than_an_int32_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapped, "_COPIED_BYTES", 2**22)
+    monkeypatch.setattr(memory_map, "_COPIED_BYTES", 2**22)
     m = 2**31 + 5
     column = np.memmap(tmp_path / "holes", np.int8, "w+", shape=m)
     column[-1] = 3

@@ -7,9 +7,9 @@ import pytest
 
 import fastgd
 from fastgd import reference
-from fastgd._data import effort
-from fastgd._data.memory import MemoryTable
-from fastgd._data.table import Table
+from fastgd._data import cost_model
+from fastgd._data.dataset import Table
+from fastgd._data.in_memory import MemoryTable
 
 from .cases import CASES, assert_close, assert_identical, assert_same_run, each_case, gaussian, runs
 
@@ -144,7 +144,7 @@ def test_history_changes_no_bit(case, history):
 @some_cases
 def test_slice_length_changes_no_bit(case, monkeypatch):
     whole = runs(case, history=2)
-    monkeypatch.setattr(effort, "SLICE", 250.0)
+    monkeypatch.setattr(cost_model, "SLICE", 250.0)
     for one, sliced in zip(whole, runs(case, history=2), strict=True):
         assert_identical(one, sliced)
         assert_close(sliced.history.theta, one.history.theta, case.tolerance / 1000)

@@ -16,7 +16,7 @@ from sklearn.utils import estimator_checks
 
 import fastgd
 from fastgd import GDRegressor
-from fastgd._data import direct, summary
+from fastgd._data import fast_path, sufficient_stats
 
 from .cases import assert_close, gaussian
 from .test_auto import raw
@@ -159,7 +159,7 @@ def test_partial_fit_goes_on_from_fit_and_fit_forgets(forms):
 @pytest.mark.parametrize("size", [10, 200])
 @pytest.mark.parametrize("most", [0, 250])
 def test_past_the_budget_steps_adapt_to_scale(form, size, most, monkeypatch):
-    monkeypatch.setattr(summary, "MOST_ENTRIES", most)
+    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", most)
     X, y = raw(2000, 20, density=0.3)
     coef = GDRegressor().fit(X, y).coef_
     y[:1000] -= X[:1000, 1:10] @ coef[1:10]
@@ -294,13 +294,13 @@ def test_estimators_stored_by_version_0_2_go_on():
 
 def test_predict_keeps_to_n_jobs(monkeypatch):
     X, y = raw(40_000, 20)
-    model, teams, real = GDRegressor(n_jobs=1).fit(X, y), [], direct.run_team
+    model, teams, real = GDRegressor(n_jobs=1).fit(X, y), [], fast_path.run_team
 
     def run_team(n_workers, *args):
         teams.append(n_workers)
         return real(n_workers, *args)
 
-    monkeypatch.setattr(direct, "run_team", run_team)
+    monkeypatch.setattr(fast_path, "run_team", run_team)
     model.predict(X)
     model.predict(X.astype(int))
     assert set(teams) == {1}

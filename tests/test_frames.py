@@ -16,8 +16,8 @@ from scipy import sparse
 
 import fastgd
 from fastgd import GDRegressor
-from fastgd._data.convert import FLOAT32, FLOAT64
 from fastgd._data.sources import open_table
+from fastgd._input.convert import FLOAT32, FLOAT64
 
 from .cases import assert_close
 

@@ -10,7 +10,7 @@ PACKAGE = Path(fastgd.__file__).parent
 LAYERS = [
     {"_kernels"},
     {"_input"},
-    {"_data"},
+    {"_model", "_data"},
     {"result", "errors"},
     {"_solve"},
     {"_minimize"},

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 import fastgd
-from fastgd._data import mapped
-from fastgd._kernels import limits, team, waiting
+from fastgd._data.blocked import memory_map
+from fastgd._kernels.runtime import fork_join, limits, waiting
 
 from .test_process import python
 
@@ -58,7 +58,7 @@ VERSION_1 = {
 def test_memory_checks_keep_to_a_cgroup(cgroups, membership, files):
     cgroups(membership, files)
     assert limits.memory() == (200 * MB, 80 * MB)
-    assert not mapped.fits_in_memory(np.broadcast_to(0.0, (300 * MB // 8, 1)))
+    assert not memory_map.fits_in_memory(np.broadcast_to(0.0, (300 * MB // 8, 1)))
     with pytest.raises(ValueError, match="history would take"):
         fastgd.batch_descent([1.0], [1.0], learning_rate=0.1, n_iterations=3 * MB, history=True)
 
@@ -70,11 +70,11 @@ def test_without_a_limit_the_memory_is_the_machines(cgroups):
 
 
 def test_a_cpu_quota_bounds_the_workers(monkeypatch):
-    monkeypatch.setattr(team, "cpu_quota", limits.cpu_quota.__wrapped__)
+    monkeypatch.setattr(fork_join, "cpu_quota", limits.cpu_quota.__wrapped__)
     monkeypatch.setattr(limits, "_VISIBLE_CORES", 32)
     for quota in 1, 3, 32:
         monkeypatch.setattr(joblib, "cpu_count", lambda quota=quota: quota)
-        assert team.request_workers(1e9, 64, 32) == quota
+        assert fork_join.request_workers(1e9, 64, 32) == quota
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_omp_num_threads_is_read_as_openmp_does(monkeypatch, text, count):
 
 
 def test_omp_num_threads_sets_only_the_default():
-    script = "from fastgd._data.checks import check_threads as f; print(f(None), f(3))"
+    script = "from fastgd._input.checks import check_threads as f; print(f(None), f(3))"
     assert python("-c", script, OMP_NUM_THREADS="2", NUMBA_NUM_THREADS="4") == "2 3"
 
 
@@ -109,6 +109,10 @@ def test_a_crowded_helper_backs_off_until_the_core_is_calm():
 
     # With globals of its own, since the real helpers of earlier tests may still be running.
     fakes = {"_serve": serve, "perf_counter": lambda: now[0], "sleep": sleeps.append}
-    FunctionType(team._help.__code__, vars(team) | fakes)(None, 1)
+    FunctionType(fork_join._help.__code__, vars(fork_join) | fakes)(None, 1)
     assert sleeps[1] == 2 * sleeps[0]
-    assert sleeps[-3:] == [team._LONGEST_SLEEP, team._LONGEST_SLEEP, team._SHORTEST_SLEEP]
+    assert sleeps[-3:] == [
+        fork_join._LONGEST_SLEEP,
+        fork_join._LONGEST_SLEEP,
+        fork_join._SHORTEST_SLEEP,
+    ]

@@ -13,8 +13,8 @@ from scipy.optimize import linprog, rosen, rosen_der
 import fastgd
 from benchmarks import minimize_calls
 from fastgd import ConvergenceWarning, DivergenceError
-from fastgd._kernels.given_rate import follow_rates
 from fastgd._minimize import driver
+from fastgd._minimize.kernels.given_rate import follow_rates
 
 from .cases import assert_close, ctrl_c_after
 from .functions import (

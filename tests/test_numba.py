@@ -10,7 +10,7 @@ import numba
 import pytest
 from numba.core import codegen, compiler, registry
 
-from fastgd._kernels import cache, pipeline
+from fastgd._kernels.runtime import cache, pipeline
 
 from .test_process import ROOT
 
@@ -44,7 +44,7 @@ def test_the_list_of_overrides_is_whole():
         for name, value in vars(kind).items()
         if inspect.isfunction(value)
     }
-    assert found == {*OVERRIDES, (cache.KernelCache, "_path")}
+    assert found == {*OVERRIDES, (cache.KernelCache, "_path"), (cache.KernelCache, "__init__")}
 
 
 def test_the_attributes_that_are_read_or_replaced_exist():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from fastgd._kernels.order import DECK, SEQUENTIAL, Order, list_rows
-from fastgd._kernels.order import stream as compiled_stream
+from fastgd._kernels.sampling.order import DECK, SEQUENTIAL, Order, list_rows
+from fastgd._kernels.sampling.order import stream as compiled_stream
 
 from .cases import assert_identical, gaussian
 

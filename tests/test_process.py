@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import fastgd
-from fastgd._kernels import jit
+from fastgd._kernels.runtime import jit
 
 from .cases import assert_identical, ctrl_c_after, gaussian
 
@@ -170,11 +170,11 @@ except ImportError as error:
 
 def test_the_cache_is_used_and_never_stale(tmp_path):
     shutil.copytree(ROOT / "fastgd", tmp_path / "fastgd", ignore=lambda *_: ["__pycache__"])
-    script = GRADIENT + "; print(len(fastgd._kernels.passes.run_pass.stats.cache_hits))"
+    script = GRADIENT + "; print(len(fastgd._kernels.passes.base.run_pass.stats.cache_hits))"
     place = {"cwd": tmp_path, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert python("-c", script, **place).split() == ["-2.5", "0"]
     assert python("-c", script, **place).split() == ["-2.5", "1"]
-    callee = tmp_path / "fastgd" / "_kernels" / "rows.py"
+    callee = tmp_path / "fastgd" / "_kernels" / "passes" / "sweeps.py"
     callee.write_bytes(callee.read_bytes().replace(b"prediction - target", b"prediction + target"))
     assert python("-B", "-c", script, **place, PYTHONPYCACHEPREFIX="none").split() == ["2.5", "0"]
 

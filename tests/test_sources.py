@@ -11,7 +11,8 @@ import pytest
 from scipy import sparse
 
 import fastgd
-from fastgd._data import mapped, summary
+from fastgd._data import sufficient_stats
+from fastgd._data.blocked import memory_map
 from fastgd._solve import driver
 
 from .cases import assert_close, gaussian
@@ -62,8 +63,8 @@ def test_solvers_on_sources(solver, source, has_room, tmp_path, monkeypatch):
         if "tol" in options:
             warnings.simplefilter("ignore", fastgd.ConvergenceWarning)
         expected = getattr(fastgd.reference, name)(X, Y, **options)
-        monkeypatch.setattr(summary, "MOST_ENTRIES", 100 * has_room)
-        monkeypatch.setattr(mapped, "_COPIED_BYTES", 3000)
+        monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 100 * has_room)
+        monkeypatch.setattr(memory_map, "_COPIED_BYTES", 3000)
         result = getattr(fastgd, name)(SOURCES[source](X, tmp_path), Y, **options)
     assert_close(result.theta, expected.theta, 1e-9)
 
@@ -72,7 +73,7 @@ def test_solvers_on_sources(solver, source, has_room, tmp_path, monkeypatch):
 @pytest.mark.parametrize("rate", ["auto", 0.01])
 @pytest.mark.parametrize("has_room", [True, False], ids=["within the budget", "past it"])
 def test_streams_on_sources(source, rate, has_room, tmp_path, monkeypatch):
-    monkeypatch.setattr(summary, "MOST_ENTRIES", 100 * has_room)
+    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 100 * has_room)
     models = [fastgd.GDRegressor(learning_rate=rate, alpha=0.1) for _ in range(2)]
     for model, data in zip(models, (X, SOURCES[source](X, tmp_path)), strict=True):
         model.partial_fit(data, Y).partial_fit(data, Y[::-1], WEIGHTS)

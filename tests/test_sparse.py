@@ -6,8 +6,8 @@ from scipy import sparse
 
 import fastgd
 from fastgd._data.csr import SparseTable
-from fastgd._data.table import Table
-from fastgd._solve import sampled_legs
+from fastgd._data.dataset import Table
+from fastgd._solve import minibatch
 
 from .cases import SPARSE_CASES, assert_close
 
@@ -185,13 +185,13 @@ def test_a_matrix_too_large_to_be_dense():
 
 @pytest.mark.parametrize("extra", [{"history": True, "l2": 0.1}, {"momentum": 0.5, "l1": 0.1}])
 def test_updates_that_sweep_wide_data_come_in_short_slices(extra, monkeypatch):
-    lengths, real = [], sampled_legs.SparseLeg.advance
+    lengths, real = [], minibatch.SparseLeg.advance
 
     def advance(leg, point, stop, test):
         lengths.append(stop - point.iteration)
         return real(leg, point, stop, test)
 
-    monkeypatch.setattr(sampled_legs.SparseLeg, "advance", advance)
+    monkeypatch.setattr(minibatch.SparseLeg, "advance", advance)
     d = 2**14 if "history" in extra else 2**20
     options = {"learning_rate": 0.1, "n_epochs": 1, "theta0": np.ones(d)}  # all are in use
     fastgd.stochastic_descent(sparse.eye_array(150, d), np.ones(150), **options, **extra)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .convert import Array
-from .memory import MemoryTable
-from .summary import Summary, merge, pool
+from .._input.convert import Array
+from .in_memory import MemoryTable
+from .sufficient_stats import Summary, merge, pool
 
 
 class Block(NamedTuple):

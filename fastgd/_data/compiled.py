@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.csr import SparseSquare
-from .._kernels.layouts import RowMajor, SparseRows
-from .._kernels.passes import SQUARED_RESIDUALS, Y_SQUARES, Y_SUM
-from .._kernels.quadratic import Quadratic
-from .._kernels.simd import LANES, Floats, aligned_zeros, padded
-from . import effort
-from .checks import check_threads
-from .convert import Array
+from .._input.checks import check_threads
+from .._input.convert import Array
+from .._input.sparse import Sparse, is_sparse
+from .._kernels.passes.base import SQUARED_RESIDUALS, Y_SQUARES, Y_SUM
+from .._kernels.passes.csr import SparseSquare
+from .._kernels.passes.layouts import RowMajor, SparseRows
+from .._kernels.passes.quadratic import Quadratic
+from .._kernels.runtime.simd import LANES, Floats, aligned_zeros, padded
+from . import cost_model
+from .dataset import Table
 from .gram import pack
-from .sparse import Sparse, is_sparse
-from .summary import Evaluation
-from .table import Table
-from .workspace import Workspace
+from .passes import Workspace
+from .sufficient_stats import Evaluation
 
 
 class Hessian(NamedTuple):
@@ -124,8 +124,8 @@ class CompiledTable(Table):
         elif self.is_sparse:
             n_entries = min(self.d**2, self.X.nnz // 8)  # a guess
         else:
-            return effort.gram_step(self.d)
-        return effort.sparse_pass(self.d, n_entries, self.d) / 2
+            return cost_model.gram_step(self.d)
+        return cost_model.sparse_pass(self.d, n_entries, self.d) / 2
 
     def y_moments(self) -> tuple[float, float]:
         if self._y_moments is None:

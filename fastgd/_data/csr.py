@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.csr import N_COLUMN_SUMS, SparseMoments
-from .._kernels.layouts import SparseRows
-from .._kernels.simd import aligned_zeros
-from .._kernels.sparse_gram import add_frequent_rows
-from . import effort
+from .._input.convert import Array
+from .._input.sparse import Sparse
+from .._kernels.passes.csr import N_COLUMN_SUMS, SparseMoments
+from .._kernels.passes.layouts import SparseRows
+from .._kernels.passes.sparse_gram import add_frequent_rows
+from .._kernels.runtime.simd import aligned_zeros
+from . import cost_model
 from .compiled import CompiledTable, sparse_parts
-from .convert import Array
 from .gram import BUDGET_BYTES
-from .sparse import Sparse
-from .summary import is_within_budget
-from .workspace import Workspace
+from .passes import Workspace
+from .sufficient_stats import is_within_budget
 
 _BLOCK_PRODUCTS = _DENSE_ENTRIES = 2**22
 
@@ -51,7 +51,7 @@ class SparseTable(CompiledTable):
     def _summary_effort(self) -> float:
         if self._is_too_dense:
             return np.inf
-        return effort.sparse_square(self.m, self.X.nnz, self._n_products, self.d)
+        return cost_model.sparse_square(self.m, self.X.nnz, self._n_products, self.d)
 
     def build_summary(self, most_entries: float | None = None) -> None:
         """Only a column with an entry in every row is shifted, so the sums stay sparse."""

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from .._kernels.layouts import RowMajor
-from .._kernels.order import Order
-from .._kernels.quadratic import Quadratic, expand_costs
-from .._kernels.simd import Floats, aligned_zeros
-from . import effort
+from .._input.convert import Array
+from .._kernels.passes.layouts import RowMajor
+from .._kernels.passes.quadratic import Quadratic, expand_costs
+from .._kernels.runtime.simd import Floats, aligned_zeros
+from .._kernels.sampling.order import Order
+from . import cost_model
 from .compiled import CompiledTable
-from .convert import Array
 from .gram import Gram
-from .workspace import Workspace
+from .passes import Workspace
 
 
 class DenseTable(CompiledTable):
@@ -37,10 +37,10 @@ class DenseTable(CompiledTable):
         raise NotImplementedError
 
     def _row_cost_effort(self) -> float:
-        return effort.matrix_product(self.m, self.size)
+        return cost_model.matrix_product(self.m, self.size)
 
     def _summary_effort(self) -> float:
-        return effort.gram_matrix(self.m, self.d) if self.affords_gram(self.d + 1) else np.inf
+        return cost_model.gram_matrix(self.m, self.d) if self.affords_gram(self.d + 1) else np.inf
 
     def curve(self, direction: Array) -> Array:
         if self._gram is None:
@@ -56,8 +56,8 @@ class DenseTable(CompiledTable):
 
     def plan_costs(self, n_records: int) -> float:
         m, size = self.m, self.size
-        by_rows, by_gram = self._row_cost_effort(), effort.gram_step(size)
-        worthwhile = n_records * (by_rows - by_gram) > effort.gram_matrix(m, size)
+        by_rows, by_gram = self._row_cost_effort(), cost_model.gram_step(size)
+        worthwhile = n_records * (by_rows - by_gram) > cost_model.gram_matrix(m, size)
         if worthwhile and self.affords_gram(size):
             self.gram()
         return by_rows if self._gram is None else by_gram

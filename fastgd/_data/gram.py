@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.gram import DEPTH, PANEL, add_gram, split_gram
-from .._kernels.layouts import Strided
-from .._kernels.quadratic import Quadratic, square_at
-from .._kernels.simd import LANES, Floats, aligned_rows, aligned_zeros, padded
-from .._kernels.team import HAND_OFF, request_workers, run_team
-from . import effort
-from .workspace import PAGE_ITEMS
+from .._kernels.passes.gram import DEPTH, PANEL, add_gram, split_gram
+from .._kernels.passes.layouts import Strided
+from .._kernels.passes.quadratic import Quadratic, square_at
+from .._kernels.runtime.fork_join import HAND_OFF, request_workers, run_team
+from .._kernels.runtime.simd import LANES, Floats, aligned_rows, aligned_zeros, padded
+from . import cost_model
+from .passes import PAGE_ITEMS
 
 BUDGET_BYTES = 128 * 2**20
 _SHARE_OF_X = 1 / 8
@@ -42,15 +42,15 @@ def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
     m, size = len(A), A.shape[1] + ones
     columns = size + (y.size > 0)
     width, n_items = padded(columns), _triangle(columns)
-    total = effort.gram_matrix(m, width)
+    total = cost_model.gram_matrix(m, width)
     n_parts = n_workers = n_stripes = 1
     step, panels = m, width // LANES * PANEL
     if total > HAND_OFF:
         # Parts of the rows each need a matrix; where that is dear, stripes feed the threads.
-        n_parts = effort.count_parts(total / 4, min(m / DEPTH, A.nbytes / (256 * n_items)))
+        n_parts = cost_model.count_parts(total / 4, min(m / DEPTH, A.nbytes / (256 * n_items)))
         n_workers = request_workers(total, n_parts * (1 + width // 64), n_threads)
         n_stripes = -(-n_workers // n_parts)
-        step = max(1, int(m * 2 * effort.SLICE / total) // (n_parts * DEPTH)) * n_parts * DEPTH
+        step = max(1, int(m * 2 * cost_model.SLICE / total) // (n_parts * DEPTH)) * n_parts * DEPTH
         panels += PAGE_ITEMS
     matrices = aligned_rows(n_parts, n_items)
     scratch = aligned_rows(n_workers, panels)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from .._input.convert import Array
+from .._input.sparse import Sparse
 from .compiled import CompiledTable
-from .convert import Array
 from .csr import SparseTable
-from .memory import MemoryTable
-from .sparse import Sparse
-from .summary import is_within_budget
+from .in_memory import MemoryTable
+from .sufficient_stats import is_within_budget
 
 
 def _used_columns(X: Sparse, also: Array) -> Array:

@@ -8,8 +8,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from .checks import check_matrix, require_finite, row_blocks
-from .convert import (
+from .._input.array_api import is_on_device, like
+from .._input.checks import check_matrix, require_finite, row_blocks
+from .._input.convert import (
     Array,
     Names,
     column_names,
@@ -19,10 +20,9 @@ from .convert import (
     is_read_in_place,
     real_array,
 )
-from .device import device_matrix, predict_on_device
-from .direct import LONGEST_PASS, PREDICTIONS, direct_pass
-from .foreign import is_on_device, like
-from .sparse import is_sparse
+from .._input.sparse import is_sparse
+from .blocked.device import device_matrix, predict_on_device
+from .fast_path import LONGEST_PASS, PREDICTIONS, direct_pass
 
 _HAS_KERNELS = not numba.config.DISABLE_JIT  # the twin's results must predict without them
 
@@ -33,7 +33,7 @@ def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None 
         return found[0]
     coef = float_array(real_array(coef, "coef_").reshape(-1))  # it may be mapped, or set by hand
     if is_dask(X):
-        from .chunked import predict_lazily
+        from .blocked.dask_array import predict_lazily
 
         return predict_lazily(X, partial(_predict, coef.copy(), intercept, 1, column_names(X)))
     if is_on_device(X):

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.simd import Integers
-from .checks import BLOCK_ITEMS
-from .convert import Array, float_array, float_dtype
-from .direct import direct_selection
-from .memory import MemoryTable
+from .._input.checks import BLOCK_ITEMS
+from .._input.convert import Array, float_array, float_dtype
+from .._kernels.runtime.simd import Integers
+from .fast_path import direct_selection
+from .in_memory import MemoryTable
 
 
 def selected_gradient(X: Array, y: Array, rows: Integers, theta: Array, n_threads: Any) -> Array:

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from .._input.array_api import is_on_device
+from .._input.checks import check_selection
+from .._input.convert import Array, is_dask, is_read_in_place
 from .._input.frames import is_sparse_frame
-from . import device
-from .checks import check_selection
+from .._input.sparse import is_sparse
+from .blocked import device
+from .blocked.memory_map import MappedTable, find_map, fits_in_memory
 from .compiled import CompiledTable
-from .convert import Array, is_dask, is_read_in_place
 from .csr import SparseTable
-from .foreign import is_on_device
-from .mapped import MappedTable, find_map, fits_in_memory
-from .memory import MemoryTable
-from .sparse import is_sparse
+from .in_memory import MemoryTable
 
 
 def open_table(
@@ -34,7 +34,7 @@ def _choose(X: Any, y: Any, sample_weight: Any) -> type[CompiledTable]:
             MemoryTable if is_ready and sample_weight is None and fits_in_memory(X) else MappedTable
         )
     if is_dask(X):
-        from .chunked import ChunkedTable
+        from .blocked.dask_array import ChunkedTable
 
         return ChunkedTable
     if is_on_device(X):
@@ -45,9 +45,9 @@ def _choose(X: Any, y: Any, sample_weight: Any) -> type[CompiledTable]:
 def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any, Array | None]:
     """Return what `check_selection` does, for any source."""
     if is_dask(X):
-        from . import chunked
+        from .blocked import dask_array
 
-        return *chunked.select_rows(X, y, rows), None
+        return *dask_array.select_rows(X, y, rows), None
     if is_on_device(X):
         return *device.select_rows(X, y, rows), None
     return check_selection(X, y, rows)

@@ -10,9 +10,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, is_jitted, overload
 
-from .._kernels.boxes import box, unbox
-from .._kernels.objective import SLOPE, VALUE, Objective, assign
-from .._kernels.pointers import code_address
+from .._kernels.runtime.boxes import box, unbox
+from .._kernels.runtime.pointers import code_address
+from .kernels.objective import SLOPE, VALUE, Objective, assign
 
 _NO_ARGUMENTS = types.Tuple(())  # which takes Numba as long to find as a short run does
 

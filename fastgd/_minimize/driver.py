@@ -8,9 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.given_rate import N_SPARE, follow_rates
-from .._kernels.line_search import follow_search
-from .._kernels.objective import (
+from .._kernels.loops.segments import count_records, segment_of
+from .._kernels.runtime.simd import Floats
+from .._model.schedule import Schedule
+from .._solve.options import require_room
+from ..result import MinimizeResult
+from .compiled import can_compile, compiled_objective
+from .diagnostics import judge, summarise
+from .kernels.given_rate import N_SPARE, follow_rates
+from .kernels.line_search import follow_search
+from .kernels.objective import (
     CONVERGED,
     CRAWLED,
     EXPIRED,
@@ -21,15 +28,8 @@ from .._kernels.objective import (
     length,
     restore,
 )
-from .._kernels.segments import count_records, segment_of
-from .._kernels.simd import Floats
-from .._solve.options import require_room
-from .._solve.schedule import Schedule
-from ..result import MinimizeResult
-from .compiled import can_compile, compiled_objective
 from .problem import Problem, check_problem
 from .restarts import Restarts
-from .verdict import judge, summarise
 
 _SLICE_SECONDS = 0.05
 _SLICE_ITEMS = 2**18  # of rates or records

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.differences import WIDTH, central_difference, gradient_at, reach
-from .._kernels.line_search import MOST_KINKED
-from .._kernels.objective import EPSILON, MOST_NOISE, Objective, State, as_vector, length, noise_at
-from .._kernels.simd import Floats
+from .._kernels.runtime.simd import Floats
+from .kernels.differences import WIDTH, central_difference, gradient_at, reach
+from .kernels.line_search import MOST_KINKED
+from .kernels.objective import EPSILON, MOST_NOISE, Objective, State, as_vector, length, noise_at
 from .scales import probe_value
 
 FEW = 30  # variables, up to which probes may span every direction

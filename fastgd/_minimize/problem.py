@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.checks import check_count, check_number, require_finite
-from .._data.convert import FLOAT64, real_array
-from .._kernels.differences import WIDTH, gradient_at
-from .._kernels.objective import EPSILON, X_LIMIT, Objective, Rule, State, copied, length, value_at
-from .._kernels.simd import Floats
+from .._input.checks import check_count, check_number, require_finite
+from .._input.convert import FLOAT64, real_array
+from .._kernels.runtime.simd import Floats
+from .._model.schedule import Schedule, check_rate
 from .._solve.options import BUDGET_UPDATES, check_history, require_room
-from .._solve.schedule import Schedule, check_rate
+from .kernels.differences import WIDTH, gradient_at
+from .kernels.objective import EPSILON, X_LIMIT, Objective, Rule, State, copied, length, value_at
 from .scales import update_scales
 
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from .._kernels.differences import axis_rates, gradient_at, natural_rates
-from .._kernels.line_search import LEAST_GAIN, MOST_KINKED, Memory, blank_memory
-from .._kernels.objective import (
+from .kernels.differences import axis_rates, gradient_at, natural_rates
+from .kernels.line_search import LEAST_GAIN, MOST_KINKED, Memory, blank_memory
+from .kernels.objective import (
     CONVERGED,
     CRAWLED,
     EPSILON,

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from .._kernels.differences import MOST_PROBED
-from .._kernels.objective import Objective, value_at
-from .._kernels.simd import Floats
+from .._kernels.runtime.simd import Floats
+from .kernels.differences import MOST_PROBED
+from .kernels.objective import Objective, value_at
 
 _FACTOR = 30.0
 _MOST_TRIES = 40  # which spans 1e-59 to 1e59

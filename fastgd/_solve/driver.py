@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from .._data import effort
+from .._data import cost_model
 from .._data.compiled import CompiledTable
 from .._data.sources import open_table
-from .._data.summary import Evaluation
-from .._kernels.simd import Floats
+from .._data.sufficient_stats import Evaluation
+from .._kernels.runtime.simd import Floats
+from .._model.schedule import Schedule
 from ..errors import DivergenceError
 from ..result import DescentResult
 from .blas import one_blas_thread
-from .legs import Leg, Point
-from .narrowing import narrow_options, table_in_use, widen_result
+from .diagnostics import Ending, judge, summarise, warn_if_short
+from .empty_columns import narrow_options, table_in_use, widen_result
 from .options import THETA_LIMIT, Options, check_options
-from .plan import plan_legs
 from .progress import Report, progress_bar
-from .schedule import Schedule
+from .selection import plan_legs
+from .solver import Leg, Point
 from .stopping import norm, stopping_test
-from .verdict import Ending, judge, summarise, warn_if_short
 
 # A kernel's test can pass where the true one, on the rows at theta as it is returned,
 # just fails. Each time, the leg may correct itself, and the kernel's bound takes the next
@@ -148,7 +148,7 @@ class _Run:
         every, nanoseconds = self.options.every, leg.nanoseconds
         if every and not leg.knows_costs:
             nanoseconds += self.table.plan_costs(leg.expected_updates() // every) / every
-        length = int(effort.SLICE / nanoseconds)
+        length = int(cost_model.SLICE / nanoseconds)
         if every:
             length = min(length, every * (_SLICE_RECORD_ITEMS // self.table.width))
         return max(length, leg.shortest_slice)

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from .._data import effort
+from .._data import cost_model
+from .._data.blocked.memory_map import find_map
 from .._data.compiled import CompiledTable
 from .._data.dense import DenseTable
-from .._data.mapped import find_map
-from .._kernels.gather import copy_rows
-from .._kernels.layouts import ColumnMajor, RowMajor
-from .._kernels.order import SEQUENTIAL, Order, stream_position
-from .._kernels.segments import Segment
-from .._kernels.team import request_workers, run_team
+from .._kernels.loops.segments import Segment
+from .._kernels.passes.layouts import ColumnMajor, RowMajor
+from .._kernels.passes.transpose import copy_rows
+from .._kernels.runtime.fork_join import request_workers, run_team
+from .._kernels.sampling.order import SEQUENTIAL, Order, stream_position
 
 GATHER_BYTES = 8 * 2**20
 _ROW_EXTRAS = 40  # bytes: y, a weight and three indices
@@ -31,7 +31,7 @@ def row_major(table: CompiledTable) -> Any:
         X = np.ascontiguousarray(table.X)
     else:
         X, nanoseconds = np.empty(table.X.shape, table.dtype), 0.2 * table.X.size
-        n_parts = effort.count_parts(nanoseconds, table.m / 64)
+        n_parts = cost_model.count_parts(nanoseconds, table.m / 64)
         n_workers = request_workers(nanoseconds, n_parts, table.n_threads)
         run_team(n_workers, copy_rows, table.data, X, n_parts)
     return RowMajor(X, table.y, table.ones, table.weights)

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.checks import check_count, check_flag, check_number, check_theta, require_finite
-from .._data.convert import FLOAT32, FLOAT64, Array
-from .._data.penalty import Penalty, check_penalty
-from .._data.table import Table
-from .._kernels.limits import memory
-from .._kernels.order import SEQUENTIAL, Order
+from .._data.dataset import Table
+from .._input.checks import check_count, check_flag, check_number, check_theta, require_finite
+from .._input.convert import FLOAT32, FLOAT64, Array
+from .._kernels.runtime.limits import memory
+from .._kernels.sampling.order import SEQUENTIAL, Order
+from .._model.penalty import Penalty, check_penalty
+from .._model.schedule import Schedule, check_rate
 from ..result import DescentResult
 from .resume import check_resume
-from .schedule import Schedule, check_rate
 
 # The lengths of runs that are given none.
 BUDGET_UPDATES = 100_000

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data.convert import FLOAT64, Array
-from .._data.table import Table
+from .._data.dataset import Table
+from .._input.convert import FLOAT64, Array
 from ..result import DescentResult, History
 
 _ORDER_KEYS = "batch_size", "sampling"

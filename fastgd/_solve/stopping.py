@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.convert import FLOAT32, FLOAT64, Array
-from .._data.table import Table
+from .._data.dataset import Table
+from .._input.convert import FLOAT32, FLOAT64, Array
 from .options import Options
 
 # The scale-free bound, as shares of y's standard deviation and root mean square. The

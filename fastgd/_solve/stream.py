@@ -18,21 +18,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import effort
-from .._data.checks import require_finite
+from .._data import cost_model
 from .._data.compiled import CompiledTable
-from .._data.convert import FLOAT64, Array
 from .._data.narrow import narrowed
-from .._data.penalty import check_penalty
-from .._data.summary import Summary, is_within_budget
+from .._data.sufficient_stats import Summary, is_within_budget
+from .._input.checks import require_finite
+from .._input.convert import FLOAT64, Array
+from .._model.penalty import check_penalty
+from .._model.schedule import Schedule, check_rate
 from ..result import DescentResult
+from .diagnostics import describe_shortfall
 from .driver import run_descent
+from .empty_columns import table_in_use
+from .least_squares.online import OnlineLearner, blank_state, trimmed
 from .least_squares.running_sums import RunningSums, add_rows, sums_of, without_empty_columns
-from .narrowing import table_in_use
-from .online import OnlineLearner, blank_state, trimmed
 from .options import Options, check_options
-from .schedule import Schedule, check_rate
-from .verdict import describe_shortfall
 
 State = dict[str, Any]
 
@@ -69,7 +69,7 @@ def start_stream(
     options = check_options(table, method, given, keeps_thetas=False)
     some, is_auto = table_in_use(table, options), options.rate is None
     # Sums that cost little make `partial_fit` exact. Sparse ones have a larger fixed cost.
-    if is_auto and some.summary_effort() < (12 if some.is_sparse else 4) * effort.TRIFLE:
+    if is_auto and some.summary_effort() < (12 if some.is_sparse else 4) * cost_model.TRIFLE:
         with np.errstate(all="ignore"):
             some.build_summary()
     result = run_descent(some, options)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._data.convert import Array
+from .._input.convert import Array
 from ._runs import Run, thin_path
 
 if TYPE_CHECKING:

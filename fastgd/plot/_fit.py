@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.checks import require_finite
-from .._data.table import Table
+from .._data.dataset import Table
+from .._input.checks import require_finite
 from ..result import DescentResult
 from ._canvas import Canvas, padded_range
 from ._runs import Results, list_runs, thin_cloud

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.convert import Array, real_array
+from .._input.convert import Array, real_array
 from ..result import MinimizeResult
 from ._canvas import Canvas, Range, padded_range
 from ._path import parameter_name

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.checks import check_count
-from .._data.convert import Array
-from .._data.table import Table
+from .._data.dataset import Table
+from .._input.checks import check_count
+from .._input.convert import Array
 from .._input.frames import require_same_columns
 from ..result import DescentResult
 from ._canvas import Canvas, Range, Style, padded_range

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.convert import Array
+from .._input.convert import Array
 from ..result import DescentResult, MinimizeResult
 
 Result = DescentResult | MinimizeResult

@@ -6,7 +6,7 @@ has its own loop and arithmetic. Nothing is compiled, and `n_threads` has no eff
 """
 
 from .any_function import minimize
-from .least_squares import (
+from .descents import (
     batch_descent,
     batch_gradient,
     cost,

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.differences import gradient_at, is_settled, natural_rates
-from .._kernels.given_rate import is_due, last_curvature
-from .._kernels.objective import (
+from .._minimize.diagnostics import judge, summarise
+from .._minimize.kernels.differences import gradient_at, is_settled, natural_rates
+from .._minimize.kernels.given_rate import is_due, last_curvature
+from .._minimize.kernels.objective import (
     CONVERGED,
     OVERFLOWED,
     PAUSED,
@@ -24,8 +25,7 @@ from .._kernels.objective import (
 from .._minimize.optimality import examine
 from .._minimize.problem import Problem, check_problem
 from .._minimize.scales import update_scales
-from .._minimize.verdict import judge, summarise
-from .._solve.schedule import Rate, Schedule
+from .._model.schedule import Rate, Schedule
 from ..result import MinimizeResult
 
 

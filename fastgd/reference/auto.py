@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._data.convert import FLOAT64, Array
-from .._data.summary import is_within_budget
-from .._data.table import Table
+from .._data.dataset import Table
+from .._data.sufficient_stats import is_within_budget
+from .._input.convert import FLOAT64, Array
 from .._solve.least_squares.cholesky import factorise
+from .._solve.least_squares.rounding import ACCEPTED_ERROR
 from .._solve.options import Options
-from .._solve.rounding import ACCEPTED_ERROR
 from .._solve.stopping import norm, scale_free_test
 from .problem import Rows, smallest_subgradient
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.convert import Array
+from .._input.convert import Array
 
 
 class Rows(NamedTuple):

@@ -10,7 +10,7 @@ factorisation that is updated, so their number does not depend on the condition 
 import numpy as np
 from scipy.linalg import qr, qr_delete, qr_insert, solve_triangular
 
-from ..._data.convert import Array
+from ..._input.convert import Array
 from ..stopping import norm
 
 _DEPENDENT = 1e-13  # the share of a column that is left, if it is a combination of the others

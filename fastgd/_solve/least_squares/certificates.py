@@ -8,15 +8,15 @@ import math
 import numpy as np
 
 from ..._data.compiled import CompiledTable
-from ..._data.convert import FLOAT32, Array
-from ..._data.penalty import Penalty, check_penalty
-from ..._data.summary import Evaluation, is_within_budget
-from ..._data.table import Table
-from ..._kernels.bowl import SCALES
-from ..newton import newton_effort
+from ..._data.dataset import Table
+from ..._data.sufficient_stats import Evaluation, is_within_budget
+from ..._input.convert import FLOAT32, Array
+from ..._kernels.loops.cg_state import SCALES
+from ..._model.penalty import Penalty, check_penalty
 from ..options import AUTO_BUDGET_UPDATES
 from ..stopping import norm
 from .conjugate import ConjugateGradients
+from .newton import newton_effort
 from .restarts import RestartedCG
 
 _TIE_PRECISION = 1e-3  # of the coefficients' norm, to which L2 must have settled any ties

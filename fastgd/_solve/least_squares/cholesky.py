@@ -15,11 +15,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from ..._data.convert import FLOAT64, Array
-from ..._data.sparse import is_sparse
-from ..._data.summary import Summary
-from ..._data.table import Table
-from ..rounding import (
+from ..._data.dataset import Table
+from ..._data.sufficient_stats import Summary
+from ..._input.convert import FLOAT64, Array
+from ..._input.sparse import is_sparse
+from ..stopping import EPSILON
+from .rounding import (
     ACCEPTED_ERROR,
     ARITHMETIC,
     NOISE,
@@ -28,7 +29,6 @@ from ..rounding import (
     noise_levels,
     prediction_rounding,
 )
-from ..stopping import EPSILON
 
 # A pivot under this share of its column's sum of squares has too few digits left to use.
 SMALLEST_PIVOT = 1e-9

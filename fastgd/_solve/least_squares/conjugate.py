@@ -8,20 +8,29 @@ import math
 
 import numpy as np
 
-from ..._data import effort
+from ..._data import cost_model
 from ..._data.compiled import CompiledTable
-from ..._data.convert import FLOAT64, Array
 from ..._data.gram import fits_budget
-from ..._data.penalty import Penalty
-from ..._data.summary import Evaluation
-from ..._kernels import bowl
-from ..._kernels.bowl import CENTRES, GRADIENT, MEANS, PROBE, SCALES, SEARCH, SPREADS, THETA
-from ..._kernels.conjugate import restart
-from ..._kernels.segments import Segment
-from ..._kernels.simd import Floats, aligned_rows
-from ..legs import NO_RECORDS
-from ..rounding import NOISE, SUMS_RESOLUTION, chance_gain, noise_levels
+from ..._data.sufficient_stats import Evaluation
+from ..._input.convert import FLOAT64, Array
+from ..._kernels.loops import cg_state
+from ..._kernels.loops.cg_state import (
+    CENTRES,
+    GRADIENT,
+    MEANS,
+    PROBE,
+    SCALES,
+    SEARCH,
+    SPREADS,
+    THETA,
+)
+from ..._kernels.loops.conjugate import restart
+from ..._kernels.loops.segments import Segment
+from ..._kernels.runtime.simd import Floats, aligned_rows
+from ..._model.penalty import Penalty
+from ..solver import NO_RECORDS
 from ..stopping import EPSILON
+from .rounding import NOISE, SUMS_RESOLUTION, chance_gain, noise_levels
 
 
 class ConjugateGradients:
@@ -34,7 +43,7 @@ class ConjugateGradients:
 
     def __init__(self, table: CompiledTable, penalty: Penalty) -> None:
         self.table, self.penalty = table, penalty
-        self.v, self.state = aligned_rows(bowl.N_VECTORS, table.width), bowl.blank_state()
+        self.v, self.state = aligned_rows(cg_state.N_VECTORS, table.width), cg_state.blank_state()
         self.state["l2"], self.state["grain"] = penalty.l2, (2 * EPSILON[table.dtype]) ** 2
         self.l1 = table.pad(penalty.strengths(table.size)[0]) if penalty.l1 else None
         variances, self._noise = table.column_moments()[1], noise_levels(table)
@@ -62,7 +71,7 @@ class ConjugateGradients:
 
     @property
     def is_running(self) -> bool:
-        return self.state["status"] == bowl.RUNNING
+        return self.state["status"] == cg_state.RUNNING
 
     @property
     def n_products(self) -> int:
@@ -118,8 +127,10 @@ class ConjugateGradients:
     def use_hessian(self, on_rows: bool) -> None:
         """Multiply on the rows if asked, and otherwise in the quickest way that the table has."""
         table, v, state = self.table, self.v, self.state
-        self.workspace, self.is_on_rows, v[bowl.PLUS], v[bowl.MINUS] = table.hessian(on_rows)
-        v[bowl.DIAGONAL, : table.d] = self.penalty.l2
+        self.workspace, self.is_on_rows, v[cg_state.PLUS], v[cg_state.MINUS] = table.hessian(
+            on_rows
+        )
+        v[cg_state.DIAGONAL, : table.d] = self.penalty.l2
         least_spread = max(NOISE[table.dtype], 0.0 if self.is_on_rows else SUMS_RESOLUTION)
         state["factor"], state["is_rows"], state["flat"] = (
             1 / table.m,
@@ -156,7 +167,7 @@ class ConjugateGradients:
         """Move to the lowest cost along a standardised direction. Return whether none crossed 0."""
         state, before = self.state, self.n_products
         self.aim(z)
-        state["is_careful"], state["status"] = True, bowl.RUNNING
+        state["is_careful"], state["status"] = True, cg_state.RUNNING
         reached = 0
         while not reached and self.is_running and self.n_products < before + 8:
             reached = self._call(Segment(0, 1, 1, 0), NO_RECORDS, self.basis[:0], before + 8)
@@ -177,20 +188,20 @@ class ConjugateGradients:
     def data_product(self, move: Floats) -> Floats:
         """Return the Hessian, without L2, times a move."""
         product = self.workspace.run(move)[: len(move)] / self.table.m
-        for sign, vector in (-1, self.v[bowl.MINUS]), (1, self.v[bowl.PLUS]):
+        for sign, vector in (-1, self.v[cg_state.MINUS]), (1, self.v[cg_state.PLUS]):
             product += sign * (vector * move).sum() * vector
         return product
 
     def hessian_product(self, z: Floats) -> Floats:
         """Return the standardised Hessian times z, as if L1 held nothing at 0."""
-        scales = self.v[SCALES] + self.v[bowl.HELD_SCALES]
+        scales = self.v[SCALES] + self.v[cg_state.HELD_SCALES]
         move = self.to_moves(z, scales)
-        return scales * self.centred(self.data_product(move) + self.v[bowl.DIAGONAL] * move)
+        return scales * self.centred(self.data_product(move) + self.v[cg_state.DIAGONAL] * move)
 
     def product_time(self) -> float:
         """Return about how many nanoseconds a product takes."""
         is_dense_pass = self.is_on_rows and not self.table.is_sparse
-        slowness = effort.pass_slowness(self.table.nbytes, self.table.dtype.itemsize)
+        slowness = cost_model.pass_slowness(self.table.nbytes, self.table.dtype.itemsize)
         return self.workspace.effort * (slowness if is_dense_pass else 1)
 
     def _call(self, segment: Segment, records: Floats, basis: Floats, most: float) -> int:

@@ -9,11 +9,11 @@ the exact fit of least norm.
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._data import effort
-from ..._data.convert import Array
+from ..._data import cost_model
+from ..._data.dataset import Table
 from ..._data.gram import fits_budget, unpack
-from ..._data.memory import MemoryTable
-from ..._data.table import Table
+from ..._data.in_memory import MemoryTable
+from ..._input.convert import Array
 
 
 def dual_effort(table: Table) -> float:
@@ -21,7 +21,7 @@ def dual_effort(table: Table) -> float:
     m = table.m
     if type(table) is not MemoryTable or m >= table.d or not fits_budget(3 * m * m, table.nbytes):
         return np.inf
-    return effort.gram_matrix(table.d, m) + effort.factorisation(m)
+    return cost_model.gram_matrix(table.d, m) + cost_model.factorisation(m)
 
 
 def solve_dual(table: Table, l2: float) -> Array:

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from ..._data import effort
-from ..._data.convert import FLOAT32, Array
-from ..._data.summary import is_within_budget
-from ..._kernels import bowl
-from ..iterate import AIM, AIM_ON_LARGE_DATA, MOST_ROUNDS, Iterate, Stage
-from ..newton import newton_effort
+from ..._data import cost_model
+from ..._data.sufficient_stats import is_within_budget
+from ..._input.convert import FLOAT32, Array
+from ..._kernels.loops import cg_state
 from ..options import AUTO_BUDGET_UPDATES
 from ..stopping import norm
 from .conjugate import ConjugateGradients
 from .dual import dual_effort, solve_dual
+from .iterate import AIM, AIM_ON_LARGE_DATA, MOST_ROUNDS, Iterate, Stage
+from .newton import newton_effort
 from .working_set import has_working_sets, solve_working_set
 
 # A round that a better method could follow must leave updates for it.
@@ -30,7 +30,7 @@ class RestartedCG(ConjugateGradients):
     def __init__(self, point: Iterate) -> None:
         super().__init__(point.table, point.penalty)
         table, self.point = point.table, point
-        is_large = table.summary is None and table.pass_effort() > effort.TRIFLE
+        is_large = table.summary is None and table.pass_effort() > cost_model.TRIFLE
         share = AIM_ON_LARGE_DATA if is_large or table.dtype == FLOAT32 else AIM
         if point.penalty.l1 and is_within_budget(table.d):
             share = AIM  # the duality gap falls with the gradient, not with its square
@@ -73,7 +73,7 @@ class RestartedCG(ConjugateGradients):
         for n_rounds in range(MOST_ROUNDS):
             is_level = is_wide and not n_rounds
             is_newton_due = yield from self._run(is_level)
-            was_flat = self.state["status"] == bowl.FLAT
+            was_flat = self.state["status"] == cg_state.FLAT
             if tol is not None:
                 self.target = 0.0
             has_freed = self.move_point()
@@ -117,7 +117,7 @@ class RestartedCG(ConjugateGradients):
         The pace is judged after numbers of products that grow by two thirds.
         """
         point, table, first = self.point, self.table, self.n_products
-        count = max(3, int(effort.TRIFLE / 3 / self.product_time()))
+        count = max(3, int(cost_model.TRIFLE / 3 / self.product_time()))
         last_count, last_norm = 0, self.gradient_norm
         may_use_dual = is_level and not point.is_short
         while self.is_running and not (is_level and last_count > _MOST_PRODUCTS):
@@ -159,7 +159,7 @@ class RestartedCG(ConjugateGradients):
         direction = self.point.options.kept("search")
         if direction is not None and self.l1 is None:
             z, squares = self.table.pad(direction), self.state["squares"]
-            if abs((z * self.v[bowl.RESIDUAL]).sum() + squares) < 1e-3 * squares:
+            if abs((z * self.v[cg_state.RESIDUAL]).sum() + squares) < 1e-3 * squares:
                 self.aim(z)
 
     def _working_sets(self) -> Stage[None]:
@@ -170,4 +170,4 @@ class RestartedCG(ConjugateGradients):
             if theta is None or not point.try_update(theta):
                 return
             self.restart_at_point()
-        self.state["status"] = bowl.REACHED_TARGET
+        self.state["status"] = cg_state.REACHED_TARGET

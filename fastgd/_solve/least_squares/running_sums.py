@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._data import summary as summaries
+from ..._data import sufficient_stats as summaries
 from ..._data.compiled import CompiledTable
-from ..._data.convert import Array
-from ..._data.sparse import is_sparse
-from ..._data.stand_ins import SummaryTable
-from ..._data.summary import Summary, is_within_budget, merge
+from ..._data.sufficient_stats import Summary, is_within_budget, merge
+from ..._input.convert import Array
+from ..._input.sparse import is_sparse
+from .surrogate import SummaryTable
 
 _VECTORS = "origin", "offsets", "variances", "cross"
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..._data.convert import Array
+from ..._data.dataset import Table
 from ..._data.gram import fits_budget
-from ..._data.memory import MemoryTable
-from ..._data.summary import Evaluation
-from ..._data.table import Table
-from ..._kernels import bowl
+from ..._data.in_memory import MemoryTable
+from ..._data.sufficient_stats import Evaluation
+from ..._input.convert import Array
+from ..._kernels.loops import cg_state
 from ..options import AUTO_BUDGET_UPDATES
 from .conjugate import ConjugateGradients
 
@@ -26,12 +26,12 @@ def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | Non
     The set is the columns in use, and the steepest of the rest. None if they are too many.
     """
     table, v, d, ones = cg.table, cg.v, cg.table.d, cg.table.ones
-    in_use = v[bowl.THETA, :d] != 0
+    in_use = v[cg_state.THETA, :d] != 0
     count = _FIRST_COLUMNS + 3 * np.count_nonzero(in_use) // 2
     if 3 * count > d or not fits_budget(count * table.m, table.nbytes):
         return None
-    beyond = np.abs(cg.centred(v[bowl.GRADIENT])) - cg.penalty.l1
-    slopes = np.where(in_use, np.inf, (beyond * (v[bowl.SCALES] + v[bowl.HELD_SCALES]))[:d])
+    beyond = np.abs(cg.centred(v[cg_state.GRADIENT])) - cg.penalty.l1
+    slopes = np.where(in_use, np.inf, (beyond * (v[cg_state.SCALES] + v[cg_state.HELD_SCALES]))[:d])
     columns = np.sort(np.argpartition(slopes, -count)[-count:])
     is_complete = in_use.any() and not (np.delete(slopes, columns) > 0).any()
 

@@ -1,0 +1,232 @@
+"""Rows in a Dask array or frame. Tasks run on the caller's client, or Dask's default scheduler."""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import partial, reduce
+from operator import itemgetter
+from typing import Any
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.array.core import Array as GraphArray
+from dask.highlevelgraph import HighLevelGraph
+
+from ..._input import advice
+from ..._input.checks import as_column, as_matrix, check_rows, check_weight_shape
+from ..._input.convert import (
+    FLOAT32,
+    FLOAT64,
+    REAL_KINDS,
+    Array,
+    float_dtype,
+    is_dask,
+    real_array,
+    refuse_categories,
+)
+from ..._input.frames import is_float32
+from ..blocks import Block, Reader
+from .dataset import Answer, DistantTable
+
+_FAN_IN = 8  # answers combined in one task
+_WINDOW_BLOCKS, _WINDOW_BYTES = 8, 2**29
+
+
+def as_arrays(values: dict[str, Any], is_measured: bool = True) -> list[Any]:
+    """Return named values as real arrays, lazy or not, whose chunks' sizes are known."""
+    if da.Array is not GraphArray:  # the setting counts only while dask.array is first imported
+        raise TypeError(
+            "Dask's array query planning is on, and fastgd cannot read its arrays. Set Dask's "
+            '"array.query-planning" to False before dask.array is first imported.'
+        )
+    frames = {k: v for k, v in values.items() if hasattr(type(v), "to_dask_array")}
+    values = values | (_from_frames(frames) if frames else {})
+    arrays = [_as_array(value, name) for name, value in values.items()]
+    unknown = {
+        k: [dask.delayed(np.shape)(block) for block in array.to_delayed(optimize_graph=False).flat]
+        for k, array in enumerate(arrays)
+        if np.isnan(array.shape[0 if is_measured else 1 :]).any()
+    }
+    for k, found in dask.compute(unknown)[0].items() if unknown else ():
+        array = arrays[k]
+        shapes = np.reshape(found, (*array.numblocks, -1))
+        chunks = [
+            np.moveaxis(shapes[..., i], i, 0).reshape(n, -1)[:, 0]
+            for i, n in enumerate(array.numblocks)
+        ]
+        arrays[k] = da.Array(
+            array.dask, array.name, [tuple(c.tolist()) for c in chunks], array.dtype
+        )
+    return arrays
+
+
+def _from_frames(frames: dict[str, Any]) -> dict[str, Any]:
+    """Convert frames and series in one expression.
+
+    Alone, each would get its own copy of a shuffle that they share, with its own order of rows.
+    """
+    import dask.dataframe as dd
+
+    dtypes = [_float_dtype(frame, name) for name, frame in frames.items()]
+    count = next(iter(frames.values())).npartitions
+    cut = (
+        f.repartition(npartitions=count) if f.npartitions != count else f for f in frames.values()
+    )
+    loose = {"align_dataframes": False, "enforce_metadata": False, "transform_divisions": False}
+    joined = dd.map_partitions(partial(_to_numpy, dtypes), *cut, meta=(None, object), **loose)
+    parts, arrays = joined.to_delayed(), {}
+    for k, (name, frame) in enumerate(frames.items()):
+        label, across = _new_name(), [(len(frame.columns),)] if frame.ndim == 2 else []
+        keys = ((label, i, 0)[: frame.ndim + 1] for i in range(count))
+        tasks = {key: (itemgetter(k), part.key) for key, part in zip(keys, parts, strict=True)}
+        graph = HighLevelGraph.from_collections(label, tasks, parts)
+        arrays[name] = da.Array(graph, label, [(np.nan,) * count, *across], dtypes[k])
+    return arrays
+
+
+def _new_name() -> str:
+    return f"fastgd-{uuid4().hex}"
+
+
+def _to_numpy(dtypes: list[Any], *frames: Any) -> list[Array]:
+    return [frame.astype(dtype).to_numpy() for frame, dtype in zip(frames, dtypes, strict=True)]
+
+
+def _float_dtype(frame: Any, name: str) -> np.dtype[Any]:
+    labels = frame.columns if frame.ndim == 2 else [name if frame.name is None else frame.name]
+    names, dtypes = (
+        tuple(map(str, labels)),
+        list(frame.dtypes if frame.ndim == 2 else [frame.dtype]),
+    )
+    refuse_categories(dtypes, name, names)
+    for label, dtype in zip(names, dtypes, strict=True):
+        if dtype.kind not in REAL_KINDS and dtype.type is not Decimal:
+            kind = np.datetime64 if "period" in str(dtype) else dtype.type
+            cure = advice.how_to_encode([str if kind is np.object_ else kind])
+            message = f"{name} must hold real numbers, but column {label!r} is {dtype}. {cure}"
+            raise ValueError(message.rstrip())
+    return FLOAT32 if all(map(is_float32, dtypes)) else FLOAT64
+
+
+def _as_array(value: Any, name: str) -> Any:
+    if not is_dask(value):
+        return real_array(value, name)
+    if not isinstance(value, da.Array):
+        raise TypeError(
+            f"{name} must be a Dask array or frame, but it is a {type(value).__name__}."
+        )
+    chunk = da.utils.meta_from_array(value)
+    if type(chunk) not in (np.ndarray, np.memmap) or value.dtype.kind not in REAL_KINDS:
+        cure = advice.how_to_encode([value.dtype.type])
+        raise TypeError(
+            f"{name}'s chunks must be dense NumPy arrays of real numbers, "
+            f"but they are {type(chunk).__name__} of {value.dtype}. {cure}".rstrip()
+        )
+    return value
+
+
+def in_whole_rows(X: Any) -> Any:
+    """Join chunks that are split by column, after cutting their rows so that none grows."""
+    X = as_matrix(X)
+    n_pieces = X.numblocks[1]
+    if n_pieces == 1:
+        return X
+    if np.isnan(X.shape[0]):
+        return X.rechunk({1: -1})
+    rows = [n // n_pieces + (k < n % n_pieces) for n in X.chunks[0] for k in range(n_pieces)]
+    return X.rechunk((tuple(filter(None, rows)) or (0,), -1), method="tasks")
+
+
+def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
+    """Return X[rows] and y[rows], lazily."""
+    X, y = as_arrays({"X": X, "y": y})
+    X, m = as_matrix(X), X.shape[0]
+    y = as_column(y, "y", m)
+    if not (isinstance(rows, slice) and range(m)[rows]):
+        rows = np.sort(check_rows(np.zeros(0) if isinstance(rows, slice) else rows, m))
+    return X[rows], y[rows]
+
+
+def predict_lazily(X: Any, predict: Callable[..., Array]) -> Any:
+    """Return predict(block, its first row's number, or None if that is unknown) for all blocks."""
+    X = in_whole_rows(as_arrays({"X": X}, is_measured=False)[0])
+    meta = predict(np.empty((0, X.shape[1]), X.dtype), 0)
+    starts = [None if np.isnan(start) else int(start) for start in np.cumsum((0, *X.chunks[0]))]
+    return X.map_blocks(partial(_predict_block, predict, starts), drop_axis=1, meta=meta)
+
+
+def _predict_block(predict: Any, starts: list[int | None], X: Array, block_id: Any = None) -> Array:
+    return predict(X, starts[block_id[0]])
+
+
+def _open_block(X: Any, y: Any, weights: Any, start: int, n_rows: int) -> Block:
+    if wrong := [len(part) for part in (X, y, weights) if part is not None and len(part) != n_rows]:
+        raise ValueError(
+            f"The Dask chunk at row {start} has {wrong[0]} rows, but is declared to have {n_rows}."
+        )
+    return Block(X, y, weights, start)
+
+
+def _answer(question: Callable[[Block], Answer], *parts: Any) -> Answer:
+    return question(_open_block(*parts))
+
+
+def _fold(combine: Callable[[Answer, Answer], Answer], *answers: Answer) -> Answer:
+    with np.errstate(all="ignore"):
+        return reduce(combine, answers)
+
+
+class ChunkedTable(DistantTable):
+    def __init__(
+        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
+    ) -> None:
+        given = {"X": X, "y": y}
+        if sample_weight is not None:
+            given["sample_weight"] = sample_weight
+        self._given, (X, y, *weights) = X, as_arrays(given)
+        X = in_whole_rows(X)
+        dtype = float_dtype(X.dtype)
+        super().__init__(X.shape, dtype, fit_intercept, n_threads)
+        self.reader = Reader(self.ones, 1)  # Dask has a task for each core
+        vectors = [as_column(y, "y", self.m), *(check_weight_shape(w, self.m) for w in weights)]
+        vectors = [v if v.ndim else np.broadcast_to(np.asarray(v), self.m) for v in vectors]
+        chunks = X.chunks[:1]
+        vectors = [v.rechunk(chunks, method="tasks") if is_dask(v) else v for v in vectors]
+
+        starts, filled = np.cumsum((0, *chunks[0])), np.flatnonzero(chunks[0])
+        # Optimising would fuse a source that X and y share into each, and so compute it twice.
+        columns: list[Any] = [
+            part.to_delayed(optimize_graph=False).ravel()
+            if is_dask(part)
+            else np.split(part, starts[1:-1])
+            for part in (X, *vectors)
+        ]
+        columns += [[None] * len(starts)] * (not weights)
+        self.parts = [
+            (*(column[k] for column in columns), int(starts[k]), chunks[0][k]) for k in filled
+        ]
+        self.cuts = np.append(starts[filled], self.m)
+        affordable = _WINDOW_BYTES // (max(chunks[0]) * self.d * X.dtype.itemsize)
+        self.window_blocks = max(1, min(_WINDOW_BLOCKS, len(filled) // 2, max(2, affordable)))
+        if sample_weight is not None:
+            self.check_weights()
+
+    def ask(
+        self,
+        question: Callable[..., Answer],
+        combine: Callable[[Answer, Answer], Answer],
+        rows: int,
+        only_weights: bool,
+    ) -> Answer:
+        """Combine in a fixed tree, so that no bit depends on which worker did what."""
+        # As part of each task: as an input, it would draw blocks to the worker that held it.
+        answer = dask.delayed(partial(_answer, question))
+        answers = [answer(*((None, None, *p[2:]) if only_weights else p)) for p in self.parts]
+        while len(answers) > 1:
+            groups = (answers[k : k + _FAN_IN] for k in range(0, len(answers), _FAN_IN))
+            answers = [dask.delayed(_fold)(combine, *group) for group in groups]
+        return answers[0].compute()
+
+    def fetch(self, blocks: Sequence[int]) -> list[Block]:
+        return [_open_block(*parts) for parts in dask.compute(*(self.parts[k] for k in blocks))]

@@ -1,0 +1,111 @@
+"""The order of rows that cannot be read at random: blocks, then rows within a few blocks.
+
+The blocks are cut into as many consecutive strata as a window holds, and each window draws
+one block from each. So even sorted data gives windows that resemble the whole.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._input.convert import Array
+from ..._kernels.runtime.simd import Integers
+from ..._kernels.sampling.order import SEQUENTIAL, Order, stream
+from ..blocks import Block
+
+Rows = tuple[Array, Array, Array | None]
+
+
+class _Plan(NamedTuple):
+    """An epoch's windows."""
+
+    epoch: int
+    blocks: list[Integers]
+    keys: Integers
+    ends: Integers  # in the epoch's stream
+
+
+class Windows:
+    """Gives an order's stream, and holds one window of rows at a time."""
+
+    def __init__(
+        self, order: Order, cuts: Integers, size: int, fetch: Callable[[Sequence[int]], list[Block]]
+    ) -> None:
+        self.order, self.lengths, self.size, self.fetch = order, np.diff(cuts), size, fetch
+        self.plan: _Plan | None = None
+        self.held: tuple[tuple[int, int], Rows] | None = None
+
+    def take(self, first: int, count: int) -> Rows:
+        """Return X, y and the weights at some positions of the stream, within one epoch."""
+        order, (epoch, place), pieces = self.order, divmod(first, self.order.epoch_size), []
+        if self.plan is None or self.plan.epoch != epoch:
+            self.plan = self._plan(epoch)
+        ends, stop = self.plan.ends, place + count
+        while place < stop:
+            k = int(np.searchsorted(ends, place, "right"))
+            n_rows, end = int(self.lengths[self.plan.blocks[k]].sum()), min(stop, int(ends[k]))
+            key = order.key if order.key == SEQUENTIAL else int(self.plan.keys[k])
+            draw = n_rows if order.draw_size == order.m else order.draw_size
+            local = Order(key, n_rows, order.batch_size, draw, n_rows)
+            rows = stream(local, place - (int(ends[k - 1]) if k else 0), end - place)
+            pieces.append(pick_rows(self._window(self.plan, k), rows))
+            place = end
+        return _join(pieces)
+
+    def _plan(self, epoch: int) -> _Plan:
+        order, n_blocks = self.order, len(self.lengths)
+        n_windows = -(-n_blocks // self.size)
+        rng, strata = (
+            np.random.default_rng([abs(order.key), epoch]),
+            np.arange(self.size * n_windows),
+        )
+        if order.key == SEQUENTIAL:
+            table = strata.reshape(n_windows, -1)
+        else:
+            table = rng.permuted(strata.reshape(-1, n_windows), axis=1).T
+        blocks = [row[row < n_blocks] for row in table]
+        if order.draw_size == order.m:
+            ends = np.cumsum([self.lengths[row].sum() for row in blocks])
+        else:  # a batch is drawn from one window, which must be long enough for it
+            blocks = self._lengthen(blocks)
+            ends = np.cumsum([self.lengths[row].sum() for row in blocks])
+            ends = -(-ends // order.batch_size) * order.batch_size
+        return _Plan(epoch, blocks, rng.integers(2**62, size=len(blocks)), ends)
+
+    def _lengthen(self, windows: list[Integers]) -> list[Integers]:
+        joined = windows[:1]
+        for blocks in windows[1:]:
+            if (
+                min(self.lengths[part].sum() for part in (joined[-1], blocks))
+                < self.order.batch_size
+            ):
+                joined[-1] = np.append(joined[-1], blocks)
+            else:
+                joined.append(blocks)
+        return joined
+
+    def _window(self, plan: _Plan, k: int) -> Rows:
+        if self.held is None or self.held[0] != (plan.epoch, k):
+            self.held = None  # before the next is fetched
+            blocks = self.fetch(plan.blocks[k].tolist())
+            self.held = (plan.epoch, k), _join([block[:3] for block in blocks])
+        return self.held[1]
+
+
+def pick_rows(parts: Rows, rows: Integers) -> Rows:
+    X, y, weights = parts
+    # `take` is the quicker, but copies all of an array that is not contiguous.
+    some = X.take(rows, axis=0) if X.flags.c_contiguous and X.flags.aligned else X[rows]
+    return some, y[rows], None if weights is None else weights[rows]
+
+
+def _join(pieces: list[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    X, y, weights = zip(*pieces, strict=True)
+    return (
+        np.concatenate(X),
+        np.concatenate(y),
+        None if weights[0] is None else np.concatenate(weights),
+    )

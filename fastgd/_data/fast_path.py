@@ -1,0 +1,195 @@
+"""Gradients, costs and predictions of plain float arrays, after under a microsecond of checks.
+
+Each function returns None for anything else, which then takes the usual way to its answer or
+its error. What depends only on the arrays' forms is decided once, and remembered.
+"""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy import empty, ndarray
+
+from .._input.checks import check_threads
+from .._input.convert import FLOAT32, FLOAT64, Array
+from .._input.frames import frame_view
+from .._input.sparse import is_plain_csr, is_sparse
+from .._kernels.passes.fast_path import (
+    REFUSED,
+    by_columns,
+    by_entries,
+    by_rows,
+    of_one_row,
+    of_some_rows,
+)
+from .._kernels.runtime.fork_join import ALONE, request_workers, run_team
+from .._kernels.runtime.simd import LANES, address_of, aligned_zeros, padded
+from .passes import PAGE_ITEMS, Cut, cut_dense, cut_sparse
+
+LONGEST_PASS = 2**25  # entries of dense X in one call, during which Ctrl-C waits
+GRADIENT, COST, PREDICTIONS = range(3)
+
+_KEPT_ITEMS = 2**17
+_FLOATS = frozenset({FLOAT32, FLOAT64})
+_INT64 = np.dtype(np.int64)
+_NUMBERS = frozenset({float, np.float64, np.float32})
+
+Shape = tuple[int, ...]
+Answer = tuple[Array, float]  # a task's array, and the cost
+# A kernel, its output's size and dtype, the fields of its cut, and its items of memory. A plain
+# tuple unpacks faster than a named one.
+_Call = tuple[Callable[..., float], int, Any, float, int, int, int]
+
+
+class _Memory(threading.local):
+    """What each thread keeps for its calls."""
+
+    address = 0
+
+
+_memory = _Memory()
+
+
+@lru_cache(maxsize=1024)
+def _fits(
+    shape: Shape,
+    dtype: Any,
+    theta_shape: Shape,
+    theta_dtype: Any,
+    y_shape: Any,
+    y_dtype: Any,
+) -> bool:
+    """The arguments after X's are called `forms` elsewhere. A number for y has none."""
+    if len(shape) != 2 or 0 in shape or theta_shape != shape[1:] or {dtype, theta_dtype} - _FLOATS:
+        return False
+    return y_shape is None or (y_shape == shape[:1] and y_dtype in _FLOATS)
+
+
+def _call(task: int, kernel: Any, shape: Shape, x_dtypes: Any, forms: Any, cut: Cut) -> _Call:
+    (m, d), dtype, theta_dtype = shape, x_dtypes[0], forms[1]
+    if task == PREDICTIONS:
+        y_dtype, out_size, dtype = None, m, np.promote_types(dtype, theta_dtype)
+    else:
+        y_dtype, out_size = forms[3], d if task == GRADIENT else 0
+    n_scratch = cut.n_scratch + PAGE_ITEMS * (cut.n_parts > 1)
+    n_items = padded(d) + cut.n_parts * (padded(d) + LANES + n_scratch)
+    entry_point = kernel[(*x_dtypes, theta_dtype, y_dtype, dtype)]
+    return entry_point, out_size, dtype, cut.nanoseconds, cut.n_parts, n_scratch, n_items
+
+
+def _has_contiguous(axis: int, shape: Shape, strides: Shape, dtype: Any) -> bool:
+    return bool(strides[axis] == dtype.itemsize or shape[axis] == 1)
+
+
+@lru_cache(maxsize=1024)
+def _prepare_dense(
+    task: int, shape: Shape, strides: Shape, dtype: Any, *forms: Any
+) -> _Call | None:
+    if not _fits(shape, dtype, *forms) or (shape[0] > 1 and math.prod(shape) > LONGEST_PASS):
+        return None
+    m, d = shape
+    for axis, kernel in (1, by_rows), (0, by_columns):
+        if _has_contiguous(axis, shape, strides, dtype):
+            return _call(task, kernel, shape, [dtype], forms, cut_dense(m, d, padded(d), not axis))
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _prepare_sparse(
+    task: int, shape: Shape, n_entries: int, index: Any, dtype: Any, *forms: Any
+) -> _Call | None:
+    if not _fits(shape, dtype, *forms):
+        return None
+    cut = cut_sparse(shape[0], n_entries, padded(shape[1]))
+    return _call(task, by_entries, shape, [dtype, index, index], forms, cut)
+
+
+@lru_cache(maxsize=1024)
+def _prepare_selection(
+    n_rows: int, shape: Shape, strides: Shape, dtype: Any, *forms: Any
+) -> _Call | None:
+    if not (n_rows and _fits(shape, dtype, *forms) and _has_contiguous(1, shape, strides, dtype)):
+        return None
+    cut = cut_dense(n_rows, shape[1], padded(shape[1]), False)
+    return _call(GRADIENT, of_some_rows, shape, [dtype, _INT64], forms, cut)
+
+
+def _run(call: _Call, arrays: tuple[Any, ...], n_threads: Any) -> Answer | None:
+    kernel, out_size, out_dtype, nanoseconds, n_parts, n_scratch, n_items = call
+    out = empty(out_size, out_dtype)
+    if n_items > _KEPT_ITEMS:
+        kept_alive = aligned_zeros(n_items)
+        address = address_of(kept_alive)
+    elif not (address := _memory.address):
+        _memory.items = aligned_zeros(_KEPT_ITEMS)
+        _memory.address = address = address_of(_memory.items)
+    if n_parts == 1:
+        cost = kernel(*arrays, out, 1, n_scratch, address, ALONE)
+    else:
+        n_workers = request_workers(nanoseconds, n_parts, check_threads(n_threads))
+        cost = run_team(n_workers, kernel, *arrays, out, n_parts, n_scratch, address)
+    return None if cost == REFUSED else (out, cost)
+
+
+def direct_pass(task: int, X: Any, theta: Any, y: Any, n_threads: Any) -> Answer | None:
+    """Predictions are the residuals from a y that is one number: the intercept's negative."""
+    if type(theta) is not ndarray:
+        return None
+    if task == PREDICTIONS:
+        y_shape = y_dtype = None
+    elif type(y) is ndarray:
+        y_shape, y_dtype = y.shape, y.dtype
+    else:
+        return None
+    if type(X) is not ndarray:
+        if is_sparse(X):
+            forms = theta.shape, theta.dtype, y_shape, y_dtype
+            return _sparse_pass(task, X, theta, y, forms, n_threads)
+        if (X := frame_view(X)) is None:
+            return None
+    call = _prepare_dense(
+        task, X.shape, X.strides, X.dtype, theta.shape, theta.dtype, y_shape, y_dtype
+    )
+    return call and _run(call, (X, theta, y), n_threads)
+
+
+def _sparse_pass(
+    task: int, X: Any, theta: Array, y: Any, forms: Any, n_threads: Any
+) -> Answer | None:
+    if not is_plain_csr(X):
+        return None
+    shape, values, columns, starts = X.shape, X.data, X.indices, X.indptr
+    call = _prepare_sparse(task, shape, values.size, columns.dtype, values.dtype, *forms)
+    if call is None or starts.size != shape[0] + 1 or starts[0]:
+        return None
+    return _run(call, (values, columns, starts, theta, y), n_threads)
+
+
+def direct_selection(X: Any, theta: Any, y: Any, rows: Any, n_threads: Any) -> Answer | None:
+    if not (type(X) is type(theta) is type(y) is type(rows) is ndarray and rows.ndim == 1):
+        return None
+    if rows.dtype != _INT64:
+        return None
+    forms = theta.shape, theta.dtype, y.shape, y.dtype
+    if call := _prepare_selection(len(rows), X.shape, X.strides, X.dtype, *forms):
+        return _run(call, (X, rows, theta, y), n_threads)
+    if X.flags.fnc and _fits(X.shape, X.dtype, *forms) and rows.size * theta.size <= _KEPT_ITEMS:
+        try:  # `take` would copy the whole of any other layout
+            return direct_pass(GRADIENT, X.T.take(rows, axis=1).T, theta, y[rows], n_threads)
+        except IndexError:
+            return None
+    return None
+
+
+def direct_row(x: Any, theta: Any, y: Any) -> Array | None:
+    if not (type(x) is type(theta) is ndarray and type(y) in _NUMBERS and x.ndim == 1):
+        return None
+    dtype, other = x.dtype, theta.dtype
+    if not (x.shape == theta.shape != (0,) and dtype in _FLOATS and other in _FLOATS):
+        return None
+    out = empty(len(x), dtype)
+    of_one_row[dtype, other, dtype](x, theta, y, out)
+    return out

@@ -1,0 +1,1 @@
+"""Loops of updates, each of which runs many without returning to Python."""

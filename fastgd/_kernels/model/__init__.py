@@ -1,0 +1,1 @@
+"""The compiled form of each loss and update rule in `fastgd._model`."""

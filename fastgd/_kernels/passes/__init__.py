@@ -1,0 +1,1 @@
+"""Sums over rows: the cost and its gradient, column moments and Gram matrices."""

@@ -1,0 +1,180 @@
+"""Access to sparse rows, and the passes over them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..runtime.access import prefetch
+from ..runtime.fork_join import part_of
+from ..runtime.jit import implements, inline
+from ..runtime.simd import LANES, Floats
+from ..runtime.vectors import add_scaled, fill
+from .base import BLOCK_ROWS, SQUARED_RESIDUALS, sum_part
+from .layouts import SparseRows
+from .sweeps import residual, target_at, weight_at
+
+N_COLUMN_SUMS = 4
+_AHEAD = 16  # rows between asking for a scattered row's place, its entries, and its use
+REQUEST_ROWS = 2 * _AHEAD
+
+
+class SparseMoments(NamedTuple):
+    """A pass that gives each column four sums in turn, over its stored entries x.
+
+    They are of w * (x - theta), of w * (x - theta)², of w, and of 1 where w > 0.
+    """
+
+    data: SparseRows
+
+
+class SparseSquare(NamedTuple):
+    """The model whose summed gradient is a square matrix, held as `data`, times theta."""
+
+    data: SparseRows
+
+
+@inline
+def entries(data: SparseRows, row: int) -> Any:
+    """Return the places of a row's entries. Unsigned indices need no test of their sign."""
+    start, end = _bounds(data, row)
+    return range(np.uint64(start), np.uint64(end))
+
+
+@inline
+def entry(data: SparseRows, place: Any) -> tuple[Any, Any]:
+    """Return an entry's column and value."""
+    return np.uint64(data.columns[place]), np.float64(data.values[place])
+
+
+@inline
+def _term(data: SparseRows, place: int, vector: Floats) -> float:
+    j, value = entry(data, np.uint64(place))
+    return value * vector[j]
+
+
+@inline
+def _add_entry(data: SparseRows, place: int, factor: float, out: Floats) -> None:
+    j, value = entry(data, np.uint64(place))
+    out[j] += factor * value
+
+
+@inline
+def _bounds(data: SparseRows, row: int) -> tuple[Any, Any]:
+    return np.int64(data.starts[np.uint64(row)]), np.int64(data.starts[np.uint64(row + 1)])
+
+
+@inline
+def dot_row(data: SparseRows, row: int, vector: Floats) -> float:
+    """Four entries a turn, so that the sum waits for a quarter as many additions."""
+    (at, end), total = _bounds(data, row), 0.0
+    while at + 4 <= end:
+        first = _term(data, at, vector) + _term(data, at + 1, vector)
+        total += first + (_term(data, at + 2, vector) + _term(data, at + 3, vector))
+        at += 4
+    while at < end:
+        total, at = total + _term(data, at, vector), at + 1
+    return total
+
+
+@inline
+def add_row(data: SparseRows, row: int, factor: float, out: Floats) -> None:
+    at, end = _bounds(data, row)
+    while at + 4 <= end:
+        _add_entry(data, at, factor, out)
+        _add_entry(data, at + 1, factor, out)
+        _add_entry(data, at + 2, factor, out)
+        _add_entry(data, at + 3, factor, out)
+        at += 4
+    while at < end:
+        _add_entry(data, at, factor, out)
+        at += 1
+
+
+@inline
+def request_row(data: SparseRows, rows: Any, at: int) -> None:
+    """Prefetch for the rows that follow rows[at]: REQUEST_ROWS more must be listed."""
+    prefetch(data.starts, (rows[np.uint64(at + 2 * _AHEAD)],), 0)
+    row = rows[np.uint64(at + _AHEAD)]
+    start, end = _bounds(data, row)
+    # Evenly spread, with no branch to mispredict. They cover rows of up to 40 entries.
+    step = (end - start) // 5
+    prefetch(
+        data.values, (start, start + step, start + 2 * step, end - 2 * step, end - step, end), 0
+    )
+    prefetch(data.columns, (start, start + 2 * step, end - step, end), 0)
+    prefetch(data.y, (row,), 0)
+
+
+@inline
+def is_sound(data: SparseRows, part: int, n_parts: int) -> bool:
+    """Return whether a part's rows lie in order within the entries, and those within X."""
+    start, end = part_of(data.starts.size - 1, part, n_parts)
+    starts, first, last = data.starts, data.starts[start], data.starts[end]
+    is_rising: Any = 0 <= first <= last <= min(data.values.size, data.columns.size)
+    for row in range(np.uint64(start), np.uint64(end)):
+        is_rising &= starts[row] <= starts[row + np.uint64(1)]
+    if not is_rising:
+        return False
+    is_inside: Any = True
+    for place in range(np.uint64(first), np.uint64(last)):
+        is_inside &= np.uint64(data.columns[place]) < np.uint64(data.d)
+    return bool(is_inside)
+
+
+@inline
+def _keep(out: NDArray[Any] | None, row: int, error: float) -> None:
+    if out is not None:
+        out[np.uint64(row)] = error
+
+
+@implements(sum_part, SparseRows)
+def _sum_sparse_rows(
+    data: SparseRows, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    start, end = part_of(data.starts.size - 1, part, n_parts)
+    intercept, block = theta[data.d] if data.ones else 0.0, max(BLOCK_ROWS, data.d)
+    width = out.size - LANES
+    fill(out, out.size, 0.0)
+    for first in range(start, end, block):
+        fill(scratch, width, 0.0)
+        total = squares = 0.0
+        for row in range(first, min(first + block, end)):
+            error = residual(dot_row(data, row, theta) + intercept, target_at(data.y, row))
+            _keep(data.residuals, row, error)
+            weighted = error * weight_at(data.weights, row)
+            if width:
+                add_row(data, row, weighted, scratch)
+            total, squares = total + weighted, squares + weighted * error
+        add_scaled(out, width, 1.0, scratch)
+        out[width + SQUARED_RESIDUALS] += squares
+        if data.ones and width:
+            out[data.d] += total
+
+
+@implements(sum_part, SparseMoments)
+def _sum_sparse_columns(
+    model: SparseMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    data = model.data
+    start, end = part_of(data.starts.size - 1, part, n_parts)
+    fill(out, out.size, 0.0)
+    for row in range(start, end):
+        weight = weight_at(data.weights, row)
+        for place in entries(data, row):
+            j, value = entry(data, place)
+            deviation, at = value - theta[j], np.int64(j) * N_COLUMN_SUMS
+            out[np.uint64(at)] += weight * deviation
+            out[np.uint64(at + 1)] += weight * deviation * deviation
+            out[np.uint64(at + 2)] += weight
+            out[np.uint64(at + 3)] += weight > 0
+
+
+@implements(sum_part, SparseSquare)
+def _multiply_sparse(
+    model: SparseSquare, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    start, end = part_of(model.data.starts.size - 1, part, n_parts)
+    fill(out, theta.size, 0.0)
+    for row in range(start, end):
+        out[np.uint64(row)] = dot_row(model.data, row, theta)

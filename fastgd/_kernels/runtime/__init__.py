@@ -1,0 +1,1 @@
+"""Compiling, caching, SIMD and threads: the only users of numba.core and llvmlite."""

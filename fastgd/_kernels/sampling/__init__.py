@@ -1,0 +1,1 @@
+"""The order in which stochastic and mini-batch descent visit the rows."""

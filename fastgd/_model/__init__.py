@@ -1,0 +1,1 @@
+"""Losses, penalties, update rules and schedules: the mathematics, with no access to data."""

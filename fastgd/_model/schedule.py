@@ -1,0 +1,71 @@
+"""The three kinds of learning rate, and a schedule's rates a block at a time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+
+from .._input.checks import check_number
+from .._kernels.runtime.simd import Floats
+
+# Where to check a block, as shares of it: its ends, and a spread with no period.
+_SPOTS = np.append(np.arange(63) * (5**0.5 - 1) / 2 % 1, 1)
+
+Rate = float | Callable[[Any], Any] | Literal["auto"]
+
+
+class Schedule:
+    """Calls a function of the update number on arrays, until it shows that it cannot take one."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function, self.takes_arrays = function, True
+
+    def rate(self, update: int) -> float:
+        try:
+            rate = self.function(update)
+        except (AttributeError, TypeError) as error:
+            try:  # it may be written for arrays alone
+                (rate,) = self.function(np.array([update]))
+            except Exception:
+                raise error from None
+        return check_number(rate, f"learning_rate({update})", zero_is_fine=True)
+
+    def rates(self, start: int, stop: int) -> Floats:
+        """Return the rates from `start`. They end early at one that fails, which then
+        raises only if the run gets that far."""
+        rates = [self.rate(start)]
+        if self.takes_arrays:
+            self.takes_arrays = False
+            with suppress(Exception):
+                updates = np.arange(start, max(stop, start + 2))  # one alone can pass for a number
+                block = np.full(len(updates), self.function(updates), np.float64)
+                # Arrays can differ from Python's numbers: they overflow, and True + True is True.
+                spots = np.unique((_SPOTS * (len(updates) - 1)).round().astype(int))
+                expected = [self.rate(start + spot) for spot in spots.tolist()]
+                agrees = np.allclose(block[spots], expected, rtol=1e-12, atol=0)
+                if agrees and 0 <= block.min() <= block.max() < np.inf:
+                    self.takes_arrays = True
+                    return block[: stop - start]
+        with suppress(Exception):
+            for update in range(start + 1, stop):
+                rates.append(self.rate(update))
+        return np.array(rates)
+
+
+def check_rate(rate: Any, momentum: Any) -> tuple[float | Schedule | None, float]:
+    """Return the learning rate, which is None for "auto", and the momentum."""
+    if type(rate) is type(momentum) is float and 0 <= momentum < 1 and 0 < rate < np.inf:
+        return rate, momentum
+    if isinstance(rate, str):
+        if rate != "auto":
+            raise ValueError(f'learning_rate must be "auto", a number or a function, not {rate!r}.')
+        rate = None
+    else:
+        rate = Schedule(rate) if callable(rate) else check_number(rate, "learning_rate", False)
+    momentum = check_number(momentum, "momentum", zero_is_fine=True)
+    if momentum >= 1:
+        raise ValueError(f"momentum must be under 1, but it is {momentum!r}.")
+    if momentum and rate is None:
+        raise ValueError('momentum needs a number or a schedule for learning_rate, not "auto".')
+    return rate, momentum

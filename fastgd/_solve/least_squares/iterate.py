@@ -1,0 +1,103 @@
+"""The point that "auto" has reached, and the tolerances that it is judged by."""
+
+from collections.abc import Generator
+from typing import TypeVar
+
+import numpy as np
+
+from ..._data.compiled import CompiledTable
+from ..._data.sufficient_stats import Evaluation
+from ..._input.convert import FLOAT64, Array
+from ..._kernels.loops.segments import Segment
+from ..._kernels.runtime.simd import Floats
+from ..options import Options
+from ..stopping import norm, scale_free_bound
+from .rounding import ACCEPTED_ERROR, prediction_rounding, round_theta
+
+# The tolerances are shares of y's standard deviation.
+AIM = 1e-12  # for the standardised gradient, and for a standardised Newton step
+AIM_ON_LARGE_DATA = 5e-10  # where each digit costs long passes
+
+MOST_ROUNDS = 30  # of Newton steps, and of restarts
+_SHORT_RUN = 100  # updates
+
+Result = TypeVar("Result")
+# A stage of the method pauses before each update, and is resumed only if there is room for one.
+Stage = Generator[None, None, Result]
+
+
+class Iterate:
+    """theta, with its cost and gradient. Updates are counted and recorded in the current slice."""
+
+    smooth: Evaluation  # without penalties, at the last theta that was evaluated
+    is_evaluated = False  # whether that is this theta, and on the rows
+    segment: Segment
+    records: Floats
+    reached: int  # the number of the next update
+
+    def __init__(self, table: CompiledTable, options: Options) -> None:
+        self.table, self.options, self.penalty = table, options, options.penalty
+        # A run of a few updates is meant to be quick, so it factorises nothing.
+        n_updates = options.length - options.start
+        self.is_short = not options.order and n_updates < min(_SHORT_RUN, table.size)
+        self.bound = scale_free_bound(table, options)
+        self.scale = table.y_scale() or self.bound
+        self.accepted_error = max(ACCEPTED_ERROR[table.dtype] * self.scale, self.bound)
+        self.negligible_error = max(ACCEPTED_ERROR[FLOAT64] / 3 * self.scale, self.bound)
+
+        # A column of zeros, or a constant one beside an intercept, could only add to the norm.
+        self.is_free = (table.column_moments()[1] if table.ones else table.column_sizes) > 0
+        self.is_free[: table.ones] = True
+        self.theta = options.theta0
+        if options.theta0.any():
+            self.theta = self.without(~self.is_free)
+        elif options.tol is None:  # or the rounding of y's mean would swamp the slopes
+            self.theta = table.best_intercept()
+        if table.summary is None or options.tol is not None:
+            self.smooth, self.is_evaluated = table.evaluate(self.theta), True
+        else:
+            self.smooth = table.summary.evaluate(self.theta)
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return self.penalty.add_to(self.smooth, self.theta)
+
+    @property
+    def rounding(self) -> float:
+        return prediction_rounding(self.table, self.theta)
+
+    def meets_tol(self) -> bool:
+        tol = self.options.tol
+        return tol is not None and self.is_evaluated and norm(self.evaluation.gradient) <= tol
+
+    def without(self, is_dropped: Array) -> Array:
+        """Return theta with 0 for some coefficients. Any intercept keeps the mean prediction."""
+        theta = np.where(is_dropped, 0.0, self.theta)
+        if self.table.ones:
+            theta[0] = self.theta[0] + self.table.column_moments()[0][1:] @ (self.theta - theta)[1:]
+        return theta
+
+    def evaluate(self, theta: Array) -> None:
+        """Move to theta, rounded as it would be returned, and find its gradient on the rows."""
+        theta = round_theta(self.table, theta)
+        if not (self.is_evaluated and np.array_equal(theta, self.theta)):
+            self.theta, self.smooth, self.is_evaluated = theta, self.table.evaluate(theta), True
+
+    def update(self, theta: Array) -> None:
+        """Make the move to theta the slice's one update."""
+        if self.segment.first_record == self.reached:
+            self.records[0, :-1] = self.table.pad(self.theta)
+            self.records[0, -1] = self.evaluation.cost
+        self.evaluate(theta)
+        self.reached += 1
+
+    def try_update(self, theta: Array) -> bool:
+        """Update if that lowers the cost or, where rounding hides any fall, halves the gradient."""
+        before, old = (self.theta, self.smooth, self.is_evaluated, self.reached), self.evaluation
+        self.update(theta)
+        cost, gradient = self.evaluation
+        is_level = cost <= old.cost + AIM * self.scale**2
+        if cost < old.cost or (is_level and norm(gradient) < norm(old.gradient) / 2):
+            return True
+        self.theta, self.smooth, self.is_evaluated, self.reached = before
+        return False

@@ -1,0 +1,80 @@
+"""Newton steps, with the gradient from the rows and the Hessian factorised once.
+
+    theta -= inverse_hessian @ gradient
+
+On a quadratic the first step reaches the optimum, to the precision of the factorisation. Later
+ones are iterative refinement. The Newton decrement, √(gradient @ inverse_hessian @ gradient), is
+how far the predictions are from the optimum's.
+"""
+
+import math
+
+import numpy as np
+
+from ..._data import cost_model
+from ..._data.sufficient_stats import is_within_budget
+from ..stopping import norm
+from .active_set import solve_lasso
+from .cholesky import factorise
+from .iterate import AIM, MOST_ROUNDS, Iterate, Stage
+
+
+def newton_effort(point: Iterate) -> float:
+    """Return the nanoseconds up to the first Newton step, or inf if they are not to be taken."""
+    table = point.table
+    if not is_within_budget(table.d) or point.is_short:
+        return math.inf
+    factorising = table.summary_effort() + cost_model.factorisation(table.size)
+    return factorising + (cost_model.active_set(table.m, table.size) if point.penalty.l1 else 0.0)
+
+
+def newton_steps(point: Iterate) -> Stage[bool]:
+    """Step until the steps vanish or stop shrinking. Return whether that is the optimum."""
+    yield
+    table, has_tol = point.table, point.options.tol is not None
+    basis, _, hides_gain = factorise(table, point.penalty.l2, point.is_free)
+    assert table.summary is not None
+    theta, gradient = point.theta, point.evaluation.gradient
+    # Start from zero to end at the least norm, unless theta knows what running sums cannot show.
+    if basis.shape[1] < point.is_free.sum() and (table.has_rows or not hides_gain):
+        theta = table.best_intercept()
+        gradient = table.summary.evaluate(theta).gradient
+    point.update(theta - basis @ (gradient @ basis))
+
+    spreads, last_error = np.sqrt(table.column_moments()[1]), math.inf
+    for _ in range(MOST_ROUNDS):
+        slopes = point.evaluation.gradient @ basis
+        step, error = basis @ slopes, norm(slopes)
+        is_tiny = error + norm(step * spreads) <= 10 * AIM * point.scale or error <= point.rounding
+        if (point.meets_tol() if has_tol else is_tiny) or not error < last_error / 2:
+            break
+        yield
+        point.update(point.theta - step)
+        last_error = error
+    return error <= point.accepted_error and not hides_gain
+
+
+def proximal_newton_steps(point: Iterate) -> Stage[bool]:
+    """Under L1, minimise the quadratic model plus the penalty. Return whether that is the optimum.
+
+    The model is the rows' components along the basis: no more of them than there are columns.
+    """
+    yield
+    table, (l1, l2) = point.table, point.penalty.strengths(point.table.size)
+    basis, needs_rows, hides_gain = factorise(table, 0.0, point.is_free)
+    source = table if needs_rows or table.summary is None else table.summary
+    products, pulls = source.project(np.column_stack([basis, point.theta]))
+    root = np.linalg.cholesky(products[:-1, :-1])  # the identity, but for the basis's rounding
+    A = np.vstack([np.linalg.solve(root, pulls[:, :-1].T), np.diag(np.sqrt(l2))[l2 > 0]])
+    components = products[:-1, -1]
+    for _ in range(MOST_ROUNDS):
+        theta = point.theta
+        residuals = np.append(np.linalg.solve(root, components), (np.sqrt(l2) * theta)[l2 > 0])
+        best, gain = solve_lasso(A * point.is_free, residuals, theta, l1)
+        if 2 * gain <= point.negligible_error**2 and point.options.tol is None:
+            break
+        if point.meets_tol() or not point.try_update(best):
+            break
+        components = point.smooth.gradient @ basis
+        yield
+    return 2 * gain <= point.accepted_error**2 and not hides_gain

@@ -1,0 +1,277 @@
+"""`partial_fit` under "auto" where running sums cannot give the optimum: SGD that tunes itself.
+
+Eight models see each row before they learn from it, so their errors on it are held-out errors
+(progressive validation). The coefficients are the convex mix of the models with the least such
+error, recent rows weighing most (stacking).
+
+A call's time follows its entries. Work on all the columns in use waits until it is due.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from ..._data.compiled import CompiledTable
+from ..._data.dataset import LARGEST_VALUE
+from ..._input.checks import require_finite
+from ..._input.convert import FLOAT64, Array
+from ..._kernels.loops import online
+from ..._kernels.loops.online import GIVEN, N_LEARNERS, N_MODELS, OUTPUT, RATES, RECORD_SIZE
+from ..._kernels.passes.csr import REQUEST_ROWS
+from ..._kernels.passes.layouts import RowMajor, SparseRows
+from ..._kernels.runtime.simd import aligned_rows, padded
+from ..._kernels.sampling.order import Order, stream
+from ..._model.penalty import Penalty
+
+_BLOCK_ENTRIES = 2**23  # dense rows are shuffled within blocks of so many entries
+# The averages and the mix are due after so many entries for each column in use,
+# or once the rows have grown by this share.
+_DUE_ENTRIES, _DUE_GROWTH = 8, 0.2
+_MOST_PIECES = 64  # of a block, after each of which the averages move
+_MEMORY_POWER = 3  # row number t counts t³ times in the averages and in the validation
+_STANDARD_ERRORS = 2  # within which L1 may set a coefficient to 0
+_MOST_PRIOR_ROWS = 500  # the evidence needed to overrule coefficients fitted to earlier rows
+
+State = dict[str, Any]
+
+
+def blank_state(prior_rows: int) -> State:
+    """Return the state before the first row. Users store it, so a key keeps its meaning."""
+    return {
+        "n_used": 0,  # columns. Each has a slot in the next two, which may have spare ones.
+        "columns": np.zeros(0, np.int64),
+        "records": np.zeros((0, RECORD_SIZE)),
+        "slot_of": None,  # each column's slot plus 1, or 0. It can be rebuilt, so is not stored.
+        "centred": np.zeros(0, np.int64),  # columns
+        "intercepts": np.zeros(N_MODELS),
+        "intercept": 0.0,  # the one that the user last saw
+        "mix": np.eye(N_MODELS)[0],
+        "products": np.zeros((N_MODELS, N_MODELS)),  # of the models' held-out errors
+        "prior_rows": prior_rows,  # that the starting coefficients were fitted to
+        "n_nonzero": 0,  # columns with a nonzero entry, when the work on all was last done
+        "n_rows": 0,
+        "unit": None,  # the first rows' mean weight. The weights below are in this unit.
+        "weight": 0.0,
+        "entries": 0.0,  # weighted too
+        "caught_up": (0.0, 0.0),  # the last two, when the work on all columns was last done
+    }
+
+
+def trimmed(state: State) -> State:
+    """Return a copy of the state, without its spare slots or what can be rebuilt."""
+    tables = {key: state[key][: state["n_used"]].copy() for key in ("columns", "records")}
+    return state | tables | {"slot_of": None}
+
+
+class OnlineLearner:
+    """Takes in a chunk. A small one changes `state` in place, once it has proved to be finite."""
+
+    def __init__(
+        self, state: State, coef: Array, intercept: float, dtype: Any, penalty: Penalty
+    ) -> None:
+        self.penalty = penalty
+        self.state, self.coef, self.intercept = state, coef.astype(dtype), intercept
+
+    def detach(self) -> None:
+        """Leave the state that was passed in as it is, whatever happens next."""
+        self.state = trimmed(self.state)
+
+    def learn(self, table: CompiledTable) -> float:
+        """Update the coefficients. Return the cost of the rows, each before it was learned."""
+        step = table.m if table.is_sparse else max(1, _BLOCK_ENTRIES // table.d)
+        if step < table.m or (table.is_sparse and table.X.nnz > _BLOCK_ENTRIES):
+            self.detach()
+        mean_weight, squares = table.total_weight / table.m, 0.0
+        for first in range(0, table.m, step):
+            if table.is_sparse:
+                data: Any = table.distinct_rows()  # type: ignore[attr-defined]
+                if not np.abs(data.values).max(initial=0) + np.abs(data.y).max() < LARGEST_VALUE:
+                    table.require_sound()
+                columns, slots, data = self._number_entries(data)
+                origin, sums = _measure(data, len(columns))
+            else:
+                data = table.consecutive_rows(first, min(step, table.m - first))
+                origin, sums = _measure(data, table.d)
+                size = np.abs(origin).max() + math.sqrt(sums[2].max()) + np.abs(data.y).max()
+                if not size < LARGEST_VALUE:
+                    table.require_sound()
+                columns, slots = self._number_all()
+            if data.weights is None or data.weights.any():
+                unit = self.state["unit"] = self.state["unit"] or mean_weight
+                if unit != mean_weight:
+                    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+                    data = data._replace(weights=weights * (mean_weight / unit))
+                    sums *= mean_weight / unit
+                squares += unit * self._learn_block(data, columns, slots, origin, sums)
+        return squares / (2 * table.total_weight)
+
+    def offer(self, coef: Array, intercept: float, is_output: bool) -> None:
+        """Enter coefficients from elsewhere as a model. They may be what the user sees, too."""
+        state, (columns, slots) = self.state, self._all_in_use()
+        state["records"][slots, GIVEN] = values = coef[columns]
+        state["intercepts"] = np.append(state["intercepts"][:GIVEN], intercept)
+        if is_output:
+            state["records"][slots, OUTPUT], state["intercept"] = values, intercept
+            state["caught_up"] = state["caught_up"][0], -math.inf  # so that all change together
+        else:
+            self._give_output(columns, slots)
+
+    def _all_in_use(self) -> tuple[Array, Array]:
+        """Return the columns in use, and their slots."""
+        return self.state["columns"][: self.state["n_used"]], np.arange(self.state["n_used"])
+
+    def _number_all(self) -> tuple[Array, Array]:
+        """Return every column, and its slot."""
+        columns = np.arange(len(self.coef))
+        if self.state["n_used"] < len(columns) or self.state["slot_of"] is None:
+            self._number(columns[:0], columns)
+        return columns, self.state["slot_of"] - np.int64(1)
+
+    def _number_entries(self, data: SparseRows) -> tuple[Array, Array, SparseRows]:
+        """Return the columns that are centred or have entries, their slots, and rows of those."""
+        columns, slots, numbers = self._number(self.state["centred"], data.columns)
+        return columns, slots, data._replace(columns=numbers, d=len(columns))
+
+    def _number(self, first: Array, indices: Array) -> tuple[Array, Array, Array]:
+        """Return the distinct columns of two lists, their slots, and each index's place there."""
+        state, n_known, d = self.state, self.state["n_used"], len(self.coef)
+        slot_of, state["slot_of"] = state["slot_of"], None  # until the tables agree with it again
+        if slot_of is None:
+            slot_of = np.zeros(d, np.int32)
+            slot_of[self._all_in_use()[0]] = np.arange(1, n_known + 1)
+        most = min(d, len(first) + len(indices)) + 1
+        columns, slots = np.empty((2, most), np.int64)
+        number_of, counts = np.zeros(n_known + most, np.int32), np.array([n_known, 0])
+        for some in first.astype(indices.dtype), indices:
+            numbers = np.empty(len(some), np.int32)
+            online.number_columns(some, slot_of, number_of, (numbers, columns, slots), counts)
+        n_used, count = counts.tolist()
+        columns, slots = columns[:count], slots[:count]
+
+        if len(state["columns"]) < n_used or not state["records"].flags.writeable:
+            size = max(n_used, min(d, 2 * n_known))
+            records = aligned_rows(size, RECORD_SIZE)
+            records[:n_known] = state["records"][:n_known]
+            state["records"], state["columns"] = records, np.resize(state["columns"], size)
+        if n_used > n_known:
+            state["columns"][n_known:n_used] = new = columns[slots >= n_known]
+            self._start_from_coefficients(new, slice(n_known, n_used))
+        state["n_used"], state["slot_of"] = n_used, slot_of
+        return columns, slots, numbers
+
+    def _start_from_coefficients(self, columns: Array, slots: Any) -> None:
+        values = self.coef[columns, np.newaxis]
+        if not np.isfinite(values).all():
+            require_finite(self.coef, "coef_")
+        self.state["records"][slots, : OUTPUT + 1] = values
+
+    def _learn_block(
+        self, data: Any, columns: Array, slots: Array, origin: Array, sums: Array
+    ) -> float:
+        """Return the rows' weighted squared errors."""
+        state, m, records = self.state, len(data.y), self.state["records"]
+        before, entries = state["weight"], sums[0].sum()
+        n_used = max(1, state["n_nonzero"], np.count_nonzero(sums[0]))
+        weight = before + (m if data.weights is None else data.weights.sum())
+        last_weight, last_entries = state["caught_up"]
+        is_due = state["entries"] + entries - last_entries >= _DUE_ENTRIES * n_used
+        is_due = is_due or weight >= (1 + _DUE_GROWTH) * last_weight
+        touched = self._all_in_use() if is_due else (columns, slots)
+        is_ours = self.intercept == state["intercept"]
+        if not (is_ours and online.is_output(self.coef, *touched, records)):  # the user set them
+            self._start_from_coefficients(*self._all_in_use())
+            state["intercepts"] = np.full(N_MODELS, self.intercept)
+        state["n_rows"], state["entries"] = state["n_rows"] + m, state["entries"] + entries
+
+        # Counts grow with the earlier rows too, so that a fitted start is not thrown away.
+        unit_step = math.sqrt(weight / (weight + state["prior_rows"]))
+        unit_step /= 1 + state["entries"] / weight
+        n, vectors = len(columns), aligned_rows(4, N_MODELS)
+        centres, steps, decays, values, moves = aligned_rows(5, padded(n + 1))
+        chunk = online.Chunk(
+            slots, centres, steps, decays, np.empty(n, np.int32), np.empty(n, np.int64)
+        )
+        vectors[0], vectors[1], vectors[3] = data.ones * state["intercepts"], RATES, state["mix"]
+        run = chunk, origin, sums, weight, unit_step, records, vectors[0], data.ones
+        chunk = chunk._replace(centred=chunk.centred[: online.update_columns(*run)])
+
+        n_pieces = min(m, entries / n_used / _DUE_ENTRIES, _MOST_PIECES * (1 - before / weight))
+        n_pieces = max(1, int(n_pieces))
+        rows = stream(Order(state["n_rows"], m, 1, m, m), 0, m + REQUEST_ROWS)
+        row, squares = online.Row(slots.copy(), values, moves, decays.copy()), 0.0
+        clock = np.array([before, state["prior_rows"], weight], FLOAT64)
+        intercept_step = data.ones * unit_step / math.sqrt(weight)
+        settings = chunk, row, clock, intercept_step, self.penalty[:2]
+        for k in range(n_pieces):
+            piece = rows[m * k // n_pieces : m * (k + 1) // n_pieces + REQUEST_ROWS]
+            products, start = np.zeros((N_MODELS, N_MODELS)), clock[0]
+            squares += online.learn_rows(data, piece, *settings, records, vectors, products)
+            if clock[0] > start:
+                products += state["products"] * (start / clock[0]) ** _MEMORY_POWER
+                state["products"] = products
+                if is_due:
+                    self._move_averages(float(clock[0]), vectors[0])
+
+        online.uncentre(chunk, records, vectors[0])
+        state["weight"], state["centred"] = weight, columns[chunk.centred]
+        state["intercepts"] = vectors[0].copy()
+        if is_due:
+            state["mix"] = self._find_mix()
+            state["n_nonzero"] = np.count_nonzero(records[: state["n_used"], online.WEIGHT])
+        self._give_output(*touched)
+        return squares
+
+    def _move_averages(self, now: float, intercepts: Array) -> None:
+        """Bring the averages up to the rows of weight `now`."""
+        state = self.state
+        share = 1 - (state["caught_up"][0] / now) ** (_MEMORY_POWER + 1)
+        online.move_averages(state["records"][: state["n_used"]], share)
+        averages = intercepts[N_LEARNERS:GIVEN]
+        averages += share * (intercepts[1:N_LEARNERS] - averages)
+        state["caught_up"] = now, state["entries"]
+
+    def _mean_products(self) -> Array:
+        """Return the models' mean squared errors, and between each two their mean product."""
+        return self.state["products"] * ((_MEMORY_POWER + 1) / self.state["weight"])
+
+    def _find_mix(self) -> Array:
+        """Return the shares, 0 or more with a sum of 1, that minimise the held-out cost."""
+        state, products, (l1, l2, *_) = self.state, self._mean_products(), self.penalty
+        if l1 or l2:
+            sizes = np.abs(state["records"][: state["n_used"], :N_MODELS])
+            norms, linear = np.sqrt(l2 * np.sum(sizes * sizes, axis=0)), l1 * sizes.sum(axis=0)
+            # Shares sum to 1, so beside a large constant a linear term is nearly a square.
+            constant = 30 * linear.max() or 1.0
+            linear = (linear + constant) / math.sqrt(constant) * bool(l1)
+            products += np.outer(norms, norms) + np.outer(linear, linear)
+        squares = products.diagonal()
+        if not 0 < squares.min() <= squares.max() < math.inf:
+            return state["mix"]
+        root = np.linalg.cholesky((products + np.diag(1e-9 * squares)) / squares.min())
+        shares = nnls(np.vstack([root.T, np.ones(N_MODELS)]), np.eye(N_MODELS + 1)[-1])[0]
+        shares *= state["n_rows"] / shares.sum()
+        shares[0] += min(state["prior_rows"], _MOST_PRIOR_ROWS)
+        return shares / shares.sum()
+
+    def _give_output(self, columns: Array, slots: Array) -> None:
+        state, mix, (l1, _, ones, _) = self.state, self.state["mix"], self.penalty
+        variance = max(0.0, mix @ self._mean_products() @ mix) if l1 else 0.0
+        noise = _STANDARD_ERRORS * math.sqrt(variance / (state["weight"] + state["prior_rows"]))
+        tables = state["records"], mix, float(state["weight"]), (l1, noise)
+        lost = online.give_output(self.coef, columns, slots, *tables)
+        self.intercept = state["intercept"] = float(mix @ state["intercepts"]) + ones * lost
+
+
+def _measure(data: Any, n_columns: int) -> tuple[Array, Array]:
+    """Return the heaviest row, and `sum_nonzeros` from there: variances survive large means."""
+    vectors = aligned_rows(4, padded(max(1, n_columns)))
+    origin, i = vectors[0], 0 if data.weights is None else int(data.weights.argmax())
+    if isinstance(data, RowMajor):
+        origin[:n_columns] = data.X[i]
+    else:
+        places = slice(data.starts[i], data.starts[i + 1])
+        origin[data.columns[places]] = data.values[places]
+    online.sum_nonzeros(data, origin, vectors[1:])
+    return origin, vectors[1:]

@@ -1,0 +1,85 @@
+"""What rounding does to the columns of X, and to theta.
+
+A combination of columns whose spread lies within their rounding may be noise, as a float32 sum
+of two other columns is, or signal, as a column in tiny units is. Size cannot tell which. So it
+is fitted only if y depends on it beyond chance.
+"""
+
+import math
+
+import numpy as np
+
+from ..._data.dataset import Table
+from ..._input.convert import FLOAT32, FLOAT64, Array
+from ..stopping import EPSILON, norm
+
+# The error that computing a column may leave in it, as a share of its standard deviation.
+NOISE = {FLOAT64: 1e-13, FLOAT32: 3e-6}
+# A column with a spread under this may also carry the error of the largest, as a principal
+# component does. Larger ones are taken for data, so that flags beside nanoseconds are fitted.
+TINY_SPREAD = 1e-4
+# The least spread that running sums show, as a share of the root mean square in them. Forming
+# XᵀX squares the condition number, so this is about the root of float64's precision.
+SUMS_RESOLUTION = 1e-7
+ARITHMETIC = 8 * EPSILON[FLOAT64]  # the error of a sum over columns, as a share of its terms
+FALSE_POSITIVE_RATE = 1e-4
+# The most that predictions may differ from the optimum's, in root mean square, as a share of y's
+# standard deviation. The mean squared error is then above its least by the square of this.
+ACCEPTED_ERROR = {FLOAT64: 3e-5, FLOAT32: 1e-3}
+
+_ROUNDING_TRIES = np.arange(-256, 257)
+
+
+def noise_levels(table: Table) -> Array:
+    """Return the spread that each column may owe to rounding alone, (size,)."""
+    spreads, sizes = np.sqrt(table.column_moments()[1]), table.column_sizes
+    own = np.maximum(NOISE[table.dtype] * spreads, 2 * EPSILON[table.dtype] * sizes)
+    levels = np.where(spreads < TINY_SPREAD, own[table.ones :].max(), own)
+    return np.maximum(levels * (spreads > 0), ARITHMETIC * sizes)
+
+
+def chance_gain(
+    variance: float, degrees_of_freedom: float, n_tests: int, n_terms: int = 1
+) -> float:
+    """Return the fall in the mean squared error that so many terms do not give by chance.
+
+    This is the F test, with Bonferroni's correction. `variance` is that of the residuals.
+    """
+    from scipy.special import fdtri
+
+    if degrees_of_freedom < 1:
+        return math.inf
+    ratio = 1 / fdtri(degrees_of_freedom, n_terms, FALSE_POSITIVE_RATE / n_tests)
+    return float(variance * ratio * n_terms / degrees_of_freedom)
+
+
+def prediction_rounding(table: Table, theta: Array) -> float:
+    """Return how finely a theta of X's dtype can state the predictions."""
+    return EPSILON[table.dtype] * norm(theta * table.column_sizes)
+
+
+def round_theta(table: Table, theta: Array) -> Array:
+    """Return theta as X's dtype can hold it, in float64, with the mean prediction kept.
+
+    The most nearly constant column, which is any intercept, takes up the others' rounding. Beside
+    a large mean it is coarse too, so a second coefficient moves a few steps to where both fit.
+    """
+    if table.dtype == FLOAT64:
+        return theta
+    rounded, (means, variances) = theta.astype(FLOAT32).astype(FLOAT64), table.column_moments()
+    terms = np.abs(theta * means)
+    if not 0 < terms.max() < math.inf or not np.isfinite(rounded).all():
+        return rounded
+    flat = int(np.argmin(np.where(terms, variances / means**2, np.inf)))
+    terms[flat], rounded[flat] = 0, theta[flat]
+    second = int(terms.argmax())
+    moves = _ROUNDING_TRIES * (float(np.spacing(np.float32(theta[second]))) * terms.any())
+    moves = (rounded[second] + moves).astype(FLOAT32) - rounded[second] if terms.any() else moves
+    shifts = (rounded - theta) @ means + moves * means[second]
+    values = (theta[flat] - shifts * means[flat] / table.column_sizes[flat] ** 2).astype(FLOAT32)
+    changes = values - theta[flat, np.newaxis]
+    errors = (shifts + changes * means[flat]) ** 2
+    best = np.argmin(errors + changes**2 * variances[flat] + moves**2 * variances[second])
+    rounded[second] += moves[best]
+    rounded[flat] = values[best]
+    return rounded
