@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import errors
 from ._data.blocked.memory_map import find_map
-from ._data.compiled import CompiledTable
+from ._data.compiled import KernelDataset
 from ._data.predict import predict_linear
-from ._data.sources import open_table
-from ._input.array_api import is_foreign
+from ._data.sources import open_dataset
+from ._input.array_api import is_api_array
 from ._input.checks import (
     WeightlessError,
     check_count,
@@ -160,9 +160,9 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         method, given = self._arguments()
         is_warm = check_flag(self.warm_start, "warm_start") and hasattr(self, "coef_")
         draft = self._draft()
-        table = draft._open(X, y, sample_weight, reset=not is_warm)
-        start = self._parameters(table.d) if is_warm else None
-        outcome = start_stream(table, method, given, start, getattr(self, "_stream", BLANK))
+        dataset = draft._open(X, y, sample_weight, reset=not is_warm)
+        start = self._parameters(dataset.d) if is_warm else None
+        outcome = start_stream(dataset, method, given, start, getattr(self, "_stream", BLANK))
         return self._adopt(draft, outcome, [])
 
     def partial_fit(
@@ -188,11 +188,11 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         method, given = self._arguments()
         state, draft = getattr(self, "_stream", BLANK), self._draft()
         try:
-            table = draft._open(X, y, sample_weight, reset=state is BLANK)
+            dataset = draft._open(X, y, sample_weight, reset=state is BLANK)
         except WeightlessError:
             return self
-        start = self._parameters(table.d) if hasattr(self, "coef_") else None
-        outcome = extend_stream(table, method, given, start, state)
+        start = self._parameters(dataset.d) if hasattr(self, "coef_") else None
+        outcome = extend_stream(dataset, method, given, start, state)
         return self._adopt(draft, outcome, [] if state is BLANK else self.loss_curve_)
 
     def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
@@ -229,11 +229,11 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         if not (_is_elsewhere(X) or find_map(X)):
             return super().score(X, y, sample_weight)
         check_is_fitted(self, "coef_")
-        table = self._open(X, y, sample_weight, reset=False)
-        cost = table.evaluate(self._parameters(table.d).theta(table.ones)).cost
+        dataset = self._open(X, y, sample_weight, reset=False)
+        cost = dataset.evaluate(self._parameters(dataset.d).theta(dataset.ones)).cost
         if not np.isfinite(cost):
-            table.require_sound()
-        variance = table.y_moments()[1]
+            dataset.check_values()
+        variance = dataset.y_moments()[1]
         return 1 - 2 * cost / variance if variance else float(not cost)
 
     def drop_stream_state(self) -> Self:
@@ -348,7 +348,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
                 return
         validate_data(self, _outline(X), y, reset=reset, skip_check_array=True)
 
-    def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> CompiledTable:
+    def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> KernelDataset:
         X = self._as_matrix(X)
         self._check_columns(X, y, reset)
         is_complex = isinstance(y, np.ndarray) and y.dtype.kind == "c"
@@ -356,7 +356,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         if not (is_flat or _is_elsewhere(X) or _is_elsewhere(y)):
             refuse_unreadable(y, "y")
             y = column_or_1d(real_array(y, "y") if column_names(y) else y, warn=True)
-        return open_table(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)
+        return open_dataset(X, y, self.fit_intercept, _count_threads(self.n_jobs), sample_weight)
 
     def _parameters(self, d: int) -> Parameters:
         """Return `coef_` and `intercept_`, which the user may have set."""
@@ -377,7 +377,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
 
 def _is_elsewhere(value: Any) -> bool:
-    return is_dask(value) or is_foreign(value)
+    return is_dask(value) or is_api_array(value)
 
 
 def _outline(X: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.fast_path import COST, GRADIENT, direct_pass, direct_row, direct_selection
+from ._data.fast_path import COST, GRADIENT, fast_pass, fast_row, fast_selection
 from ._data.selection import selected_gradient
-from ._data.sources import open_table, select_rows
+from ._data.sources import open_dataset, select_rows
 from ._input.array_api import like
 from ._input.checks import check_row, check_theta, check_threads, fetched
 from ._model.penalty import check_penalty
@@ -44,12 +44,12 @@ def batch_gradient(
     """
     if n_threads is not None:
         check_threads(n_threads)
-    if found := direct_pass(GRADIENT, X, theta, y, n_threads):
+    if found := fast_pass(GRADIENT, X, theta, y, n_threads):
         return found[0]
-    table = open_table(X, y, False, n_threads)
-    theta = check_theta(theta, "theta", table.d)
-    gradient = table.evaluate(theta.reshape(-1)).gradient
-    return like(X, gradient.astype(table.dtype, copy=False).reshape(theta.shape))
+    dataset = open_dataset(X, y, False, n_threads)
+    theta = check_theta(theta, "theta", dataset.d)
+    gradient = dataset.evaluate(theta.reshape(-1)).gradient
+    return like(X, gradient.astype(dataset.dtype, copy=False).reshape(theta.shape))
 
 
 def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
@@ -71,7 +71,7 @@ def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradien
     >>> stochastic_gradient([1, 2], [0, 0], 3)
     array([-3., -6.])
     """
-    if (gradient := direct_row(x, theta, y)) is not None:
+    if (gradient := fast_row(x, theta, y)) is not None:
         return gradient
     row, target = check_row(x, y)
     return like(x, batch_gradient(row, theta, target))
@@ -112,7 +112,7 @@ def minibatch_gradient(
         return batch_gradient(X, theta, y, n_threads=n_threads)
     if n_threads is not None:
         check_threads(n_threads)
-    if found := direct_selection(X, theta, y, rows, n_threads):
+    if found := fast_selection(X, theta, y, rows, n_threads):
         return found[0]
     matrix, target, indices = select_rows(X, y, rows)
     if indices is None:
@@ -163,9 +163,9 @@ def cost(
     if n_threads is not None:
         check_threads(n_threads)
     is_plain = fit_intercept is False and sample_weight is None and type(l1) is type(l2) is float
-    if is_plain and l1 == l2 == 0 and (found := direct_pass(COST, X, theta, y, n_threads)):
+    if is_plain and l1 == l2 == 0 and (found := fast_pass(COST, X, theta, y, n_threads)):
         return found[1]
-    table = open_table(X, y, fit_intercept, n_threads, sample_weight)
-    theta = check_theta(theta, "theta", table.d, bool(table.ones)).reshape(-1)
-    penalty = check_penalty(l1, l2, table.ones)
-    return float(table.costs(theta[np.newaxis])[0] + penalty.costs(theta))
+    dataset = open_dataset(X, y, fit_intercept, n_threads, sample_weight)
+    theta = check_theta(theta, "theta", dataset.d, bool(dataset.ones)).reshape(-1)
+    penalty = check_penalty(l1, l2, dataset.ones)
+    return float(dataset.costs(theta[np.newaxis])[0] + penalty.costs(theta))

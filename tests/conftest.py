@@ -23,19 +23,19 @@ def force_path(monkeypatch):
 
     def force(name):
         def plan(table, options):
-            rows = batch.RowsLeg(table, options, options.length)
+            rows = batch.BatchDescent(table, options, options.length)
             return {
                 "rows": [rows],
-                "gram": [batch.GramLeg(table, options, options.length), rows],
+                "gram": [batch.GramDescent(table, options, options.length), rows],
                 "rows-gram": [
-                    batch.RowsLeg(table, options, min(5, options.length)),
-                    batch.GramLeg(table, options, options.length),
+                    batch.BatchDescent(table, options, min(5, options.length)),
+                    batch.GramDescent(table, options, options.length),
                     rows,
                 ],
-                "dual": [batch.DualLeg(table, options, options.length - 1), rows],
+                "dual": [batch.DualDescent(table, options, options.length - 1), rows],
             }[name]
 
-        monkeypatch.setattr(driver, "plan_legs", plan)
+        monkeypatch.setattr(driver, "select_solvers", plan)
 
     return force
 
@@ -51,9 +51,9 @@ def as_if_large(monkeypatch):
         monkeypatch.setattr(module, "QUICK_HAND_OFF", 1.0)
     remembered = [
         (fast_path, name)
-        for name in ("_prepare_dense", "_prepare_sparse", "_prepare_selection", "cut_dense")
+        for name in ("_prepare_dense", "_prepare_sparse", "_prepare_selection", "partition_dense")
     ]
-    for module, name in [*remembered, (passes, "cut_dense")]:
+    for module, name in [*remembered, (passes, "partition_dense")]:
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
     monkeypatch.setattr(gathering, "GATHER_BYTES", 2000)
     monkeypatch.setattr(gathering, "_SMALL_COPY", 0)

@@ -11,9 +11,9 @@ import fastgd
 from benchmarks import real_tables
 from fastgd import ConvergenceWarning
 from fastgd._data import cost_model
-from fastgd._data.csr import SparseTable
-from fastgd._data.dataset import Table
-from fastgd._data.in_memory import MemoryTable
+from fastgd._data.csr import SparseDataset
+from fastgd._data.dataset import Dataset
+from fastgd._data.in_memory import DenseDataset
 from fastgd._solve.least_squares import restarts
 
 from .cases import assert_close, assert_identical, gaussian, outside_data
@@ -324,11 +324,11 @@ def test_the_summary_has_numpys_moments(d, kind):
     X, y = raw(500, d, density=1.0 if kind == "dense" else np.geomspace(1, 0.002, d))
     shift, weights = 1e6 * X.all(axis=0), np.arange(500) % 7
     table = {
-        "dense": lambda X: MemoryTable(X, y, False, 3, weights),
-        "sparse": lambda X: SparseTable(sparse.csr_array(X), y, False, 3, weights),
-        "numpy": lambda X: Table(X, y, False, weights),
+        "dense": lambda X: DenseDataset(X, y, False, 3, weights),
+        "sparse": lambda X: SparseDataset(sparse.csr_array(X), y, False, 3, weights),
+        "numpy": lambda X: Dataset(X, y, False, weights),
     }[kind](X + shift)
-    table.build_summary()
+    table.build_stats()
     found = table.summary
     expected = np.cov(X + shift - shift, y, rowvar=False, aweights=weights, bias=True)
     np.testing.assert_allclose(found.cross, expected[-1, :d], rtol=1e-10)

@@ -13,7 +13,7 @@ import pytest
 import fastgd
 from fastgd._data import sufficient_stats
 from fastgd._data.blocked import device
-from fastgd._data.sources import open_table
+from fastgd._data.sources import open_dataset
 from fastgd._input import array_api
 
 from . import mock_cupy
@@ -144,7 +144,7 @@ def test_the_estimator(data):
 def test_x_is_never_copied(library, monkeypatch):
     A, b = library.put(X), library.put(Y)
     if not library.is_far:
-        assert np.shares_memory(open_table(A, b, False, 1).X, np.asarray(A))
+        assert np.shares_memory(open_dataset(A, b, False, 1).X, np.asarray(A))
         return
     sizes = []
     monkeypatch.setattr(

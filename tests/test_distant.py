@@ -18,7 +18,7 @@ from distributed import Client, LocalCluster, wait
 import fastgd
 from fastgd._data import sufficient_stats
 from fastgd._data.blocked import memory_map
-from fastgd._data.blocked.shuffle import Windows
+from fastgd._data.blocked.shuffle import BlockShuffle
 from fastgd._kernels.sampling.order import SEQUENTIAL, Order
 from fastgd._solve import gathering
 
@@ -164,15 +164,17 @@ def test_windows_give_whole_epochs_and_distinct_batches(seed):
         held.append(len(blocks))
         return [(rows := np.arange(cuts[k], cuts[k + 1]), rows, None) for k in blocks]
 
-    windows = Windows(Order(seed, m, size, m, m), cuts, window, fetch)
+    windows = BlockShuffle(Order(seed, m, size, m, m), cuts, window, fetch)
     for epoch in range(2):
         pieces = [windows.take(epoch * m + k, min(7, m - k))[1] for k in range(0, m, 7)]
         np.testing.assert_array_equal(np.sort(np.concatenate(pieces)), np.arange(m))
     assert max(held) <= window
-    in_turn = Windows(Order(SEQUENTIAL, m, size, m, m), cuts, window, fetch).take(m, m)[1]
+    in_turn = BlockShuffle(Order(SEQUENTIAL, m, size, m, m), cuts, window, fetch).take(m, m)[1]
     np.testing.assert_array_equal(in_turn, np.arange(m))
     total = -(-m // size) * size
-    drawn = Windows(Order(seed, m, size, size, total), cuts, window, fetch).take(total, total)[1]
+    drawn = BlockShuffle(Order(seed, m, size, size, total), cuts, window, fetch).take(total, total)[
+        1
+    ]
     assert {len(set(batch)) for batch in drawn.reshape(-1, size)} == {size}
 
 

@@ -8,8 +8,8 @@ import pytest
 import fastgd
 from fastgd import reference
 from fastgd._data import cost_model
-from fastgd._data.dataset import Table
-from fastgd._data.in_memory import MemoryTable
+from fastgd._data.dataset import Dataset
+from fastgd._data.in_memory import DenseDataset
 
 from .cases import CASES, assert_close, assert_identical, assert_same_run, each_case, gaussian, runs
 
@@ -101,7 +101,7 @@ def test_both_stop_at_the_same_update(case, large, request):
 @pytest.mark.usefixtures("as_if_large")
 def test_moments(case):
     X, y, _ = case.build()
-    fast, plain = MemoryTable(X, y, case.fit_intercept, 3), Table(X, y, case.fit_intercept)
+    fast, plain = DenseDataset(X, y, case.fit_intercept, 3), Dataset(X, y, case.fit_intercept)
     assert_close(fast.column_squares(), plain.column_squares(), case.m * 1e-15)
     assert_close(fast.column_moments(), plain.column_moments(), case.m * 1e-15)
     assert_close(fast.y_moments(), plain.y_moments(), case.m * 1e-15)

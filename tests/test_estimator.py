@@ -294,13 +294,13 @@ def test_estimators_stored_by_version_0_2_go_on():
 
 def test_predict_keeps_to_n_jobs(monkeypatch):
     X, y = raw(40_000, 20)
-    model, teams, real = GDRegressor(n_jobs=1).fit(X, y), [], fast_path.run_team
+    model, teams, real = GDRegressor(n_jobs=1).fit(X, y), [], fast_path.run_parallel
 
-    def run_team(n_workers, *args):
+    def run_parallel(n_workers, *args):
         teams.append(n_workers)
         return real(n_workers, *args)
 
-    monkeypatch.setattr(fast_path, "run_team", run_team)
+    monkeypatch.setattr(fast_path, "run_parallel", run_parallel)
     model.predict(X)
     model.predict(X.astype(int))
     assert set(teams) == {1}

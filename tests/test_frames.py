@@ -16,7 +16,7 @@ from scipy import sparse
 
 import fastgd
 from fastgd import GDRegressor
-from fastgd._data.sources import open_table
+from fastgd._data.sources import open_dataset
 from fastgd._input.convert import FLOAT32, FLOAT64
 
 from .cases import assert_close
@@ -108,7 +108,7 @@ def test_reordered_columns_are_refused(form):
 
 def test_one_hot_columns_stay_sparse():
     frame = pd.get_dummies(FRAME, columns=["rooms", "age"], sparse=True)
-    table = open_table(frame, Y, False, 1)
+    table = open_dataset(frame, Y, False, 1)
     assert table.X.nnz == np.count_nonzero(frame.to_numpy(float))
     assert table.names == tuple(frame.columns)
 
@@ -236,7 +236,7 @@ def test_a_lazy_y_is_pointed_to_collect():
 def test_unpickled_data_has_the_usual_dtype_objects(form, dtype):
     given = form(X.astype(dtype)), Y.astype(dtype)
     copies = pickle.loads(pickle.dumps(given))
-    table = open_table(*copies, True, 1)
+    table = open_dataset(*copies, True, 1)
     assert table.dtype is dtype
     assert table.is_distant or table.X.dtype is table.y.dtype is dtype
     assert (fastgd.batch_descent(*copies).theta == fastgd.batch_descent(*given).theta).all()

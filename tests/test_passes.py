@@ -137,7 +137,7 @@ def test_a_result_whose_arrays_are_mapped_predicts(tmp_path):
 )
 def test_stripes_of_wide_rows_make_the_textbook_updates(d, batch_size, layout, extra, as_if_large):
     X, y = gaussian(45, d)
-    assert cost_model.striped_batch(batch_size, d, X.nbytes)[1] > 1
+    assert cost_model.feature_block_batch(batch_size, d, X.nbytes)[1] > 1
     options = {"learning_rate": 1e-4, "rng": 0, "history": 2} | extra
     descend = partial(fastgd.minibatch_descent, LAYOUTS[layout](X), y, batch_size, **options)
     whole = descend(n_iterations=400, n_threads=1)

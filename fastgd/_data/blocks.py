@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._input.convert import Array
-from .in_memory import MemoryTable
-from .sufficient_stats import Summary, merge, pool
+from .in_memory import DenseDataset
+from .sufficient_stats import SufficientStats, merge, pool
 
 
 class Block(NamedTuple):
@@ -55,25 +55,25 @@ class Reader:
     def evaluate(self, block: Block, theta: Array, with_targets: bool) -> Means:
         """Return the mean gradient, followed by the cost."""
         y = block.y if with_targets else np.broadcast_to(0.0, len(block.y))
-        table = self._open(block._replace(y=y))
-        cost, gradient = table.evaluate(theta)
-        return Means(table.total_weight, np.append(gradient, cost), *table.y_moments())
+        dataset = self._open(block._replace(y=y))
+        cost, gradient = dataset.evaluate(theta)
+        return Means(dataset.total_weight, np.append(gradient, cost), *dataset.y_moments())
 
     def costs(self, block: Block, thetas: Array) -> Means:
-        table = self._open(block)
-        return Means(table.total_weight, table.costs(thetas))
+        dataset = self._open(block)
+        return Means(dataset.total_weight, dataset.costs(thetas))
 
     def project(self, block: Block, directions: Array) -> Means:
-        table = self._open(block)
-        return Means(table.total_weight, np.concatenate(table.project(directions)))
+        dataset = self._open(block)
+        return Means(dataset.total_weight, np.concatenate(dataset.project(directions)))
 
-    def summarise(self, block: Block, with_matrix: bool) -> Summary:
-        table = self._open(block)
+    def summarise(self, block: Block, with_matrix: bool) -> SufficientStats:
+        dataset = self._open(block)
         if with_matrix:
-            table.build_summary()
+            dataset.build_stats()
         else:
-            table.evaluate(np.zeros(table.size))  # y's moments, with no copy of it
-        return table.summary or table.moments()
+            dataset.evaluate(np.zeros(dataset.size))  # y's moments, with no copy of it
+        return dataset.stats or dataset.moments()
 
     def scan(self, block: Block, part: str) -> Scan:
         xp, values = self.xp, self._floats(getattr(block, part))
@@ -104,13 +104,13 @@ class Reader:
             return self.xp.ones_like(block.y, dtype=self.xp.float64)
         return self._floats(block.weights)
 
-    def _open(self, block: Block) -> MemoryTable:
+    def _open(self, block: Block) -> DenseDataset:
         """Rows of no weight are still read, so that bad values among them show."""
         is_void = block.weights is not None and not block.weights.any()
         weights = None if is_void else block.weights
-        table = MemoryTable(block.X, block.y, bool(self.ones), self.n_threads, weights)
-        table.total_weight *= not is_void
-        return table
+        dataset = DenseDataset(block.X, block.y, bool(self.ones), self.n_threads, weights)
+        dataset.total_weight *= not is_void
+        return dataset
 
 
 def _share(first: float, second: float) -> float:
@@ -127,7 +127,7 @@ def combine_means(first: Means, second: Means) -> Means:
     )
 
 
-def combine_summaries(first: Summary, second: Summary) -> Summary:
+def combine_summaries(first: SufficientStats, second: SufficientStats) -> SufficientStats:
     return merge(first, second, _share(first.weight, second.weight))
 
 

@@ -14,16 +14,16 @@ from .._kernels.passes.layouts import RowMajor, SparseRows
 from .._kernels.passes.quadratic import Quadratic
 from .._kernels.runtime.simd import LANES, Floats, aligned_zeros, padded
 from . import cost_model
-from .dataset import Table
+from .dataset import Dataset
 from .gram import pack
-from .passes import Workspace
+from .passes import PassRunner
 from .sufficient_stats import Evaluation
 
 
 class Hessian(NamedTuple):
     """The workspace's model / m + outer(plus) - outer(minus), padded."""
 
-    workspace: Workspace
+    runner: PassRunner
     is_on_rows: bool  # Products then use X, not XᵀX, so the condition number is not squared.
     plus: Floats | float = 0.0
     minus: Floats | float = 0.0
@@ -34,7 +34,7 @@ def sparse_parts(X: Sparse) -> tuple[Array, Array, Array, int]:
     return values, columns, starts, X.shape[1]
 
 
-class CompiledTable(Table):
+class KernelDataset(Dataset):
     """A `Table` on the kernels. They see parameters padded to `width`, with the intercept last."""
 
     n_threads: int
@@ -46,13 +46,13 @@ class CompiledTable(Table):
         self.data, self.n_threads, self.width = data, check_threads(n_threads), padded(self.size)
 
     @cached_property
-    def workspace(self) -> Workspace:
+    def runner(self) -> PassRunner:
         """For passes over `data`."""
-        return Workspace(self.data, self.width, self.n_threads)
+        return PassRunner(self.data, self.width, self.n_threads)
 
-    def pass_effort(self) -> float:
+    def pass_time(self) -> float:
         """Return about how many nanoseconds a pass takes."""
-        return self.workspace.effort
+        return self.runner.effort
 
     def consecutive_rows(self, first: int, count: int) -> RowMajor:
         """Return some rows of a dense table in main memory, which may be a view."""
@@ -77,7 +77,7 @@ class CompiledTable(Table):
         return self.unpad(values) if self.ones else values[..., : self.d].copy()
 
     def evaluate(self, theta: Array) -> Evaluation:
-        sums = self.workspace.run(self.pad(theta))
+        sums = self.runner.run(self.pad(theta))
         moments = sums[self.width :].tolist()
         if self._y_moments is None and self.weights is None and not self.is_sparse:
             shift = moments[Y_SUM] / self.m
@@ -85,42 +85,42 @@ class CompiledTable(Table):
             self._y_moments = self.y.item(0) + shift, variance
         return Evaluation(moments[SQUARED_RESIDUALS] / (2 * self.m), self.unpad(sums) / self.m)
 
-    def without_targets(self) -> Workspace:
+    def without_targets(self) -> PassRunner:
         """Return the workspace whose gradient is m times the Hessian times theta."""
         data = self.data._replace(y=np.broadcast_to(self.y.dtype.type(0), self.m))
-        return Workspace(data, self.width, self.n_threads)
+        return PassRunner(data, self.width, self.n_threads)
 
-    def curve(self, direction: Array) -> Array:
+    def gram_product(self, direction: Array) -> Array:
         return self.unpad(self.without_targets().run(self.pad(direction))) / self.m
 
     def hessian(self, on_rows: bool) -> Hessian:
         """Return the Hessian on the rows if asked, and otherwise the quickest to multiply by."""
-        if on_rows or self.summary is None or self.summary_product_effort() > self.pass_effort():
+        if on_rows or self.stats is None or self.stats_product_time() > self.pass_time():
             return Hessian(self.without_targets(), True)
         return self._hessian_from_sums()
 
     def _hessian_from_sums(self) -> Hessian:
-        assert self.summary is not None
-        matrix, offsets = self.summary.matrix * self.m, np.zeros(self.width)
-        offsets[: self.d] = self.summary.offsets
+        assert self.stats is not None
+        matrix, offsets = self.stats.matrix * self.m, np.zeros(self.width)
+        offsets[: self.d] = self.stats.offsets
         if is_sparse(matrix):
             model: Any = SparseSquare(SparseRows(*sparse_parts(matrix), np.zeros(0), 0))
         else:
             model = Quadratic(pack(matrix, self.width), np.zeros(self.width))
-        workspace = Workspace(model, self.width, self.n_threads)
-        return Hessian(workspace, False, self.pad(self.column_moments()[0]), offsets)
+        runner = PassRunner(model, self.width, self.n_threads)
+        return Hessian(runner, False, self.pad(self.column_moments()[0]), offsets)
 
-    def summary_effort(self) -> float:
+    def stats_time(self) -> float:
         """Return the nanoseconds still needed to build the summary, or inf if it is too large."""
-        return 0.0 if self.summary else self._summary_effort()
+        return 0.0 if self.stats else self._summary_effort()
 
     def _summary_effort(self) -> float:
         raise NotImplementedError
 
-    def summary_product_effort(self) -> float:
+    def stats_product_time(self) -> float:
         """Return the nanoseconds to multiply by the summary's matrix."""
-        if self.summary and is_sparse(self.summary.matrix):
-            n_entries = self.summary.matrix.nnz
+        if self.stats and is_sparse(self.stats.matrix):
+            n_entries = self.stats.matrix.nnz
         elif self.is_sparse:
             n_entries = min(self.d**2, self.X.nnz // 8)  # a guess
         else:
@@ -134,9 +134,9 @@ class CompiledTable(Table):
 
     def plan_costs(self, n_records: int) -> float:
         """Prepare for the `costs` of so many records, and return the nanoseconds of each."""
-        return 10e3 + self.workspace.effort
+        return 10e3 + self.runner.effort
 
     def costs(self, thetas: Array) -> Array:
-        space = Workspace(self.data, self.width, self.n_threads, n_sums=LANES)
+        space = PassRunner(self.data, self.width, self.n_threads, n_sums=LANES)
         squares = [space.run(self.pad(theta))[SQUARED_RESIDUALS] for theta in thetas]
         return np.array(squares) / (2 * self.m)

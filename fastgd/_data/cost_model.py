@@ -77,7 +77,7 @@ def shared_batch(batch_size: int, d: int, x_bytes: int) -> tuple[float, int]:
     return nanoseconds, count_parts(2 * nanoseconds, most)  # no Python runs between batches
 
 
-def striped_batch(batch_size: int, d: int, x_bytes: int) -> tuple[float, int]:
+def feature_block_batch(batch_size: int, d: int, x_bytes: int) -> tuple[float, int]:
     """Like `shared_batch`, for parts of the columns.
 
     They win where rows are too few to share, or theta too long to hand round. But the batch must

@@ -13,15 +13,15 @@ from .._kernels.passes.layouts import SparseRows
 from .._kernels.passes.sparse_gram import add_frequent_rows
 from .._kernels.runtime.simd import aligned_zeros
 from . import cost_model
-from .compiled import CompiledTable, sparse_parts
+from .compiled import KernelDataset, sparse_parts
 from .gram import BUDGET_BYTES
-from .passes import Workspace
+from .passes import PassRunner
 from .sufficient_stats import is_within_budget
 
 _BLOCK_PRODUCTS = _DENSE_ENTRIES = 2**22
 
 
-class SparseTable(CompiledTable):
+class SparseDataset(KernelDataset):
     _is_too_dense = False
 
     def __init__(
@@ -39,7 +39,7 @@ class SparseTable(CompiledTable):
     def _sum_entries(self, origin: Array) -> Array:
         point, model = aligned_zeros(self.width), SparseMoments(self.distinct_rows())
         point[: self.d] = origin
-        space = Workspace(model, self.width, self.n_threads, N_COLUMN_SUMS * self.width)
+        space = PassRunner(model, self.width, self.n_threads, N_COLUMN_SUMS * self.width)
         return space.run(point).reshape(-1, N_COLUMN_SUMS)[: self.d].T
 
     @cached_property
@@ -53,9 +53,9 @@ class SparseTable(CompiledTable):
             return np.inf
         return cost_model.sparse_square(self.m, self.X.nnz, self._n_products, self.d)
 
-    def build_summary(self, most_entries: float | None = None) -> None:
+    def build_stats(self, most_entries: float | None = None) -> None:
         """Only a column with an entry in every row is shifted, so the sums stay sparse."""
-        if self.summary:
+        if self.stats:
             return
         if most_entries is None:  # if it cannot be factorised, it must be quicker than the rows
             quicker = min(BUDGET_BYTES / 12, self.X.nnz / 3 + 2**16)
@@ -68,7 +68,7 @@ class SparseTable(CompiledTable):
         self._is_too_dense = found is None
         if found:
             matrix, offsets, cross = (sums / self.m for sums in found)
-            self.summary = moments._replace(
+            self.stats = moments._replace(
                 origin=origin, offsets=offsets, cross=cross, matrix=matrix
             )
 

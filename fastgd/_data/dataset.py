@@ -16,14 +16,14 @@ from .._input.checks import (
 )
 from .._input.convert import FLOAT64, Array, Names, column_names, float_array
 from .._input.sparse import Sparse, canonical
-from .sufficient_stats import Evaluation, Summary
+from .sufficient_stats import Evaluation, SufficientStats
 
 # With theta under its own limit, data under this one leaves every sum finite.
 LARGEST_VALUE = 1e45
 SMALLEST_VALUE = 1e-90  # for the root mean square of a column that "auto" must scale
 
 
-class Table:
+class Dataset:
     """X (m, d), dense or CSR, and y (m,) as floats, with or without an intercept and weights.
 
     Every answer here is plain NumPy in float64, a block of rows at a time. A subclass
@@ -34,10 +34,10 @@ class Table:
     weights: Array | None = None
     is_weighted = False
     heaviest = 0  # the row that sums are measured from, so that variances survive large means
-    is_distant = False  # whether the kernels cannot read the rows where they are
+    is_blocked = False  # whether the kernels cannot read the rows where they are
     has_rows = True  # or only their sums
-    summary: Summary | None = None  # with its matrix, once that is built
-    whole: "Table | None" = None  # the table that this one has only some `columns` of
+    stats: SufficientStats | None = None  # with its matrix, once that is built
+    whole: "Dataset | None" = None  # the table that this one has only some `columns` of
     columns: Array | None = None
     is_full: Array  # which sparse columns have an entry in every row that has weight
     entry_counts: Any = 1  # how many entries of rows with weight each sparse column has
@@ -118,9 +118,9 @@ class Table:
             sums += project_rows(np, block, self.y[rows], shares, directions)
         return sums[:k], sums[k:]
 
-    def build_summary(self, most_entries: float | None = None) -> None:
+    def build_stats(self, most_entries: float | None = None) -> None:
         """Set `summary`. A sparse table may find that it has too many entries, and not."""
-        if self.summary:
+        if self.stats:
             return
         means = self.column_moments()[0][self.ones :]
         y_mean, products = self.y_moments()[0], np.zeros((self.d, self.d + 1))
@@ -128,15 +128,15 @@ class Table:
             block = (self.X[rows].toarray() if self.is_sparse else self.X[rows]) - means
             targets = self.y[rows] - np.float64(y_mean)
             products += self.weigh(block.T, rows) @ np.column_stack([block, targets]) / self.m
-        self.summary = self.moments()._replace(cross=products[:, -1], matrix=products[:, :-1])
+        self.stats = self.moments()._replace(cross=products[:, -1], matrix=products[:, :-1])
 
-    def moments(self) -> Summary:
+    def moments(self) -> SufficientStats:
         """Return the summary without a matrix."""
         means, variances = (moments[self.ones :] for moments in self.column_moments())
         zeros, sizes = np.zeros(self.d), (self.total_weight, self.m)
-        return Summary(*sizes, means, zeros, variances, *self.y_moments(), zeros, None)
+        return SufficientStats(*sizes, means, zeros, variances, *self.y_moments(), zeros, None)
 
-    def curve(self, direction: Array) -> Array:
+    def gram_product(self, direction: Array) -> Array:
         """Return the Hessian, XᵀX / m, times a direction."""
         product = np.zeros(self.size)
         for rows, block in self.blocks():
@@ -238,7 +238,7 @@ class Table:
         """Return the place in theta of the intercept, or of a constant column other than 0."""
         if self.ones:
             return 0
-        if self._moments is None and not (self.is_weighted or self.is_sparse or self.is_distant):
+        if self._moments is None and not (self.is_weighted or self.is_sparse or self.is_blocked):
             first, sample = self.X[0], self.X[:: 1 + self.m // 16]
             if not ((first != 0) & (sample == first).all(axis=0)).any():
                 return None
@@ -246,10 +246,10 @@ class Table:
         candidates = (means != 0) & (variances == 0)
         return int(candidates.argmax()) if candidates.any() else None
 
-    def require_sound(self) -> None:
+    def check_values(self) -> None:
         """Raise if the data, and not the descent, is why a sum was not finite."""
         if self.whole is not None:
-            return self.whole.require_sound()
+            return self.whole.check_values()
         if self._is_sound:
             return None
         require_finite(self.X, "X", self.names)
@@ -260,12 +260,12 @@ class Table:
         self._is_sound = True
         return None
 
-    def require_squarable(self) -> None:
+    def check_scales(self) -> None:
         """Raise unless y and each column are all zeros, or of a size that can be squared."""
         mean, variance = self.y_moments()
         y_size = (mean * mean + variance) ** 0.5
         if not self.column_sizes.max() + y_size < LARGEST_VALUE:
-            self.require_sound()
+            self.check_values()
         is_tiny = (self.column_sizes[self.ones :] < SMALLEST_VALUE) & (self.entry_counts > 0)
         if not (y_size < SMALLEST_VALUE or is_tiny.any()):
             return

@@ -8,12 +8,12 @@ from .._kernels.passes.quadratic import Quadratic, expand_costs
 from .._kernels.runtime.simd import Floats, aligned_zeros
 from .._kernels.sampling.order import Order
 from . import cost_model
-from .compiled import CompiledTable
+from .compiled import KernelDataset
 from .gram import Gram
-from .passes import Workspace
+from .passes import PassRunner
 
 
-class DenseTable(CompiledTable):
+class GramDataset(KernelDataset):
     _gram: Gram | None = None
     _anchor: tuple[Floats, float, Quadratic] | None = None
 
@@ -42,11 +42,11 @@ class DenseTable(CompiledTable):
     def _summary_effort(self) -> float:
         return cost_model.gram_matrix(self.m, self.d) if self.affords_gram(self.d + 1) else np.inf
 
-    def curve(self, direction: Array) -> Array:
+    def gram_product(self, direction: Array) -> Array:
         if self._gram is None:
-            return super().curve(direction)
+            return super().gram_product(direction)
         model = Quadratic(self._gram.model.matrix, np.zeros(self.width))
-        product = Workspace(model, self.width, self.n_threads).run(self.pad(direction))
+        product = PassRunner(model, self.width, self.n_threads).run(self.pad(direction))
         return self.unpad(product) / self.m
 
     def column_squares(self) -> Array:

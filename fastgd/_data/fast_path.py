@@ -25,9 +25,9 @@ from .._kernels.passes.fast_path import (
     of_one_row,
     of_some_rows,
 )
-from .._kernels.runtime.fork_join import ALONE, request_workers, run_team
+from .._kernels.runtime.fork_join import SERIAL, request_workers, run_parallel
 from .._kernels.runtime.simd import LANES, address_of, aligned_zeros, padded
-from .passes import PAGE_ITEMS, Cut, cut_dense, cut_sparse
+from .passes import PAGE_ITEMS, Partition, partition_dense, partition_sparse
 
 LONGEST_PASS = 2**25  # entries of dense X in one call, during which Ctrl-C waits
 GRADIENT, COST, PREDICTIONS = range(3)
@@ -68,7 +68,7 @@ def _fits(
     return y_shape is None or (y_shape == shape[:1] and y_dtype in _FLOATS)
 
 
-def _call(task: int, kernel: Any, shape: Shape, x_dtypes: Any, forms: Any, cut: Cut) -> _Call:
+def _call(task: int, kernel: Any, shape: Shape, x_dtypes: Any, forms: Any, cut: Partition) -> _Call:
     (m, d), dtype, theta_dtype = shape, x_dtypes[0], forms[1]
     if task == PREDICTIONS:
         y_dtype, out_size, dtype = None, m, np.promote_types(dtype, theta_dtype)
@@ -93,7 +93,9 @@ def _prepare_dense(
     m, d = shape
     for axis, kernel in (1, by_rows), (0, by_columns):
         if _has_contiguous(axis, shape, strides, dtype):
-            return _call(task, kernel, shape, [dtype], forms, cut_dense(m, d, padded(d), not axis))
+            return _call(
+                task, kernel, shape, [dtype], forms, partition_dense(m, d, padded(d), not axis)
+            )
     return None
 
 
@@ -103,7 +105,7 @@ def _prepare_sparse(
 ) -> _Call | None:
     if not _fits(shape, dtype, *forms):
         return None
-    cut = cut_sparse(shape[0], n_entries, padded(shape[1]))
+    cut = partition_sparse(shape[0], n_entries, padded(shape[1]))
     return _call(task, by_entries, shape, [dtype, index, index], forms, cut)
 
 
@@ -113,7 +115,7 @@ def _prepare_selection(
 ) -> _Call | None:
     if not (n_rows and _fits(shape, dtype, *forms) and _has_contiguous(1, shape, strides, dtype)):
         return None
-    cut = cut_dense(n_rows, shape[1], padded(shape[1]), False)
+    cut = partition_dense(n_rows, shape[1], padded(shape[1]), False)
     return _call(GRADIENT, of_some_rows, shape, [dtype, _INT64], forms, cut)
 
 
@@ -127,14 +129,14 @@ def _run(call: _Call, arrays: tuple[Any, ...], n_threads: Any) -> Answer | None:
         _memory.items = aligned_zeros(_KEPT_ITEMS)
         _memory.address = address = address_of(_memory.items)
     if n_parts == 1:
-        cost = kernel(*arrays, out, 1, n_scratch, address, ALONE)
+        cost = kernel(*arrays, out, 1, n_scratch, address, SERIAL)
     else:
         n_workers = request_workers(nanoseconds, n_parts, check_threads(n_threads))
-        cost = run_team(n_workers, kernel, *arrays, out, n_parts, n_scratch, address)
+        cost = run_parallel(n_workers, kernel, *arrays, out, n_parts, n_scratch, address)
     return None if cost == REFUSED else (out, cost)
 
 
-def direct_pass(task: int, X: Any, theta: Any, y: Any, n_threads: Any) -> Answer | None:
+def fast_pass(task: int, X: Any, theta: Any, y: Any, n_threads: Any) -> Answer | None:
     """Predictions are the residuals from a y that is one number: the intercept's negative."""
     if type(theta) is not ndarray:
         return None
@@ -168,7 +170,7 @@ def _sparse_pass(
     return _run(call, (values, columns, starts, theta, y), n_threads)
 
 
-def direct_selection(X: Any, theta: Any, y: Any, rows: Any, n_threads: Any) -> Answer | None:
+def fast_selection(X: Any, theta: Any, y: Any, rows: Any, n_threads: Any) -> Answer | None:
     if not (type(X) is type(theta) is type(y) is type(rows) is ndarray and rows.ndim == 1):
         return None
     if rows.dtype != _INT64:
@@ -178,13 +180,13 @@ def direct_selection(X: Any, theta: Any, y: Any, rows: Any, n_threads: Any) -> A
         return _run(call, (X, rows, theta, y), n_threads)
     if X.flags.fnc and _fits(X.shape, X.dtype, *forms) and rows.size * theta.size <= _KEPT_ITEMS:
         try:  # `take` would copy the whole of any other layout
-            return direct_pass(GRADIENT, X.T.take(rows, axis=1).T, theta, y[rows], n_threads)
+            return fast_pass(GRADIENT, X.T.take(rows, axis=1).T, theta, y[rows], n_threads)
         except IndexError:
             return None
     return None
 
 
-def direct_row(x: Any, theta: Any, y: Any) -> Array | None:
+def fast_row(x: Any, theta: Any, y: Any) -> Array | None:
     if not (type(x) is type(theta) is ndarray and type(y) in _NUMBERS and x.ndim == 1):
         return None
     dtype, other = x.dtype, theta.dtype

@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels.passes.gram import DEPTH, PANEL, add_gram, split_gram
 from .._kernels.passes.layouts import Strided
 from .._kernels.passes.quadratic import Quadratic, square_at
-from .._kernels.runtime.fork_join import HAND_OFF, request_workers, run_team
+from .._kernels.runtime.fork_join import HAND_OFF, request_workers, run_parallel
 from .._kernels.runtime.simd import LANES, Floats, aligned_rows, aligned_zeros, padded
 from . import cost_model
 from .passes import PAGE_ITEMS
@@ -61,7 +61,7 @@ def build_gram(blocks: list[Strided], n_threads: int) -> Gram:
                 rows = slice(start, start + step)
                 weights = None if block.weights is None else block.weights[rows]
                 piece = block._replace(X=block.X[rows], y=block.y[rows], weights=weights)
-            run_team(n_workers, add_gram, piece, matrices, n_stripes, scratch)
+            run_parallel(n_workers, add_gram, piece, matrices, n_stripes, scratch)
 
     offset = np.zeros(padded(size))
     diagonal = offset.copy()

@@ -8,16 +8,16 @@ from .._input.convert import Array
 from .._kernels.passes.layouts import ColumnMajor, RowMajor, Strided
 from .._kernels.passes.moments import ColumnMoments, RowMoments
 from .._kernels.passes.transpose import N_BUCKETS, Gathered, gather_rows
-from .._kernels.runtime.fork_join import request_workers, run_team
+from .._kernels.runtime.fork_join import request_workers, run_parallel
 from .._kernels.runtime.simd import Floats, aligned_zeros, padded
 from .._kernels.sampling.order import Order
 from . import cost_model
-from .compiled import CompiledTable
-from .dataset import Table
-from .dense import DenseTable
+from .compiled import KernelDataset
+from .dataset import Dataset
+from .dense import GramDataset
 from .gram import Gram, build_gram, is_affordable, unpack
-from .passes import Workspace
-from .sufficient_stats import Summary
+from .passes import PassRunner
+from .sufficient_stats import SufficientStats
 
 
 def kernel_view(X: Array, y: Array, ones: int, weights: Array | None) -> RowMajor | ColumnMajor:
@@ -30,25 +30,25 @@ def kernel_view(X: Array, y: Array, ones: int, weights: Array | None) -> RowMajo
     return RowMajor(np.ascontiguousarray(X), y, ones, weights)
 
 
-class MemoryTable(DenseTable):
+class DenseDataset(GramDataset):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:
-        Table.__init__(self, X, y, fit_intercept, sample_weight)
+        Dataset.__init__(self, X, y, fit_intercept, sample_weight)
         self._attach(kernel_view(self.X, self.y, self.ones, self.weights), n_threads)
         if type(self.data) is RowMajor:
             self.X = self.data.X
 
     def combine_rows(self, weights: Floats) -> Floats:
         """Return weights @ X, padded: the gradient's sum at zero, with -weights for y."""
-        workspace = Workspace(self.data._replace(y=-weights), self.width, self.n_threads)
-        return workspace.run(aligned_zeros(self.width))[: self.width]
+        runner = PassRunner(self.data._replace(y=-weights), self.width, self.n_threads)
+        return runner.run(aligned_zeros(self.width))[: self.width]
 
     def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
         data, width, point = self.data, self.width, aligned_zeros(self.width)
         point[: self.d] = origin
         model = RowMoments(data) if isinstance(data, RowMajor) else ColumnMoments(data)
-        sums = Workspace(model, width, self.n_threads, 2 * width).run(point)
+        sums = PassRunner(model, width, self.n_threads, 2 * width).run(point)
         return sums[width : width + self.d], sums[: self.d]
 
     def affords_gram(self, size: int) -> bool:
@@ -58,10 +58,10 @@ class MemoryTable(DenseTable):
         return build_gram([Strided(self.X, self.y, self.ones, self.weights)], self.n_threads)
 
     def _row_costs(self, thetas: Array) -> Array:
-        return (CompiledTable if len(thetas) < 8 else Table).costs(self, thetas)
+        return (KernelDataset if len(thetas) < 8 else Dataset).costs(self, thetas)
 
-    def build_summary(self, most_entries: float | None = None) -> None:
-        if self.summary:
+    def build_stats(self, most_entries: float | None = None) -> None:
+        if self.stats:
             return
         m, d = self.m, self.d
         origin = np.zeros(padded(d + 2))
@@ -75,7 +75,7 @@ class MemoryTable(DenseTable):
         self._y_moments = y_moments = origin.item(d + 1) + y_offset, y_variance
         columns = origin[:d], offsets, self.column_moments()[1][self.ones :]
         cross = y_sums[:d] - offsets * y_offset
-        self.summary = Summary(self.total_weight, m, *columns, *y_moments, cross, matrix)
+        self.stats = SufficientStats(self.total_weight, m, *columns, *y_moments, cross, matrix)
 
     def row_gram(self, ones: int) -> Floats:
         """Return X @ X.T + ones, as the matrix of a `Quadratic`."""
@@ -100,5 +100,5 @@ class MemoryTable(DenseTable):
         n_parts = cost_model.count_parts(nanoseconds, min(count, 2 * self.n_threads))
         lists, scratch = np.empty((3, count), np.int64), np.empty((n_parts, N_BUCKETS), np.int64)
         n_workers = request_workers(nanoseconds, n_parts, self.n_threads)
-        run_team(n_workers, gather_rows, self.data, order, first, out, lists, scratch)
+        run_parallel(n_workers, gather_rows, self.data, order, first, out, lists, scratch)
         return RowMajor(out.X, out.y, self.ones, weights)

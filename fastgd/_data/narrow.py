@@ -4,9 +4,9 @@ import numpy as np
 
 from .._input.convert import Array
 from .._input.sparse import Sparse
-from .compiled import CompiledTable
-from .csr import SparseTable
-from .in_memory import MemoryTable
+from .compiled import KernelDataset
+from .csr import SparseDataset
+from .in_memory import DenseDataset
 from .sufficient_stats import is_within_budget
 
 
@@ -32,32 +32,32 @@ def _keep_columns(X: Sparse, columns: Array) -> Sparse:
     return type(X)((X.data, indices, X.indptr), (X.shape[0], len(columns)))
 
 
-def is_mostly_empty(table: CompiledTable) -> bool:
+def is_mostly_empty(dataset: KernelDataset) -> bool:
     """Return whether a table has so few entries that finding its columns is quicker than a pass."""
-    return table.is_sparse and table.X.nnz < 8 * table.d
+    return dataset.is_sparse and dataset.X.nnz < 8 * dataset.d
 
 
-def narrowed(table: CompiledTable, also: Array) -> CompiledTable:
+def narrowed(dataset: KernelDataset, also: Array) -> KernelDataset:
     """Return a table of the columns in use and `also`, if that gains enough, or else this one."""
 
     def gains(count: int) -> bool:
-        is_halved = table.is_sparse and 2 * count <= table.d  # dense X would have to be copied
-        return is_halved or (is_within_budget(count) and not is_within_budget(table.d))
+        is_halved = dataset.is_sparse and 2 * count <= dataset.d  # dense X would have to be copied
+        return is_halved or (is_within_budget(count) and not is_within_budget(dataset.d))
 
-    if table.is_distant or not gains(1):
-        return table
-    if not is_mostly_empty(table):
-        table.require_squarable()
-        is_used = table.column_sizes[table.ones :] > 0
+    if dataset.is_blocked or not gains(1):
+        return dataset
+    if not is_mostly_empty(dataset):
+        dataset.check_scales()
+        is_used = dataset.column_sizes[dataset.ones :] > 0
         is_used[also] = is_used[0] = True
         if not gains(len(columns := np.flatnonzero(is_used))):
-            return table
-    if table.is_sparse:
-        columns = _used_columns(table.X, also)
+            return dataset
+    if dataset.is_sparse:
+        columns = _used_columns(dataset.X, also)
         if not gains(len(columns)):
-            return table
-    X = _keep_columns(table.X, columns) if table.is_sparse else table.X[:, columns]
-    kind = SparseTable if table.is_sparse else MemoryTable
-    some = kind(X, table.y, bool(table.ones), table.n_threads, table.weights)
-    some.total_weight, some.whole, some.columns = table.total_weight, table, columns
+            return dataset
+    X = _keep_columns(dataset.X, columns) if dataset.is_sparse else dataset.X[:, columns]
+    kind = SparseDataset if dataset.is_sparse else DenseDataset
+    some = kind(X, dataset.y, bool(dataset.ones), dataset.n_threads, dataset.weights)
+    some.total_weight, some.whole, some.columns = dataset.total_weight, dataset, columns
     return some

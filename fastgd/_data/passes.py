@@ -10,12 +10,12 @@ from .._kernels.loops.batch import Test, descend
 from .._kernels.loops.cg_state import PROBE, State
 from .._kernels.loops.conjugate import run_conjugate
 from .._kernels.loops.segments import Segment
-from .._kernels.passes.base import BLOCK_ROWS, Given, run_pass
+from .._kernels.passes.base import BLOCK_ROWS, Precomputed, run_pass
 from .._kernels.passes.dense import MAX_COLUMN_BLOCK
 from .._kernels.passes.layouts import ColumnMajor, RowMajor, SparseRows
 from .._kernels.passes.quadratic import Quadratic
 from .._kernels.passes.selected import Batches
-from .._kernels.runtime.fork_join import request_workers, run_team
+from .._kernels.runtime.fork_join import request_workers, run_parallel
 from .._kernels.runtime.simd import LANES, Floats, aligned_zeros, padded
 from . import cost_model
 
@@ -23,7 +23,7 @@ from . import cost_model
 PAGE_ITEMS = 512
 
 
-class Cut(NamedTuple):
+class Partition(NamedTuple):
     """How a pass is divided."""
 
     nanoseconds: float
@@ -32,7 +32,7 @@ class Cut(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def cut_dense(m: int, d: int, width: int, by_columns: bool) -> Cut:
+def partition_dense(m: int, d: int, width: int, by_columns: bool) -> Partition:
     """Each part has a gradient of its own, which must stay small beside its rows."""
     nanoseconds, scratch, most = (
         cost_model.row_pass(m, d),
@@ -44,37 +44,37 @@ def cut_dense(m: int, d: int, width: int, by_columns: bool) -> Cut:
             min(padded(m), MAX_COLUMN_BLOCK),
             max(m / 1024, min(4, m / 512), min(2, m / 16)),
         )
-    return Cut(nanoseconds, cost_model.count_parts(nanoseconds, most), scratch)
+    return Partition(nanoseconds, cost_model.count_parts(nanoseconds, most), scratch)
 
 
-def cut_sparse(m: int, n_entries: int, width: int) -> Cut:
+def partition_sparse(m: int, n_entries: int, width: int) -> Partition:
     """Each part has sums for every column, which must stay few beside its entries."""
     nanoseconds = cost_model.sparse_pass(m, n_entries, width)
     most = max(n_entries / (16 * width), min(2, n_entries / (2 * width)))
-    return Cut(nanoseconds, cost_model.count_parts(nanoseconds, most), width + LANES)
+    return Partition(nanoseconds, cost_model.count_parts(nanoseconds, most), width + LANES)
 
 
-def _cut(model: Any, width: int) -> Cut:
+def _cut(model: Any, width: int) -> Partition:
     kind = type(model)
     if kind is RowMajor:
         m, d = model.X.shape
-        return cut_dense(m, d, width, False)
+        return partition_dense(m, d, width, False)
     if kind is Quadratic:
         nanoseconds = cost_model.gram_step(width)
-        return Cut(nanoseconds, cost_model.count_parts(nanoseconds, width / 128), 0)
+        return Partition(nanoseconds, cost_model.count_parts(nanoseconds, width / 128), 0)
     if kind is ColumnMajor:
         d, m = model.columns.shape
-        return cut_dense(m, d, width, True)
+        return partition_dense(m, d, width, True)
     if kind is SparseRows:
-        return cut_sparse(model.starts.size - 1, model.values.size, width)
+        return partition_sparse(model.starts.size - 1, model.values.size, width)
     if kind is Batches:
         X = model.data.X
         nanoseconds, n_parts = cost_model.shared_batch(model.order.batch_size, X.shape[1], X.nbytes)
-        return Cut(nanoseconds, n_parts, width + 2 * BLOCK_ROWS)
+        return Partition(nanoseconds, n_parts, width + 2 * BLOCK_ROWS)
     return _cut(model.data, width)._replace(n_scratch=2 * width)  # moments, or a sparse square
 
 
-class Workspace:
+class PassRunner:
     """A model with parameters of a padded `width`, cut into parts by its shape alone.
 
     A pass gives `n_sums`: by default a gradient and one more vector, as in `sum_part`.
@@ -103,7 +103,7 @@ class Workspace:
         """Run the `descend` kernel on this model of m rows, and return the update reached."""
         n_workers = self.workers(segment.stop - segment.start)
         run = self.model, theta, rule, float(m), segment, test, records
-        return run_team(n_workers, descend, *run, self.sums, self.scratch)
+        return run_parallel(n_workers, descend, *run, self.sums, self.scratch)
 
     def conjugate(
         self,
@@ -120,21 +120,21 @@ class Workspace:
         state["most_products"] = min(most, made + self.ready(v[PROBE]))
         count = min(segment.stop - segment.start, state["most_products"] - made, v.shape[1])
         run = self.model, v, state, l1, basis, segment, records, self.sums, self.scratch
-        return run_team(self.workers(count), run_conjugate, *run)
+        return run_parallel(self.workers(count), run_conjugate, *run)
 
     def run(self, theta: Floats) -> Floats:
         """Return the sums at a padded theta. The next pass overwrites them."""
-        run_team(self.workers(1), run_pass, self.model, theta, self.sums, self.scratch)
+        run_parallel(self.workers(1), run_pass, self.model, theta, self.sums, self.scratch)
         return self.sums[0]
 
 
-class OutsideWorkspace(Workspace):
+class ExternalPassRunner(PassRunner):
     """Hands the kernels passes that a function makes, and so takes one pass a call."""
 
     def __init__(
         self, make_pass: Callable[[Floats], Floats], width: int, nanoseconds: float
     ) -> None:
-        self.make_pass, self.model = make_pass, Given(np.zeros(width + LANES))
+        self.make_pass, self.model = make_pass, Precomputed(np.zeros(width + LANES))
         self.effort, self.n_parts, self.n_threads = max(nanoseconds, 2 * cost_model.SLICE), 1, 1
         self.sums, self.scratch = np.zeros((1, width + LANES)), np.zeros((1, 0))
 

@@ -22,13 +22,13 @@ from .._input.convert import (
 )
 from .._input.sparse import is_sparse
 from .blocked.device import device_matrix, predict_on_device
-from .fast_path import LONGEST_PASS, PREDICTIONS, direct_pass
+from .fast_path import LONGEST_PASS, PREDICTIONS, fast_pass
 
 _HAS_KERNELS = not numba.config.DISABLE_JIT  # the twin's results must predict without them
 
 
 def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None = None) -> Any:
-    found = _HAS_KERNELS and direct_pass(PREDICTIONS, X, coef, -intercept, n_threads)
+    found = _HAS_KERNELS and fast_pass(PREDICTIONS, X, coef, -intercept, n_threads)
     if found and found[1] < math.inf:  # a finite cost shows that X is finite
         return found[0]
     coef = float_array(real_array(coef, "coef_").reshape(-1))  # it may be mapped, or set by hand
@@ -58,7 +58,7 @@ def _predict(
     is_finite = True
     for rows, block in _readable_blocks(matrix):
         if _HAS_KERNELS:
-            found = direct_pass(PREDICTIONS, block, coef, -intercept, n_threads)
+            found = fast_pass(PREDICTIONS, block, coef, -intercept, n_threads)
             assert found is not None
             out[rows], cost = found
         else:

@@ -7,18 +7,18 @@ import numpy as np
 from .._input.checks import BLOCK_ITEMS
 from .._input.convert import Array, float_array, float_dtype
 from .._kernels.runtime.simd import Integers
-from .fast_path import direct_selection
-from .in_memory import MemoryTable
+from .fast_path import fast_selection
+from .in_memory import DenseDataset
 
 
 def selected_gradient(X: Array, y: Array, rows: Integers, theta: Array, n_threads: Any) -> Array:
     """Return the mean gradient of X[rows], for checked arrays of any real dtype."""
     d, theta = X.shape[1], float_array(theta)
-    if found := direct_selection(X, theta, y, rows, n_threads):
+    if found := fast_selection(X, theta, y, rows, n_threads):
         return found[0]
     total, step = np.zeros(d), max(1, BLOCK_ITEMS // d)
     for start in range(0, len(rows), step):
         some = rows[start : start + step]
-        block = MemoryTable(X[some], y[some], False, n_threads)
+        block = DenseDataset(X[some], y[some], False, n_threads)
         total += block.evaluate(theta).gradient * len(some)
     return (total / len(rows)).astype(float_dtype(X.dtype), copy=False)

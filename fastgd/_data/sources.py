@@ -11,27 +11,29 @@ from .._input.frames import is_sparse_frame
 from .._input.sparse import is_sparse
 from .blocked import device
 from .blocked.memory_map import MappedTable, find_map, fits_in_memory
-from .compiled import CompiledTable
-from .csr import SparseTable
-from .in_memory import MemoryTable
+from .compiled import KernelDataset
+from .csr import SparseDataset
+from .in_memory import DenseDataset
 
 
-def open_table(
+def open_dataset(
     X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
-) -> CompiledTable:
-    kind: Any = MemoryTable
+) -> KernelDataset:
+    kind: Any = DenseDataset
     if type(X) is not np.ndarray or X.base is not None:
         kind = _choose(X, y, sample_weight)
     return kind(X, y, fit_intercept, n_threads, sample_weight)
 
 
-def _choose(X: Any, y: Any, sample_weight: Any) -> type[CompiledTable]:
+def _choose(X: Any, y: Any, sample_weight: Any) -> type[KernelDataset]:
     if isinstance(X, np.ndarray):
         if find_map(X) is None:
-            return MemoryTable
+            return DenseDataset
         is_ready = isinstance(y, np.ndarray) and is_read_in_place(y) and is_read_in_place(X)
         return (
-            MemoryTable if is_ready and sample_weight is None and fits_in_memory(X) else MappedTable
+            DenseDataset
+            if is_ready and sample_weight is None and fits_in_memory(X)
+            else MappedTable
         )
     if is_dask(X):
         from .blocked.dask_array import ChunkedTable
@@ -39,7 +41,7 @@ def _choose(X: Any, y: Any, sample_weight: Any) -> type[CompiledTable]:
         return ChunkedTable
     if is_on_device(X):
         return device.DeviceTable
-    return SparseTable if is_sparse(X) or is_sparse_frame(X) else MemoryTable
+    return SparseDataset if is_sparse(X) or is_sparse_frame(X) else DenseDataset
 
 
 def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any, Array | None]:

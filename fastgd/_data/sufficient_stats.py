@@ -22,7 +22,7 @@ class Evaluation(NamedTuple):
     gradient: Array
 
 
-class Summary(NamedTuple):
+class SufficientStats(NamedTuple):
     """The weighted moments of some rows. Vectors are (d,).
 
     The matrix, dense or CSR, has the columns' second moments about the origin. Where it would
@@ -73,13 +73,13 @@ class Summary(NamedTuple):
         return plain
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Summary":
-        summary = cls(**plain)
-        if isinstance(summary.matrix, tuple):
+    def from_plain(cls, plain: dict[str, Any]) -> "SufficientStats":
+        stats = cls(**plain)
+        if isinstance(stats.matrix, tuple):
             from scipy.sparse import csr_array
 
-            return summary._replace(matrix=csr_array(summary.matrix, (len(summary.means),) * 2))
-        return summary
+            return stats._replace(matrix=csr_array(stats.matrix, (len(stats.means),) * 2))
+        return stats
 
 
 def pool(means: Any, variances: Any, gap: Any, a: float, b: float) -> tuple[Any, Any]:
@@ -90,7 +90,7 @@ def pool(means: Any, variances: Any, gap: Any, a: float, b: float) -> tuple[Any,
     return means + b * gap, a * variances[0] + b * variances[1] + a * b * gap * gap
 
 
-def merge(old: Summary, new: Summary, share: float) -> Summary:
+def merge(old: SufficientStats, new: SufficientStats, share: float) -> SufficientStats:
     """Return the summary of both, in which `new` has a given share of the weight."""
     (major, a), (minor, b) = sorted([(old, 1 - share), (new, share)], key=lambda pair: -pair[1])
     shift = minor.origin - major.origin
@@ -102,7 +102,7 @@ def merge(old: Summary, new: Summary, share: float) -> Summary:
         total = major.matrix * a + minor.matrix * b + (half + half.T)
         if total.size <= MOST_ENTRIES:  # for CSR, those that it stores
             cross, matrix = a * major.cross + b * minor.cross + a * b * y_gap * gap, total
-    return Summary(
+    return SufficientStats(
         old.weight + new.weight,
         old.n_rows + new.n_rows,
         major.origin,

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from .frames import libraries_of
 
 
-def is_foreign(value: Any) -> bool:
-    return _is_foreign_kind(type(value))  # type: ignore[arg-type]
+def is_api_array(value: Any) -> bool:
+    return _is_api_kind(type(value))  # type: ignore[arg-type]
 
 
 @lru_cache
-def _is_foreign_kind(kind: type) -> bool:
+def _is_api_kind(kind: type) -> bool:
     libraries = libraries_of(kind)
     is_standard = hasattr(kind, "__array_namespace__") and "numpy" not in libraries
     return is_standard or (hasattr(kind, "__dlpack__") and bool(libraries & {"torch", "cupy"}))
@@ -126,7 +126,7 @@ def host_view(array: Any) -> NDArray[Any] | None:
 
 
 def is_on_device(value: Any) -> bool:
-    return is_foreign(value) and host_view(value) is None
+    return is_api_array(value) and host_view(value) is None
 
 
 def to_host(array: Any) -> NDArray[Any]:
@@ -148,7 +148,7 @@ def like(model: Any, values: Any, by_rows: bool = False) -> Any:
 
     Over a mesh, every device gets them all, or with `by_rows` those for its rows of the model.
     """
-    if not is_foreign(model):
+    if not is_api_array(model):
         return values
     if (mesh := _mesh(model)) is not None:
         return _put_on_mesh(values, mesh, tuple(model.sharding.spec)[: int(by_rows)])
@@ -158,4 +158,4 @@ def like(model: Any, values: Any, by_rows: bool = False) -> Any:
 
 def describe(value: Any) -> str:
     library, kind = type(value).__module__.partition(".")[0], type(value).__name__
-    return f"{library}'s {kind} on {compat.device(value) if is_foreign(value) else 'cpu'}"
+    return f"{library}'s {kind} on {compat.device(value) if is_api_array(value) else 'cpu'}"

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from .._kernels.runtime.limits import DEFAULT_THREADS
-from .array_api import is_foreign, to_host
+from .array_api import is_api_array, to_host
 from .convert import FLOAT64, Array, Names, is_dask, non_finite_error, real_array
 from .frames import is_sparse_frame
 from .sparse import as_csr, frame_as_csr, is_sparse, require_finite_entries, take_rows
@@ -115,7 +115,7 @@ def fetched(value: Any) -> Any:
     """Return something small in main memory, if it is on a device or lazy."""
     if type(value) is np.ndarray:
         return value
-    return value.compute() if is_dask(value) else to_host(value) if is_foreign(value) else value
+    return value.compute() if is_dask(value) else to_host(value) if is_api_array(value) else value
 
 
 def check_theta(theta: Any, name: str, d: int, fit_intercept: bool | None = None) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import advice, frames
-from .array_api import describe, host_view, is_foreign, is_in_main_memory, to_host
+from .array_api import describe, host_view, is_api_array, is_in_main_memory, to_host
 from .frames import REAL_KINDS as REAL_KINDS
 from .frames import Names as Names
 from .frames import column_names as column_names
@@ -55,7 +55,7 @@ def real_array(value: Any, name: str) -> Array:
     if (view := frames.frame_view(value)) is not None:
         return view
     _refuse_not_dense(value, name)
-    if is_foreign(value):
+    if is_api_array(value):
         if not is_in_main_memory(value) and host_view(value) is None:
             raise ValueError(
                 f"{name} is {describe(value)}, and here it must be in main memory. "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.dataset import Table
+from .._data.dataset import Dataset
 from .._data.sufficient_stats import Evaluation
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._model.schedule import Schedule
@@ -36,25 +36,27 @@ class Ending(NamedTuple):
 
 
 def summarise(
-    table: Table, options: Options, ending: Ending, in_haste: bool = False
+    dataset: Dataset, options: Options, ending: Ending, interrupted: bool = False
 ) -> DescentResult:
     """Return a run's result. In haste, make no pass over rows that are far away."""
-    is_rushed = in_haste and table.is_distant
-    theta, (cost, gradient) = ending.theta.astype(table.dtype), ending.evaluation
+    is_rushed = interrupted and dataset.is_blocked
+    theta, (cost, gradient) = ending.theta.astype(dataset.dtype), ending.evaluation
     gradient_norm = norm(gradient)
     if not math.isfinite(cost + gradient_norm) and not is_rushed:
-        table.require_sound()
+        dataset.check_values()
         # float32 sums overflow before theta does
-        cost, gradient = options.penalty.add_to(table.evaluate(theta), theta)
+        cost, gradient = options.penalty.add_to(dataset.evaluate(theta), theta)
         gradient_norm = norm(gradient)
     if is_rushed:
         converged = False
     elif options.rate is None and options.tol is None:
         converged = bool(ending.settled)
     else:
-        converged = not ending.overflowed and has_converged(table, options, gradient, gradient_norm)
+        converged = not ending.overflowed and has_converged(
+            dataset, options, gradient, gradient_norm
+        )
     checkpoint = options.checkpoint | ending.memory
-    if table.dtype is FLOAT32:
+    if dataset.dtype is FLOAT32:
         checkpoint["theta"] = ending.theta.copy()
     return DescentResult(
         theta,
@@ -65,26 +67,26 @@ def summarise(
         options.method,
         options.seed,
         _close_history(options, ending, cost) if options.every else None,
-        bool(table.ones),
-        table.names,
+        bool(dataset.ones),
+        dataset.names,
         False,
         checkpoint,
     )
 
 
-def judge(table: Table, options: Options, ending: Ending) -> DescentResult:
+def judge(dataset: Dataset, options: Options, ending: Ending) -> DescentResult:
     """Return the result, or raise if the run diverged. NumPy's warnings must be off."""
     if ending.overflowed:
-        table.require_sound()
+        dataset.check_values()
         if options.rate is None:
             raise ValueError(
-                f"The optimum's coefficients pass {THETA_LIMIT[table.dtype]:.2g}, the limit for "
-                f"{table.dtype} X. Scale y down, or the smallest columns of X up."
+                f"The optimum's coefficients pass {THETA_LIMIT[dataset.dtype]:.2g}, the limit for "
+                f"{dataset.dtype} X. Scale y down, or the smallest columns of X up."
             )
-    result = summarise(table, options, ending)
-    if options.rate is None or not (symptom := _find_divergence(table, options, ending, result)):
+    result = summarise(dataset, options, ending)
+    if options.rate is None or not (symptom := _find_divergence(dataset, options, ending, result)):
         return result
-    stable = _stable_rate(table, options)
+    stable = _stable_rate(dataset, options)
     advice = "Standardising the columns usually allows a larger one."
     if isinstance(options.rate, Schedule):
         rate = "under its schedule"
@@ -147,13 +149,15 @@ def _close_history(options: Options, ending: Ending, cost: float) -> History:
     return join_history(options.earlier, history, options.per_epoch)
 
 
-def _find_divergence(table: Table, options: Options, ending: Ending, result: DescentResult) -> str:
+def _find_divergence(
+    dataset: Dataset, options: Options, ending: Ending, result: DescentResult
+) -> str:
     if ending.overflowed:
-        limit = THETA_LIMIT[table.dtype]
+        limit = THETA_LIMIT[dataset.dtype]
         return f"theta overflowed (past {limit:.2g}) in update {ending.n_iterations + 1:,}"
-    mean, variance = table.y_moments()
+    mean, variance = dataset.y_moments()
     cost_at_zero = (mean * mean + variance) / 2
-    of_variance, of_square = _ROUNDING[table.dtype]
+    of_variance, of_square = _ROUNDING[dataset.dtype]
     slack = of_variance * variance / 2 + of_square * cost_at_zero
 
     # A chunk's share of its cost, or of its curvature, is the least that its whole stream has.
@@ -168,37 +172,37 @@ def _find_divergence(table: Table, options: Options, ending: Ending, result: Des
     )
     if isinstance(rate, float) and is_batch and has_grown and size * size * rate / 4 > slack:
         gradient = ending.evaluation.gradient
-        curvature = share * _curvature(table, options, gradient, limit / rate / share)
+        curvature = share * _curvature(dataset, options, gradient, limit / rate / share)
         if rate * curvature > limit * (1 + 1e-12):
             verb = "rising or cycling" if options.penalty.l1 else "rising"
             return f"the cost is {verb}, as it does at any rate above {limit / curvature:.6g}"
 
     if share * result.cost > 10 * max(share * variance / 2, stream_cost) + slack:
         theta0 = options.checkpoint["theta0"]
-        theta0 = np.zeros(table.size) if theta0 is None else theta0
-        start = table.evaluate(theta0).cost + options.penalty.costs(theta0)
+        theta0 = np.zeros(dataset.size) if theta0 is None else theta0
+        start = dataset.evaluate(theta0).cost + options.penalty.costs(theta0)
         if options.earlier:
-            joint = table.evaluate(options.theta0).cost + options.penalty.costs(options.theta0)
+            joint = dataset.evaluate(options.theta0).cost + options.penalty.costs(options.theta0)
             if joint > 1.001 * options.earlier.cost:  # the cost itself was changed there
                 start = max(start, joint)
         if result.cost > 10 * start + slack and (
-            result.cost > 10 * cost_at_zero + slack or table.constant_column() is not None
+            result.cost > 10 * cost_at_zero + slack or dataset.constant_column() is not None
         ):
             return f"the cost rose from {start:.3g} to {result.cost:.3g}"
     return ""
 
 
-def _curvature(table: Table, options: Options, direction: Array, goal: float = 0.0) -> float:
+def _curvature(dataset: Dataset, options: Options, direction: Array, goal: float = 0.0) -> float:
     """Return a lower bound on the Hessian's largest eigenvalue, by power iteration.
 
     It gives up once it grows too slowly to reach the `goal`. Under L1 it leaves out the
     coefficients that are held at 0, which have no part in the direction.
     """
-    curvature, l2 = 0.0, options.penalty.strengths(table.size)[1]
+    curvature, l2 = 0.0, options.penalty.strengths(dataset.size)[1]
     moving = direction != 0 if options.penalty.l1 else True
     for steps_left in range(_POWER_STEPS, 0, -1):
         unit = direction.astype(FLOAT64) / norm(direction)
-        direction = (table.curve(unit) + l2 * unit) * moving
+        direction = (dataset.gram_product(unit) + l2 * unit) * moving
         previous, curvature = curvature, norm(direction)
         if not curvature > previous * (1 + 1e-9):
             break
@@ -207,8 +211,8 @@ def _curvature(table: Table, options: Options, direction: Array, goal: float = 0
     return curvature
 
 
-def _stable_rate(table: Table, options: Options) -> float:
+def _stable_rate(dataset: Dataset, options: Options) -> float:
     """Return about half the largest rate that is sure to be stable."""
     if options.order:
-        return (1 - options.momentum) / (table.largest_row_squares() + options.penalty.l2)
-    return 1 / _curvature(table, options, np.random.default_rng(0).standard_normal(table.size))
+        return (1 - options.momentum) / (dataset.largest_row_squares() + options.penalty.l2)
+    return 1 / _curvature(dataset, options, np.random.default_rng(0).standard_normal(dataset.size))

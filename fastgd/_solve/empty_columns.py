@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.compiled import CompiledTable
+from .._data.compiled import KernelDataset
 from .._data.narrow import is_mostly_empty, narrowed
 from .._input.convert import Array
 from ..result import DescentResult
@@ -15,20 +15,20 @@ _FEWEST_COLUMNS = 512
 _VECTORS = "theta0", "theta", "velocity", "search"  # in a checkpoint
 
 
-def table_in_use(table: CompiledTable, options: Options) -> CompiledTable:
+def dataset_in_use(dataset: KernelDataset, options: Options) -> KernelDataset:
     """Return the table to run on."""
-    if table.d < _FEWEST_COLUMNS or not (options.rate is None or is_mostly_empty(table)):
-        return table
+    if dataset.d < _FEWEST_COLUMNS or not (options.rate is None or is_mostly_empty(dataset)):
+        return dataset
     starts = [options.checkpoint["theta0"], *map(options.kept, _VECTORS)]
     if earlier := options.earlier:
         starts += [earlier.theta, earlier.history and earlier.history.theta.any(axis=0)]
-    also = [np.flatnonzero(start[table.ones :]) for start in starts if start is not None]
+    also = [np.flatnonzero(start[dataset.ones :]) for start in starts if start is not None]
     with np.errstate(all="ignore"):
-        return narrowed(table, np.concatenate([np.zeros(0, np.int64), *also]))
+        return narrowed(dataset, np.concatenate([np.zeros(0, np.int64), *also]))
 
 
-def narrow_options(table: CompiledTable, options: Options) -> Options:
-    places = _places(table)
+def narrow_options(dataset: KernelDataset, options: Options) -> Options:
+    places = _places(dataset)
 
     def take(vector: Array) -> Array:
         return vector[..., places]
@@ -40,9 +40,9 @@ def narrow_options(table: CompiledTable, options: Options) -> Options:
     )
 
 
-def widen_result(table: CompiledTable, result: DescentResult) -> DescentResult:
-    assert table.whole is not None
-    places, size = _places(table), table.whole.size
+def widen_result(dataset: KernelDataset, result: DescentResult) -> DescentResult:
+    assert dataset.whole is not None
+    places, size = _places(dataset), dataset.whole.size
 
     def widen(vector: Array) -> Array:
         if not vector.shape[-1]:  # a history of costs alone
@@ -54,9 +54,9 @@ def widen_result(table: CompiledTable, result: DescentResult) -> DescentResult:
     return _map_result(result, widen)
 
 
-def _places(table: CompiledTable) -> Array:
-    assert table.columns is not None
-    return np.append(np.arange(table.ones), table.columns + table.ones)
+def _places(dataset: KernelDataset) -> Array:
+    assert dataset.columns is not None
+    return np.append(np.arange(dataset.ones), dataset.columns + dataset.ones)
 
 
 def _map_checkpoint(

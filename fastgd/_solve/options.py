@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.dataset import Table
+from .._data.dataset import Dataset
 from .._input.checks import check_count, check_flag, check_number, check_theta, require_finite
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._kernels.runtime.limits import memory
@@ -68,10 +68,10 @@ class Options(NamedTuple):
 
 
 def check_options(
-    table: Table, method: str, given: dict[str, Any], keeps_thetas: bool = True
+    dataset: Dataset, method: str, given: dict[str, Any], keeps_thetas: bool = True
 ) -> Options:
     """Check the arguments that a public descent was `given`, by name."""
-    m = batch_size = table.m
+    m = batch_size = dataset.m
     sampling = None
     if method != "batch":
         batch_size = min(check_count(given.get("batch_size", 1), "batch_size", 1), m)
@@ -80,17 +80,17 @@ def check_options(
             raise ValueError(f"sampling must be one of {_SAMPLINGS}, but it is {sampling!r}.")
     per_epoch = -(-m // batch_size)
     rate, momentum = check_rate(given["learning_rate"], given["momentum"])
-    penalty = check_penalty(given["l1"], given["l2"], table.ones)
+    penalty = check_penalty(given["l1"], given["l2"], dataset.ones)
     tol = None if given["tol"] is None else check_number(given["tol"], "tol", zero_is_fine=True)
     progress = check_flag(given["progress"], "progress")
 
-    theta0 = _check_start(given["theta0"], table)
+    theta0 = _check_start(given["theta0"], dataset)
     checkpoint = {"rows": m, "batch_size": batch_size, "sampling": sampling, "theta0": theta0}
-    checkpoint["is_mse"] = not (table.is_weighted or penalty.is_used)
+    checkpoint["is_mse"] = not (dataset.is_weighted or penalty.is_used)
     start, earlier = 0, given["resume"]
     if earlier is not None:
-        theta0, start = check_resume(earlier, table, method, checkpoint), earlier.n_iterations
-    theta0 = np.zeros(table.size) if theta0 is None else theta0
+        theta0, start = check_resume(earlier, dataset, method, checkpoint), earlier.n_iterations
+    theta0 = np.zeros(dataset.size) if theta0 is None else theta0
 
     further = _check_length(given["n_iterations"], given["n_epochs"], per_epoch)
     is_open = further is None
@@ -104,7 +104,7 @@ def check_options(
     if every:
         every = min(every, length or 1)
     if every and keeps_thetas:
-        require_room(length - start, every, table.size * table.dtype.itemsize)
+        require_room(length - start, every, dataset.size * dataset.dtype.itemsize)
 
     order = seed = None
     if sampling:  # last, so that a refused call draws nothing from a Generator
@@ -146,16 +146,16 @@ def _check_length(n_iterations: Any, n_epochs: Any, per_epoch: int) -> int | Non
     return check_count(value, name, 0) * unit
 
 
-def _check_start(theta0: Any, table: Table) -> Array | None:
+def _check_start(theta0: Any, dataset: Dataset) -> Array | None:
     """Return the start in float64, rounded as it would be returned."""
     if theta0 is None:
         return None
-    start = check_theta(theta0, "theta0", table.d, bool(table.ones)).reshape(-1).astype(FLOAT64)
-    largest, limit = np.abs(start).max(), THETA_LIMIT[table.dtype]
+    start = check_theta(theta0, "theta0", dataset.d, bool(dataset.ones)).reshape(-1).astype(FLOAT64)
+    largest, limit = np.abs(start).max(), THETA_LIMIT[dataset.dtype]
     if not largest <= limit:
         require_finite(start, "theta0")
         raise ValueError(f"theta0 must stay under {limit:.3g}, but it reaches {largest:.3g}.")
-    return start.astype(table.dtype, copy=False).astype(FLOAT64, copy=False)
+    return start.astype(dataset.dtype, copy=False).astype(FLOAT64, copy=False)
 
 
 def _choose_rng(rng: Any, earlier: DescentResult | None) -> Any:

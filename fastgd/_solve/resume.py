@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.dataset import Table
+from .._data.dataset import Dataset
 from .._input.convert import FLOAT64, Array
 from ..result import DescentResult, History
 
@@ -23,20 +23,20 @@ _ORDER_KEYS = "batch_size", "sampling"
 _ADVICE = "Pass theta0=result.theta, and no resume, to start a new run from there."
 
 
-def check_resume(earlier: Any, table: Table, method: str, checkpoint: dict[str, Any]) -> Array:
+def check_resume(earlier: Any, dataset: Dataset, method: str, checkpoint: dict[str, Any]) -> Array:
     """Refuse to join two runs that could not be one, and return the theta to go on from."""
     if not isinstance(earlier, DescentResult):
         raise TypeError(f"resume must be a DescentResult, but it is a {type(earlier).__name__}.")
     kept = earlier.checkpoint or {}
     comparisons = [
         ("method", earlier.method, method),
-        ("fit_intercept", earlier.fit_intercept, bool(table.ones)),
-        ("number of columns", len(earlier.coef), table.d),
-        ("number of rows", kept.get("rows", table.m), table.m),
+        ("fit_intercept", earlier.fit_intercept, bool(dataset.ones)),
+        ("number of columns", len(earlier.coef), dataset.d),
+        ("number of rows", kept.get("rows", dataset.m), dataset.m),
         *((key, kept.get(key, checkpoint[key]), checkpoint[key]) for key in _ORDER_KEYS),
     ]
-    if earlier.feature_names and table.names:
-        pairs = zip(earlier.feature_names, table.names, strict=False)
+    if earlier.feature_names and dataset.names:
+        pairs = zip(earlier.feature_names, dataset.names, strict=False)
         comparisons += [(f"column {j}", *pair) for j, pair in enumerate(pairs)]
     for what, before, now in comparisons:
         if before != now:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.compiled import CompiledTable
+from .._data.compiled import KernelDataset
 from .._data.sufficient_stats import Evaluation
 from .._kernels.loops.batch import Test
 from .._kernels.loops.segments import Segment, count_records
@@ -46,15 +46,15 @@ class Slice(NamedTuple):
     costs: Floats | None = None  # theirs, if they came free
 
 
-class Leg:
+class Solver:
     """Updates up to number `end`, each taking about `nanoseconds`."""
 
     nanoseconds: float
     knows_costs = False  # of its records, as a by-product
     shortest_slice = 1
 
-    def __init__(self, table: CompiledTable, options: Options, end: int) -> None:
-        self.table, self.options, self.end = table, options, end
+    def __init__(self, dataset: KernelDataset, options: Options, end: int) -> None:
+        self.dataset, self.options, self.end = dataset, options, end
 
     def prepare(self) -> None:
         """Do the work that is wasted if the run stops before this leg."""
@@ -80,7 +80,7 @@ class Leg:
         return self._full_rule(point, stop)
 
     def _full_rule(self, point: Point, stop: int) -> tuple[Rule, int]:
-        table, options, start = self.table, self.options, point.iteration
+        dataset, options, start = self.dataset, self.options, point.iteration
         if isinstance(options.rate, Schedule):
             rates = options.rate.rates(start, stop)
             stop = start + len(rates)
@@ -88,21 +88,21 @@ class Leg:
             rates = np.array([options.rate])
         l1, l2, velocity, slope = self._rule_vectors
         if point.velocity is not None:
-            velocity = table.pad(point.velocity)
+            velocity = dataset.pad(point.velocity)
         else:
             velocity[:] = 0
         return Rule(rates, start, options.momentum, l1, l2, velocity, slope), stop
 
     @cached_property
     def _rule_vectors(self) -> Floats:
-        vectors = aligned_rows(4, self.table.width)
+        vectors = aligned_rows(4, self.dataset.width)
         for vector, strength in zip(vectors, self.options.penalty[:2], strict=False):
             if strength:
-                vector[: self.table.d] = strength
+                vector[: self.dataset.d] = strength
         return vectors
 
     def _velocity(self, rule: Any) -> Floats | None:
-        return self.table.unpadded_copy(rule.velocity) if self.options.momentum else None
+        return self.dataset.unpadded_copy(rule.velocity) if self.options.momentum else None
 
     def expected_updates(self) -> int:
         return self.options.length - self.options.start
@@ -121,8 +121,10 @@ class Leg:
         """Restate a test for kernels, which have the gradient's sum and take no root."""
         if test is None or test.bound < 0:
             return NO_TEST
-        table = self.table
-        scales = np.minimum(np.full(table.size, test.scales) / table.m / (test.bound or 1.0), 1e300)
-        centres = table.pad(np.full(table.size, test.centres))
-        constant = (test.constant - table.ones) % table.size
-        return Test(float(test.bound > 0), table.pad(scales), centres, constant)
+        dataset = self.dataset
+        scales = np.minimum(
+            np.full(dataset.size, test.scales) / dataset.m / (test.bound or 1.0), 1e300
+        )
+        centres = dataset.pad(np.full(dataset.size, test.centres))
+        constant = (test.constant - dataset.ones) % dataset.size
+        return Test(float(test.bound > 0), dataset.pad(scales), centres, constant)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.dataset import Table
+from .._data.dataset import Dataset
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .options import Options
 
@@ -36,43 +36,47 @@ class StoppingTest(NamedTuple):
         return norm(self.scales * centred) <= self.bound
 
 
-def stopping_test(table: Table, options: Options) -> StoppingTest:
+def stopping_test(dataset: Dataset, options: Options) -> StoppingTest:
     """Return the user's `tol`, or a test that no column's units, nor y's, can sway."""
     if options.tol is not None:
         return StoppingTest(options.tol)
-    return scale_free_test(table, options)
+    return scale_free_test(dataset, options)
 
 
-def scale_free_test(table: Table, options: Options) -> StoppingTest:
-    bound, constant = scale_free_bound(table, options), table.constant_column()
-    l2 = options.penalty.strengths(table.size)[1] if options.penalty.l2 else 0.0
+def scale_free_test(dataset: Dataset, options: Options) -> StoppingTest:
+    bound, constant = scale_free_bound(dataset, options), dataset.constant_column()
+    l2 = options.penalty.strengths(dataset.size)[1] if options.penalty.l2 else 0.0
     if constant is None:
-        return StoppingTest(bound, (table.column_squares() + l2 + 1e-320) ** -0.5)
+        return StoppingTest(bound, (dataset.column_squares() + l2 + 1e-320) ** -0.5)
     # The gradient as it would be on standardised columns, or a large mean would hide a slope.
-    means, variances = table.column_moments()
-    spreads = np.sqrt(variances)
-    spreads[spreads <= 2 * EPSILON[table.dtype] * np.abs(means)] = 0  # constant but for rounding
+    means, variances = dataset.column_moments()
+    deviations = np.sqrt(variances)
+    deviations[deviations <= 2 * EPSILON[dataset.dtype] * np.abs(means)] = (
+        0  # constant but for rounding
+    )
     if options.penalty.is_used:  # it pulls on a constant column, which the data cannot
-        spreads = np.hypot(np.where(spreads > 0, spreads, np.abs(means) + 1e-160), l2**0.5)
-    scales, centres = np.where(spreads > 0, 1 / spreads, 0.0), means / means[constant]
+        deviations = np.hypot(np.where(deviations > 0, deviations, np.abs(means) + 1e-160), l2**0.5)
+    scales, centres = np.where(deviations > 0, 1 / deviations, 0.0), means / means[constant]
     scales[constant], centres[constant] = 1 / abs(means[constant]), 0
     return StoppingTest(bound, scales, centres, constant)
 
 
-def has_converged(table: Table, options: Options, gradient: Array, gradient_norm: float) -> bool:
+def has_converged(
+    dataset: Dataset, options: Options, gradient: Array, gradient_norm: float
+) -> bool:
     # No curvature exceeds 4 / rate in a stable run, which bounds the scales. So most runs of
     # a given length can be judged without the pass that measures the columns.
     if not options.wants_convergence and isinstance(options.rate, float):
         lowest = gradient_norm * math.sqrt(options.rate / 4 / (1 + options.momentum))
-        if lowest > scale_free_bound(table, options):
+        if lowest > scale_free_bound(dataset, options):
             return False
-    return stopping_test(table, options).holds(gradient)
+    return stopping_test(dataset, options).holds(gradient)
 
 
-def scale_free_bound(table: Table, options: Options) -> float:
-    mean, variance = table.y_moments()
+def scale_free_bound(dataset: Dataset, options: Options) -> float:
+    mean, variance = dataset.y_moments()
     if not (mean or variance):  # y is all zeros, so the start alone sets a scale
-        variance = 2 * table.evaluate(options.theta0).cost
-    of_spread, of_size = _SHARES[table.dtype]
+        variance = 2 * dataset.evaluate(options.theta0).cost
+    of_spread, of_size = _SHARES[dataset.dtype]
     spread = math.sqrt(variance)
     return max(of_spread * spread, of_size * math.hypot(mean, spread))

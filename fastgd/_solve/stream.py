@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import cost_model
-from .._data.compiled import CompiledTable
+from .._data.compiled import KernelDataset
 from .._data.narrow import narrowed
-from .._data.sufficient_stats import Summary, is_within_budget
+from .._data.sufficient_stats import SufficientStats, is_within_budget
 from .._input.checks import require_finite
 from .._input.convert import FLOAT64, Array
 from .._model.penalty import check_penalty
@@ -29,7 +29,7 @@ from .._model.schedule import Schedule, check_rate
 from ..result import DescentResult
 from .diagnostics import describe_shortfall
 from .driver import run_descent
-from .empty_columns import table_in_use
+from .empty_columns import dataset_in_use
 from .least_squares.online import OnlineLearner, blank_state, trimmed
 from .least_squares.running_sums import RunningSums, add_rows, sums_of, without_empty_columns
 from .options import Options, check_options
@@ -61,65 +61,65 @@ class Outcome(NamedTuple):
 
 
 def start_stream(
-    table: CompiledTable, method: str, given: State, start: Parameters | None, state: State
+    dataset: KernelDataset, method: str, given: State, start: Parameters | None, state: State
 ) -> Outcome:
     """Fit a table's rows alone. `state` is the last fit's, which a warm start goes on from."""
-    theta0 = start and _unrounded(start, table, state)[0]
+    theta0 = start and _unrounded(start, dataset, state)[0]
     given = given | {"history": "epoch", "theta0": theta0}
-    options = check_options(table, method, given, keeps_thetas=False)
-    some, is_auto = table_in_use(table, options), options.rate is None
+    options = check_options(dataset, method, given, keeps_thetas=False)
+    some, is_auto = dataset_in_use(dataset, options), options.rate is None
     # Sums that cost little make `partial_fit` exact. Sparse ones have a larger fixed cost.
-    if is_auto and some.summary_effort() < (12 if some.is_sparse else 4) * cost_model.TRIFLE:
+    if is_auto and some.stats_time() < (12 if some.is_sparse else 4) * cost_model.TRIFLE:
         with np.errstate(all="ignore"):
-            some.build_summary()
+            some.build_stats()
     result = run_descent(some, options)
     assert result.history is not None
     costs = np.maximum(result.history.cost[1:], result.cost * is_auto).tolist()
-    state = _count_rows(BLANK, table, len(costs)) | _plain(sums_of(some) if is_auto else None)
+    state = _count_rows(BLANK, dataset, len(costs)) | _plain(sums_of(some) if is_auto else None)
     if not is_auto:
         state |= _after_updates(state, result, result.n_iterations) | {"start": theta0}
-    warning = describe_shortfall(options, result) or _describe_misfit(table, options, result)
+    warning = describe_shortfall(options, result) or _describe_misfit(dataset, options, result)
     return Outcome(Parameters(result.coef, result.intercept), state, costs, is_auto, warning)
 
 
 def extend_stream(
-    table: CompiledTable, method: str, given: State, start: Parameters | None, state: State
+    dataset: KernelDataset, method: str, given: State, start: Parameters | None, state: State
 ) -> Outcome:
     """Take in one more chunk, from where the stream stands, if anywhere."""
     given = given | {"n_epochs": None, "tol": None, "theta0": None}
     is_auto = check_rate(given["learning_rate"], 0.0)[0] is None
     with np.errstate(all="ignore"):
-        sums, some = None, table
+        sums, some = None, dataset
         # Sums that begin late are one more model for the learner, if they cost little.
-        is_small = is_within_budget(table.d)
+        is_small = is_within_budget(dataset.d)
         if state["summary"] or (is_auto and (is_small or not state["n_rows"])):
-            some = table if is_small else narrowed(table, _NO_COLUMNS)
+            some = dataset if is_small else narrowed(dataset, _NO_COLUMNS)
             sums = add_rows(_restore(state), some)
-        new_state = _count_rows(state, table, 1) | _plain(sums)
+        new_state = _count_rows(state, dataset, 1) | _plain(sums)
         if new_state["weight"] == np.inf:
             raise ValueError("sample_weight's sum over the stream overflows. Scale it down.")
         if not is_auto:
-            return _next_epoch(table, method, given, start, state, new_state)
+            return _next_epoch(dataset, method, given, start, state, new_state)
 
         new_state["theta"] = new_state["start"] = None
         is_exact = has_all_rows(new_state)
         # One float32 chunk must not cost a float64 stream its digits.
         dtype = (
-            FLOAT64 if state["n_rows"] and start and start.coef.dtype == FLOAT64 else table.dtype
+            FLOAT64 if state["n_rows"] and start and start.coef.dtype == FLOAT64 else dataset.dtype
         )
         if sums:
             source = sums.as_table(some, dtype) if state["summary"] else some
-            best, cost, warning = _solve_sums(table, source, given, start)
+            best, cost, warning = _solve_sums(dataset, source, given, start)
             if is_exact and is_small:  # the sums cannot outgrow the budget
                 return Outcome(best, new_state, [cost], True, warning)
 
-        coef, intercept = start or (np.zeros(table.d), 0.0)
+        coef, intercept = start or (np.zeros(dataset.d), 0.0)
         memory = state["learner"] or blank_state(state["n_rows"])
-        penalty = check_penalty(given["l1"], given["l2"], table.ones)
+        penalty = check_penalty(given["l1"], given["l2"], dataset.ones)
         learner = OnlineLearner(memory, coef, intercept, dtype, penalty)
         if sums:
             learner.detach()
-        held_out = learner.learn(table)
+        held_out = learner.learn(dataset)
         if sums:
             learner.offer(*best, is_output=is_exact)
         new_state["learner"] = learner.state
@@ -145,33 +145,35 @@ def to_store(state: State) -> State:
 
 
 def _restore(state: State) -> RunningSums | None:
-    return state["summary"] and RunningSums(Summary.from_plain(state["summary"]), state["columns"])
+    return state["summary"] and RunningSums(
+        SufficientStats.from_plain(state["summary"]), state["columns"]
+    )
 
 
 def _plain(sums: RunningSums | None) -> State:
-    return {"summary": sums and sums.summary.to_plain(), "columns": sums and sums.columns}
+    return {"summary": sums and sums.stats.to_plain(), "columns": sums and sums.columns}
 
 
-def _count_rows(state: State, table: CompiledTable, epochs: int) -> State:
-    mean, variance = table.y_moments()
-    weight = state["weight"] + table.total_weight
-    share = table.total_weight / weight
+def _count_rows(state: State, dataset: KernelDataset, epochs: int) -> State:
+    mean, variance = dataset.y_moments()
+    weight = state["weight"] + dataset.total_weight
+    share = dataset.total_weight / weight
     return state | {
         "epochs": state["epochs"] + epochs,
-        "n_rows": state["n_rows"] + table.m,
+        "n_rows": state["n_rows"] + dataset.m,
         "weight": weight,
         "cost_at_zero": (1 - share) * state["cost_at_zero"] + share * (mean * mean + variance) / 2,
     }
 
 
 def _solve_sums(
-    table: CompiledTable, source: CompiledTable, given: State, start: Parameters | None
+    dataset: KernelDataset, source: KernelDataset, given: State, start: Parameters | None
 ) -> tuple[Parameters, float, str]:
     """Return the optimum of `source`, its cost and any warning."""
 
     def solve(start: Parameters | None) -> tuple[Options, DescentResult]:
         options = check_options(
-            table, "batch", given | {"theta0": start and start.theta(table.ones)}
+            dataset, "batch", given | {"theta0": start and start.theta(dataset.ones)}
         )
         return options, run_descent(source, options)
 
@@ -185,9 +187,9 @@ def _solve_sums(
     return Parameters(result.coef, result.intercept), result.cost, warning
 
 
-def _unrounded(start: Parameters, table: CompiledTable, state: State) -> tuple[Array, bool]:
+def _unrounded(start: Parameters, dataset: KernelDataset, state: State) -> tuple[Array, bool]:
     """Return theta, in full precision if it is the stream's own, and whether it is."""
-    theta, own = start.theta(table.ones), state["theta"]
+    theta, own = start.theta(dataset.ones), state["theta"]
     if own is not None and np.array_equal(own.astype(start.coef.dtype, copy=False), theta):
         return own, True
     require_finite(theta, "coef_")
@@ -204,7 +206,7 @@ def _after_updates(state: State, result: DescentResult, n_updates: int) -> State
 
 
 def _next_epoch(
-    table: CompiledTable,
+    dataset: KernelDataset,
     method: str,
     given: State,
     start: Parameters | None,
@@ -212,20 +214,20 @@ def _next_epoch(
     new_state: State,
 ) -> Outcome:
     """Make one unbroken run's next epoch, had all its epochs been this long."""
-    theta, is_own = _unrounded(start, table, state) if start else (None, False)
+    theta, is_own = _unrounded(start, dataset, state) if start else (None, False)
     new_state["start"] = first = state["start"] if is_own else theta
     rng = given["rng"] if state["seed"] is None else state["seed"]
-    options = check_options(table, method, given | {"n_epochs": 1, "theta0": theta, "rng": rng})
-    some = table_in_use(table, options)
+    options = check_options(dataset, method, given | {"n_epochs": 1, "theta0": theta, "rng": rng})
+    some = dataset_in_use(dataset, options)
     if first is not None:
         highest = state["start_cost"] if is_own else 0.0
-        new_state["start_cost"] = max(highest, table.evaluate(first).cost)
+        new_state["start_cost"] = max(highest, dataset.evaluate(first).cost)
     number, rate = state["epochs"] * options.per_epoch, options.rate
     if isinstance(rate, Schedule):
         schedule, shift = rate.function, state["updates"] - number
         rate = Schedule(lambda update: schedule(update + shift))
     # Weights count against the mean of all rows seen, or a chunk of one would lose its own.
-    heaviness = table.total_weight / table.m / (new_state["weight"] / new_state["n_rows"])
+    heaviness = dataset.total_weight / dataset.m / (new_state["weight"] / new_state["n_rows"])
     l1, l2 = options.penalty[:2]
     if abs(heaviness - 1) > 1e-14:
         l1, l2, rate = l1 / heaviness, l2 / heaviness, _scaled(rate, heaviness)
@@ -237,7 +239,7 @@ def _next_epoch(
         theta0=options.theta0 if theta is None else theta,
         checkpoint=options.checkpoint | {"theta0": first},
         chunk=(
-            table.total_weight / new_state["weight"],
+            dataset.total_weight / new_state["weight"],
             max(new_state["cost_at_zero"], new_state["start_cost"]),
         ),
     )
@@ -252,17 +254,17 @@ def _scaled(rate: Any, factor: float) -> Any:
     return rate * factor
 
 
-def _describe_misfit(table: CompiledTable, options: Options, result: DescentResult) -> str:
+def _describe_misfit(dataset: KernelDataset, options: Options, result: DescentResult) -> str:
     """Return a warning if a fit that has not converged is worse than the best constant."""
-    mean, variance = table.y_moments()
-    constant = variance if table.ones else variance + mean * mean
+    mean, variance = dataset.y_moments()
+    constant = variance if dataset.ones else variance + mean * mean
     if result.converged or 2 * result.cost <= constant:
         return ""
     error = 2 * (result.cost - options.penalty.costs(result.theta))
     if error <= constant * _CLEARLY_WORSE:
         return ""
     return (
-        f"The fit is worse than predicting {'the mean' if table.ones else '0'}: its mean squared "
+        f"The fit is worse than predicting {'the mean' if dataset.ones else '0'}: its mean squared "
         f"error is {error:.3g}, against {constant:.3g}. Raise max_iter, standardise the columns, "
         'or leave max_iter and learning_rate="auto" as they are by default.'
     )

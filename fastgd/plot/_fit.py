@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.dataset import Table
+from .._data.dataset import Dataset
 from .._input.checks import require_finite
 from ..result import DescentResult
 from ._canvas import Canvas, padded_range
@@ -42,9 +42,9 @@ def fit(
     -------
     matplotlib.axes.Axes
     """
-    table = Table(X, y, False)
-    require_finite(table.X, "X", table.names)
-    require_finite(table.y, "y")
+    dataset = Dataset(X, y, False)
+    require_finite(dataset.X, "X", dataset.names)
+    require_finite(dataset.y, "y")
     runs = [] if results is None else list_runs(results)
     fits = [run.result for run in runs if isinstance(run.result, DescentResult)]
     if len(fits) < len(runs):
@@ -52,33 +52,33 @@ def fit(
             "results must come from a descent on data. For minimize, use plot.function."
         )
     predictions = [result.predict(X) for result in fits]
-    features = np.flatnonzero(table.column_moments()[1])
+    features = np.flatnonzero(dataset.column_moments()[1])
     if len(features) > 1 and not runs:
         raise ValueError(f"X has {len(features)} features: pass results, or one column of X.")
 
     canvas = Canvas(ax, style)
-    y_name, y_range = _name(y, "y"), padded_range(table.y)
+    y_name, y_range = _name(y, "y"), padded_range(dataset.y)
     if len(features) > 1:
         sound = [p for p, result in zip(predictions, fits, strict=True) if not result.diverged]
-        view = padded_range(np.concatenate([table.y, *sound]))
+        view = padded_range(np.concatenate([dataset.y, *sound]))
         for number, (run, predicted) in enumerate(zip(runs, predictions, strict=True)):
-            shown = thin_cloud(table.y, predicted)
-            canvas.line(number, run, table.y[shown], predicted[shown], **_DOTS)
+            shown = thin_cloud(dataset.y, predicted)
+            canvas.line(number, run, dataset.y[shown], predicted[shown], **_DOTS)
         canvas.guide(view, view, "predicted = actual", color="black", linewidth=0.8, zorder=2.6)
         canvas.ax.set(xlim=view, ylim=view)
         return canvas.finish(f"actual {y_name}", f"predicted {y_name}")
 
-    j = int(features[0]) if len(features) else table.d - 1
-    x = table.X[:, [j]].toarray().ravel() if table.is_sparse else table.X[:, j]
-    shown, ends = thin_cloud(x, table.y), [x.argmin(), x.argmax()]
-    canvas.guide(x[shown], table.y[shown], "data", **_DOTS | ({} if runs else canvas.style))
+    j = int(features[0]) if len(features) else dataset.d - 1
+    x = dataset.X[:, [j]].toarray().ravel() if dataset.is_sparse else dataset.X[:, j]
+    shown, ends = thin_cloud(x, dataset.y), [x.argmin(), x.argmax()]
+    canvas.guide(x[shown], dataset.y[shown], "data", **_DOTS | ({} if runs else canvas.style))
     for number, (run, predicted) in enumerate(zip(runs, predictions, strict=True)):
         canvas.line(number, run, x[ends], predicted[ends], linewidth=2)
         if not run.result.diverged:
             low, high = padded_range(predicted[ends])
             y_range = min(y_range[0], low), max(y_range[1], high)
     canvas.ax.set(xlim=padded_range(x, 0.04), ylim=y_range)
-    return canvas.finish(table.names[j] if table.names else _name(X, "x"), y_name)
+    return canvas.finish(dataset.names[j] if dataset.names else _name(X, "x"), y_name)
 
 
 def _name(series: Any, default: str) -> str:

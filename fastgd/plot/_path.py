@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.dataset import Table
+from .._data.dataset import Dataset
 from .._input.checks import check_count
 from .._input.convert import Array
 from .._input.frames import require_same_columns
@@ -88,15 +88,15 @@ class _Bowl:
     def __init__(self, X: Any, y: Any, run: Run, pair: list[int]) -> None:
         if not isinstance(run.result, DescentResult):
             raise TypeError("X and y go with a descent on data. For minimize, use plot.function.")
-        table = Table(X, y, run.result.fit_intercept)
-        if table.size != len(run.result.theta):
-            raise ValueError(f"X has {table.d} columns, but the fit had {len(run.result.coef)}.")
-        require_same_columns(table.names, run.result.feature_names)
-        table.require_sound()
+        dataset = Dataset(X, y, run.result.fit_intercept)
+        if dataset.size != len(run.result.theta):
+            raise ValueError(f"X has {dataset.d} columns, but the fit had {len(run.result.coef)}.")
+        require_same_columns(dataset.names, run.result.feature_names)
+        dataset.check_values()
         theta = run.points[0 if run.result.diverged else -1].astype(float)
-        axes = (np.arange(table.size) == j for j in pair)
-        self.hessian: Array = np.array([table.curve(axis)[pair] for axis in axes])
-        gradient = table.evaluate(theta).gradient[pair]
+        axes = (np.arange(dataset.size) == j for j in pair)
+        self.hessian: Array = np.array([dataset.gram_product(axis)[pair] for axis in axes])
+        gradient = dataset.evaluate(theta).gradient[pair]
         self.is_the_cost = (run.result.checkpoint or {}).get("is_mse", True)
         units = np.sqrt(np.diag(self.hessian)) + 1e-300  # so that raw columns lose no rank
         move = np.linalg.lstsq(self.hessian / units / units[:, None], gradient / units)[0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data.dataset import Table
+from .._data.dataset import Dataset
 from .._data.sufficient_stats import is_within_budget
 from .._input.convert import FLOAT64, Array
 from .._solve.least_squares.cholesky import factorise
@@ -29,16 +29,16 @@ class AutoSteps:
     path_sum: Array
     settled: bool | None = None  # once nothing gains: whether this is the optimum
 
-    def __init__(self, table: Table, options: Options, data: Rows) -> None:
-        table.require_sound()
-        self.table, self.options = table, options
-        self.data = Rows(data.X.astype(FLOAT64), table.y.astype(FLOAT64), data.weights)
-        self.l1, self.l2 = options.penalty.strengths(table.size)
-        self.bound, scales, centres, self.constant = scale_free_test(table, options)
-        self.sizes = np.sqrt(table.column_squares())
+    def __init__(self, dataset: Dataset, options: Options, data: Rows) -> None:
+        dataset.check_values()
+        self.dataset, self.options = dataset, options
+        self.data = Rows(data.X.astype(FLOAT64), dataset.y.astype(FLOAT64), data.weights)
+        self.l1, self.l2 = options.penalty.strengths(dataset.size)
+        self.bound, scales, centres, self.constant = scale_free_test(dataset, options)
+        self.sizes = np.sqrt(dataset.column_squares())
         self.is_empty = self.sizes == 0
         self.scales = np.where(self.is_empty, 0, scales)
-        self.centres = centres * np.ones(table.size)
+        self.centres = centres * np.ones(dataset.size)
         if self.l1[self.constant]:  # centring moves the constant's coefficient, so needs it free
             self.centres *= 0
             self.scales = np.where(self.is_empty, 0, (self.sizes**2 + self.l2) ** -0.5)
@@ -110,19 +110,19 @@ class AutoSteps:
     def _settle(self, slope: Array) -> None:
         rounding = 1e-15 * np.abs(self.anchor * self.sizes).sum()
         self.settled = norm(slope) <= min(self.bound + rounding, 1e4 * self.bound)
-        if not self.l1.any() and is_within_budget(self.table.d):
+        if not self.l1.any() and is_within_budget(self.dataset.d):
             self._newton_steps()
 
     def _newton_steps(self) -> None:
-        table = self.table
+        dataset = self.dataset
         basis, theta = (
-            factorise(table, self.options.penalty.l2, ~self.is_empty).basis,
-            table.best_intercept(),
+            factorise(dataset, self.options.penalty.l2, ~self.is_empty).basis,
+            dataset.best_intercept(),
         )
         for _ in range(_NEWTON_STEPS):
             slopes = (self.data.gradient(theta) + self.l2 * theta) @ basis
             theta = theta - basis @ slopes
-        accepted = ACCEPTED_ERROR[table.dtype] * table.y_scale()
+        accepted = ACCEPTED_ERROR[dataset.dtype] * dataset.y_scale()
         self.anchor, self.settled = theta, norm(slopes) <= max(accepted, self.bound)
 
     def _search(self, z: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.dataset import Table, with_ones
+from .._data.dataset import Dataset, with_ones
 from .._data.sufficient_stats import Evaluation
 from .._input.checks import check_row, check_selection, check_theta, check_threads
 from .._input.convert import Array
@@ -22,22 +22,22 @@ from ..descents import Recording, Sampling, Seed
 from ..gradients import Gradient
 from ..result import DescentResult
 from .auto import AutoSteps
-from .problem import Rows, shrink, smallest_subgradient
+from .problem import Rows, smallest_subgradient, soft_threshold
 
 
 def _descend(method: str, given: dict[str, Any]) -> DescentResult:
-    table = _check(*(given[k] for k in ("X", "y", "fit_intercept", "n_threads", "sample_weight")))
-    options = check_options(table, method, given)
-    data = _rows(table)
+    dataset = _check(*(given[k] for k in ("X", "y", "fit_intercept", "n_threads", "sample_weight")))
+    options = check_options(dataset, method, given)
+    data = _rows(dataset)
     rate, momentum, penalty = options.rate, options.momentum, options.penalty
-    l1, l2 = penalty.strengths(table.size)
+    l1, l2 = penalty.strengths(dataset.size)
     theta, made = options.theta0, options.start  # in float64, as float32 would lose small steps
     velocity = options.kept("velocity") if momentum else None
-    velocity = np.zeros(table.size) if velocity is None else velocity
+    velocity = np.zeros(dataset.size) if velocity is None else velocity
     step = np.float64(rate if isinstance(rate, float) else 0)
     thetas: list[Array] = []
     costs: list[float] = []
-    previous, auto, overflowed, limit = None, None, False, THETA_LIMIT[table.dtype]
+    previous, auto, overflowed, limit = None, None, False, THETA_LIMIT[dataset.dtype]
 
     def evaluate(theta: Array) -> Evaluation:
         smooth = data.gradient(theta) + l2 * theta
@@ -45,7 +45,7 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
         return Evaluation(cost, smallest_subgradient(theta, smooth, l1))
 
     def ending() -> Ending:
-        records = np.array([*thetas, theta], table.dtype), np.array([*costs, 0.0])
+        records = np.array([*thetas, theta], dataset.dtype), np.array([*costs, 0.0])
         before = np.inf if options.order or previous is None else norm(evaluate(previous).gradient)
         memory = {"velocity": velocity if momentum else None}
         settled = auto.settled if auto else None
@@ -59,9 +59,9 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
         return test.holds(evaluate(theta).gradient if options.order or penalty.l1 else gradient)
 
     with np.errstate(all="ignore"), progress_bar(options) as report:
-        auto = AutoSteps(table, options, data) if rate is None else None
+        auto = AutoSteps(dataset, options, data) if rate is None else None
         if options.wants_convergence:
-            test = stopping_test(table, options)
+            test = stopping_test(dataset, options)
         try:
             for batch in islice(_batches(data, options), options.length - made):
                 gradient = batch.gradient(theta)
@@ -79,7 +79,7 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
                     direction = momentum * velocity + gradient if momentum else gradient
                     updated = theta - step * direction
                     if penalty.l1:
-                        updated = shrink(updated, step * l1 / (1 - momentum))
+                        updated = soft_threshold(updated, step * l1 / (1 - momentum))
 
                 squares = float(updated.dot(updated))
                 if not squares <= limit * limit and not norm(updated) <= limit:
@@ -92,9 +92,9 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
                 if report:
                     report(made)
         except KeyboardInterrupt as interrupt:
-            interrupt.result = summarise(table, options, ending())  # type: ignore[attr-defined]
+            interrupt.result = summarise(dataset, options, ending())  # type: ignore[attr-defined]
             raise
-        result = judge(table, options, ending())
+        result = judge(dataset, options, ending())
     warn_if_short(options, result)
     return result
 
@@ -125,23 +125,25 @@ def _batches(data: Rows, options: Options) -> Iterator[Rows]:
         skipped = 0
 
 
-def _check(X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None) -> Table:
+def _check(
+    X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
+) -> Dataset:
     check_threads(n_threads)
-    return Table(X, y, fit_intercept, sample_weight)
+    return Dataset(X, y, fit_intercept, sample_weight)
 
 
-def _rows(table: Table) -> Rows:
-    X = with_ones(table.X) if table.ones else table.X
-    return Rows(X, table.y.astype(X.dtype, copy=False), table.weights)
+def _rows(dataset: Dataset) -> Rows:
+    X = with_ones(dataset.X) if dataset.ones else dataset.X
+    return Rows(X, dataset.y.astype(X.dtype, copy=False), dataset.weights)
 
 
 def batch_gradient(
     X: ArrayLike, theta: ArrayLike, y: ArrayLike, *, n_threads: int | None = None
 ) -> Gradient:
     """Return ``X.T @ (X @ theta - y) / m``, as `fastgd.batch_gradient` does."""
-    table = _check(X, y, False, n_threads)
-    theta = check_theta(theta, "theta", table.d)
-    return _rows(table).gradient(theta.reshape(-1)).reshape(theta.shape)
+    dataset = _check(X, y, False, n_threads)
+    theta = check_theta(theta, "theta", dataset.d)
+    return _rows(dataset).gradient(theta.reshape(-1)).reshape(theta.shape)
 
 
 def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
@@ -178,9 +180,9 @@ def cost(
     n_threads: int | None = None,
 ) -> float:
     """Return ``‖X @ theta - y‖² / 2m`` and any penalties, as `fastgd.cost` does."""
-    table = _check(X, y, fit_intercept, n_threads, sample_weight)
-    theta = check_theta(theta, "theta", table.d, bool(table.ones)).reshape(-1)
-    return _rows(table).cost(theta) + float(check_penalty(l1, l2, table.ones).costs(theta))
+    dataset = _check(X, y, fit_intercept, n_threads, sample_weight)
+    theta = check_theta(theta, "theta", dataset.d, bool(dataset.ones)).reshape(-1)
+    return _rows(dataset).cost(theta) + float(check_penalty(l1, l2, dataset.ones).costs(theta))
 
 
 def batch_descent(

@@ -29,10 +29,10 @@ class Rows(NamedTuple):
         return float(weighted.dot(residuals)) / (2 * len(residuals))
 
 
-def shrink(values: Array, threshold: Array) -> Array:
+def soft_threshold(values: Array, threshold: Array) -> Array:
     """Move values toward 0 by a threshold, but not past it."""
     return values - np.clip(values, -threshold, threshold)
 
 
 def smallest_subgradient(theta: Array, gradient: Array, l1: Array) -> Array:
-    return np.where(theta == 0, shrink(gradient, l1), gradient + l1 * np.sign(theta))
+    return np.where(theta == 0, soft_threshold(gradient, l1), gradient + l1 * np.sign(theta))

@@ -27,7 +27,7 @@ from ..._input.convert import (
 )
 from ..._input.frames import is_float32
 from ..blocks import Block, Reader
-from .dataset import Answer, DistantTable
+from .dataset import Answer, BlockedDataset
 
 _FAN_IN = 8  # answers combined in one task
 _WINDOW_BLOCKS, _WINDOW_BYTES = 8, 2**29
@@ -177,7 +177,7 @@ def _fold(combine: Callable[[Answer, Answer], Answer], *answers: Answer) -> Answ
         return reduce(combine, answers)
 
 
-class ChunkedTable(DistantTable):
+class ChunkedTable(BlockedDataset):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:

@@ -18,11 +18,11 @@ from ..._kernels.sampling.order import SEQUENTIAL, Order
 from .. import cost_model
 from ..blocks import Block, Reader, Scan, combine_means, combine_scans, combine_summaries
 from ..dataset import require_moderate
-from ..dense import DenseTable
+from ..dense import GramDataset
 from ..gram import Gram, pack
-from ..passes import OutsideWorkspace, Workspace
-from ..sufficient_stats import Evaluation, Summary, is_within_budget
-from .shuffle import Windows
+from ..passes import ExternalPassRunner, PassRunner
+from ..sufficient_stats import Evaluation, SufficientStats, is_within_budget
+from .shuffle import BlockShuffle
 
 _SLOWNESS = 8  # of a pass, against one over memory
 _HASTE_SECONDS = 0.2
@@ -30,15 +30,15 @@ _HASTE_SECONDS = 0.2
 Answer = TypeVar("Answer")
 
 
-class DistantTable(DenseTable):
+class BlockedDataset(GramDataset):
     """A source says how to `ask` its blocks a question, and how to `fetch` some of them."""
 
-    is_distant = True
+    is_blocked = True
     reader: Reader
     cuts: Integers  # the rows at which the blocks that `fetch` takes begin, and then m
     window_blocks: int  # how many of them are shuffled together
     pass_seconds = np.inf  # of the last question
-    _windows: Windows | None = None
+    _windows: BlockShuffle | None = None
 
     def __init__(
         self,
@@ -83,11 +83,11 @@ class DistantTable(DenseTable):
         self.effective_rows = scan.total / scan.largest
 
     @property
-    def workspace(self) -> Workspace:
+    def runner(self) -> PassRunner:
         """It is not kept, since that cycle would hold on to the rows after a call."""
         return self._workspace(with_targets=True)
 
-    def without_targets(self) -> Workspace:
+    def without_targets(self) -> PassRunner:
         return self._workspace(with_targets=False)
 
     def evaluate(self, theta: Array, with_targets: bool = True) -> Evaluation:
@@ -97,8 +97,8 @@ class DistantTable(DenseTable):
         return Evaluation(float(means.values[-1]), means.values[:-1])
 
     def evaluate_in_haste(self, theta: Array) -> Evaluation:
-        if self.summary:
-            return self.summary.evaluate(theta)
+        if self.stats:
+            return self.stats.evaluate(theta)
         if self.pass_seconds < _HASTE_SECONDS:
             return self.evaluate(theta)
         return Evaluation(np.nan, np.full(self.size, np.nan))
@@ -116,8 +116,8 @@ class DistantTable(DenseTable):
     def affords_gram(self, size: int) -> bool:
         return is_within_budget(self.d)
 
-    def build_summary(self, most_entries: float | None = None) -> None:
-        self.summary = self.summary or self._summarise(with_matrix=True)
+    def build_stats(self, most_entries: float | None = None) -> None:
+        self.stats = self.stats or self._summarise(with_matrix=True)
 
     def project(self, directions: Array) -> tuple[Array, Array]:
         k = directions.shape[1]
@@ -127,7 +127,7 @@ class DistantTable(DenseTable):
     def largest_row_squares(self) -> float:
         return self._ask(self.reader.largest_row_squares, max) * self.m / self.total_weight
 
-    def require_sound(self) -> None:
+    def check_values(self) -> None:
         if not self._is_sound:
             for name, scan in [(name, self._scan(name, name)) for name in "Xy"]:
                 require_moderate(name, scan.largest)
@@ -135,7 +135,7 @@ class DistantTable(DenseTable):
 
     def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
         if self._windows is None:
-            self._windows = Windows(order, self.cuts, self.window_blocks, self.fetch)
+            self._windows = BlockShuffle(order, self.cuts, self.window_blocks, self.fetch)
         return self.kernel_rows(*self._windows.take(first, count))
 
     def consecutive_rows(self, first: int, count: int) -> RowMajor:
@@ -167,7 +167,7 @@ class DistantTable(DenseTable):
             raise non_finite_error(name, scan.n_bad, *scan.first_bad, self.names)
         return scan
 
-    def _summarise(self, with_matrix: bool) -> Summary:
+    def _summarise(self, with_matrix: bool) -> SufficientStats:
         # Merging matrices takes as long as summing a few rows for each column.
         rows = 4 * self.d if with_matrix else 1
         found = self._ask(self.reader.summarise, combine_summaries, with_matrix, rows=rows)
@@ -175,21 +175,21 @@ class DistantTable(DenseTable):
         self._y_moments = found.y_mean, found.y_variance
         return found
 
-    def _workspace(self, with_targets: bool) -> Workspace:
+    def _workspace(self, with_targets: bool) -> PassRunner:
         def make_pass(point: Floats) -> Floats:
             cost, gradient = self.evaluate(self.unpadded_copy(point), with_targets)
             sums = np.append(self.pad(gradient), np.zeros(LANES))
             sums[self.width + SQUARED_RESIDUALS] = 2 * cost
             return sums * self.m
 
-        return OutsideWorkspace(
+        return ExternalPassRunner(
             make_pass, self.width, _SLOWNESS * cost_model.row_pass(self.m, self.d)
         )
 
     def _build_gram(self) -> Gram:
-        self.build_summary()
-        assert self.summary is not None
-        found, d = self.summary, self.d
+        self.build_stats()
+        assert self.stats is not None
+        found, d = self.stats, self.d
         means = self.pad(self.column_moments()[0])
         matrix = np.outer(means, means)
         matrix[:d, :d] += found.matrix - np.outer(found.offsets, found.offsets)
@@ -202,7 +202,7 @@ class DistantTable(DenseTable):
         )
 
     def _row_cost_effort(self) -> float:
-        return self.workspace.effort
+        return self.runner.effort
 
     def _row_costs(self, thetas: Array) -> Array:
         return (

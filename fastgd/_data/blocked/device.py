@@ -12,7 +12,7 @@ from ..._input.array_api import (
     computing_on,
     describe,
     has_float64,
-    is_foreign,
+    is_api_array,
     is_in_main_memory,
     is_on_device,
     like,
@@ -27,8 +27,8 @@ from ..._kernels.sampling.order import Order, stream
 from .. import cost_model
 from ..blocks import Block, Means, Reader, combine_scans
 from ..dataset import project_rows
-from ..sufficient_stats import Summary
-from .dataset import Answer, DistantTable
+from ..sufficient_stats import SufficientStats
+from .dataset import Answer, BlockedDataset
 
 BLOCK_BYTES = 2**26  # of a block in float64
 
@@ -52,7 +52,7 @@ def device_matrix(X: Any) -> Any:
 
 def beside(X: Any, value: Any, name: str) -> Any:
     """Return y or weights on X's device, under `computing_on`. Those in main memory are copied."""
-    if is_foreign(value) and namespace(value) is namespace(X) and place(value) == place(X):
+    if is_api_array(value) and namespace(value) is namespace(X) and place(value) == place(X):
         _require_real(value, name)
         value = computable(value)
     elif is_on_device(value) and not is_in_main_memory(value):
@@ -138,7 +138,7 @@ class DeviceReader(Reader):
         X, y, (weight, shares) = self._floats(block.X), self._floats(block.y), self._shares(block)
         return Means(weight, to_host(project_rows(self.xp, X, y, shares, like(X, directions))))
 
-    def summarise(self, block: Block, with_matrix: bool) -> Summary:
+    def summarise(self, block: Block, with_matrix: bool) -> SufficientStats:
         xp, (weight, shares) = self.xp, self._shares(block)
         columns = xp.concat([self._floats(block.X), self._floats(block.y)[:, None]], axis=1)
         origin, offsets, columns = self._centre(columns, shares)
@@ -153,7 +153,7 @@ class DeviceReader(Reader):
             variances = to_host(xp.sum(columns * columns, axis=0))
         y_moments = float(origin[-1] + offsets[-1]), float(variances[-1])
         moments = origin[:-1], offsets[:-1], variances[:-1], *y_moments
-        return Summary(weight, block.X.shape[0], *moments, cross, matrix)
+        return SufficientStats(weight, block.X.shape[0], *moments, cross, matrix)
 
     def _shares(self, block: Block) -> tuple[float, Any]:
         """Return the rows' weight in all, and each one's share of it."""
@@ -173,7 +173,7 @@ class DeviceReader(Reader):
         return origin[0, :], offsets, columns
 
 
-class DeviceTable(DistantTable):
+class DeviceTable(BlockedDataset):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:

@@ -17,7 +17,7 @@ from ..._kernels.runtime.pool import Pool, result_of
 from ..._kernels.sampling.order import Order, stream
 from .. import cost_model
 from ..blocks import Block, Reader
-from .dataset import Answer, DistantTable
+from .dataset import Answer, BlockedDataset
 from .shuffle import pick_rows
 
 _COPIED_BYTES, _IN_PLACE_BYTES = 2**22, 2**26  # of a block in a pass
@@ -50,7 +50,7 @@ def _map_ahead(
         yield from map(result_of, waiting)
 
 
-class MappedTable(DistantTable):
+class MappedTable(BlockedDataset):
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
     ) -> None:

@@ -26,7 +26,7 @@ class _Plan(NamedTuple):
     ends: Integers  # in the epoch's stream
 
 
-class Windows:
+class BlockShuffle:
     """Gives an order's stream, and holds one window of rows at a time."""
 
     def __init__(

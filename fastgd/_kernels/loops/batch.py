@@ -6,7 +6,7 @@ That is batch descent on any model, and mini-batches large enough to share among
 from typing import Any, NamedTuple
 
 from ..model.update_rule import Rule, find_slope, move, plain_rate
-from ..passes.base import SQUARED_RESIDUALS, Given, sum_one_part, sum_parts
+from ..passes.base import SQUARED_RESIDUALS, Precomputed, sum_one_part, sum_parts
 from ..passes.layouts import ColumnMajor, RowMajor, SparseRows
 from ..passes.quadratic import Quadratic
 from ..passes.selected import Batches
@@ -67,7 +67,7 @@ def _open_batch(batches: Batches, update: int, m: float) -> float:
     return window[1] - window[0] + 0.0
 
 
-@implements(begin_update, RowMajor, ColumnMajor, SparseRows, Quadratic, Given)
+@implements(begin_update, RowMajor, ColumnMajor, SparseRows, Quadratic, Precomputed)
 def _take_every_row(model: Any, update: int, m: float) -> float:
     return m
 
@@ -77,7 +77,7 @@ def coast(model: Any, theta: Floats, step: float, count: int) -> int:
     raise NotImplementedError
 
 
-@implements(coast, RowMajor, ColumnMajor, SparseRows, Batches, Given)
+@implements(coast, RowMajor, ColumnMajor, SparseRows, Batches, Precomputed)
 def _make_none(model: Any, theta: Floats, step: float, count: int) -> int:
     return 0
 
@@ -104,7 +104,7 @@ def descend(
     records: Floats,
     sums: Floats,
     scratch: Floats,
-    board: int,
+    control: int,
 ) -> int:
     """Update `theta` in place and return the update reached.
 
@@ -118,7 +118,7 @@ def descend(
             unwatched = min(next_record, segment.stop - 1) - update
             update += coast(model, theta, plain_rate(rule) / m, unwatched)
         n_rows = begin_update(model, update, m)
-        sum_parts(task, sums, board)
+        sum_parts(task, sums, control)
         if has_converged(rule, test, theta, gradient, n_rows):
             return update
         if update == next_record:

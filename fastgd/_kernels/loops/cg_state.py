@@ -22,7 +22,7 @@ from ..runtime.vectors import dot
     THETA,
     GRADIENT,  # without L1
     MEANS,
-    SPREADS,  # each column's variance, plus its l2
+    VARIANCES,  # each column's variance, plus its l2
     # The Hessian is factor * model + diag(DIAGONAL) + outer(PLUS) - outer(MINUS).
     DIAGONAL,
     PLUS,
@@ -35,7 +35,7 @@ from ..runtime.vectors import dot
     PRODUCT,
     # The rest are for L1.
     SIGNS,
-    HELD_SCALES,  # of the coefficients held at 0
+    INACTIVE_SCALES,  # of the coefficients held at 0
     MOVE,  # not yet made, because it changes a sign
     MOVE_PRODUCT,
 ) = range(17)
@@ -63,7 +63,7 @@ STATE = np.dtype(
         ("n_free", "i8"),
         ("n_steps", "i8"),  # since the last restart
         ("squares", "f8"),  # of RESIDUAL
-        ("held_squares", "f8"),  # of the slopes that coefficients held at 0 could go down
+        ("inactive_squares", "f8"),  # of the slopes that coefficients held at 0 could go down
         ("first_squares", "f8"),
         ("patience", "f8"),  # how many times `squares` those must be to be freed
         ("is_careful", "i8"),  # project at the first change of sign
@@ -85,19 +85,19 @@ def blank_state() -> State:
 @outline
 def standardise(v: Floats, state: State, l1: Floats | None) -> None:
     """Choose the pivot, and set SCALES and CENTRES to whiten columns that are uncorrelated."""
-    means, spreads = v[MEANS], v[SPREADS]
+    means, variances = v[MEANS], v[VARIANCES]
     pivot, mean, spread = 0, 0.0, 1.0
     for j in range(means.size):
         is_free = not state.is_uncentred if l1 is None else l1[j] == 0 or v[THETA, j] != 0
-        if is_free and means[j] and spreads[j] / means[j] ** 2 * mean**2 <= spread:
-            pivot, mean, spread = j, means[j], spreads[j]
+        if is_free and means[j] and variances[j] / means[j] ** 2 * mean**2 <= spread:
+            pivot, mean, spread = j, means[j], variances[j]
     square = mean * mean + spread
     for j in range(means.size):
-        left = spreads[j] + (0.0 if state.is_uncentred else means[j] ** 2 * (spread / square))
+        left = variances[j] + (0.0 if state.is_uncentred else means[j] ** 2 * (spread / square))
         is_penalised = state.l2 > 0 if l1 is None else l1[j] > 0
         if j == pivot and mean:
             left = square
-        elif is_penalised and spreads[j] == state.l2:  # constant, so only a penalty moves it
+        elif is_penalised and variances[j] == state.l2:  # constant, so only a penalty moves it
             left += means[j] ** 2
         v[SCALES, j] = 1 / math.sqrt(left) if left else 0.0
         v[CENTRES, j] = means[j] * (mean / square)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model.update_rule import shrink
+from ..model.update_rule import soft_threshold
 from ..passes.base import SQUARED_RESIDUALS, sum_one_part, sum_parts
 from ..passes.sweeps import NO_HINT, add_rows, dot_rows, span_of
 from ..runtime.access import indices, load, store
@@ -43,7 +43,7 @@ from .cg_state import (
     aim,
     standardise,
 )
-from .orthant import begin_projection, choose_face, extend_move, judge_projection, would_cross
+from .orthant import accept_projection, begin_projection, choose_orthant, extend_move, would_cross
 from .segments import Segment, record
 
 
@@ -55,14 +55,14 @@ def restart(v: Floats, state: State, l1: Floats | None) -> None:
         fill(v[RESIDUAL], v.shape[1], 0.0)
         add_standardised(v, state, 1.0, v[GRADIENT])
     else:
-        choose_face(v, state, l1)
+        choose_orthant(v, state, l1)
     n_free = 0
     for scale in v[SCALES]:
         n_free += scale > 0
     state.n_free, state.n_steps = n_free, 0
     state.squares = state.first_squares = dot(v[RESIDUAL], v[RESIDUAL])
     state.status = RUNNING
-    if not state.squares + state.held_squares > state.target**2:
+    if not state.squares + state.inactive_squares > state.target**2:
         state.status = REACHED_TARGET
     aim(v, state, 0.0)
 
@@ -102,7 +102,7 @@ def _meets_tol(v: Floats, tol: float, l1: Floats | None) -> bool:
     squares = 0.0
     for j in range(l1.size):
         slope, sign = v[GRADIENT, j], np.sign(v[THETA, j])
-        squares += (slope + l1[j] * sign if sign else shrink(slope, l1[j])) ** 2
+        squares += (slope + l1[j] * sign if sign else soft_threshold(slope, l1[j])) ** 2
     return squares <= tol * tol
 
 
@@ -119,7 +119,7 @@ def _use_product(v: Floats, state: State, l1: Floats | None, basis: Floats, sums
     width, residual = v.shape[1], v[RESIDUAL]
     curvature, of_means = _finish_product(v, state, sums)
     if l1 is not None and state.tries:
-        return _end_search(v, state, l1, judge_projection(v, state, l1))
+        return _end_search(v, state, l1, accept_projection(v, state, l1))
 
     length, slope = dot(v[SEARCH], v[SEARCH]), dot(residual, v[SEARCH])
     least = state.flat * length + state.grain * of_means
@@ -131,7 +131,7 @@ def _use_product(v: Floats, state: State, l1: Floats | None, basis: Floats, sums
     if is_noise or (is_flat and not crosses):
         if l1 is not None and state.is_across:
             return _end_search(v, state, l1, begin_projection(v, state, l1, False))
-        if l1 is not None and state.n_steps and state.held_squares > state.squares:
+        if l1 is not None and state.n_steps and state.inactive_squares > state.squares:
             state.patience = 1.0
             return _end_search(v, state, l1, False)
         state.status = REACHED_TARGET if is_noise else FLAT
@@ -155,7 +155,7 @@ def _use_product(v: Floats, state: State, l1: Floats | None, basis: Floats, sums
         leaves = extend_move(v, state, l1, step, crosses)
         if crosses and (leaves or is_flat or is_spent or is_low or count > 2 * state.n_free):
             return _end_search(v, state, l1, begin_projection(v, state, l1, is_flat))
-        if (leaves or is_spent or is_low) and state.held_squares > state.target**2:
+        if (leaves or is_spent or is_low) and state.inactive_squares > state.target**2:
             return _end_search(v, state, l1, True)
     if is_spent or is_low:
         state.status = REACHED_TARGET
@@ -174,7 +174,7 @@ def run_conjugate(
     records: Floats,
     sums: Floats,
     scratch: Floats,
-    board: int,
+    control: int,
 ) -> int:
     """Make a segment's updates, and return the one reached.
 
@@ -192,7 +192,7 @@ def run_conjugate(
         if update == next_record:
             record(v[THETA], records[n_records])
             records[n_records, v.shape[1]] = state.cost
-        sum_parts(task, sums, board)
+        sum_parts(task, sums, control)
         state.n_products += 1
         if _use_product(v, state, l1, basis, sums[0]):
             if update == next_record:

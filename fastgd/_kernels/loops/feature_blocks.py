@@ -23,7 +23,7 @@ from ..passes.sweeps import (
     weigh,
 )
 from ..runtime.access import indices, load, look_up, shifted, store, take
-from ..runtime.fork_join import share, tiles_of
+from ..runtime.fork_join import fork_join, tiles_of
 from ..runtime.jit import implements, inline, outline
 from ..runtime.pointers import bind
 from ..runtime.simd import (
@@ -48,7 +48,7 @@ _LISTED = 3  # batches: the update's, the next, and one to prefetch
 _Stripe = tuple[int, int, int]  # its number, and where it starts and ends in theta
 
 
-class Striped(NamedTuple):
+class FeatureBlocks(NamedTuple):
     """The loop. `gradient` is zeros, and is left so."""
 
     queue: Integers  # a `batch_queue` for _LISTED batches
@@ -58,10 +58,10 @@ class Striped(NamedTuple):
     round: Integers
 
 
-def blank_stripes(batch_size: int, width: int, n_stripes: int) -> Striped:
+def blank_feature_blocks(batch_size: int, width: int, n_stripes: int) -> FeatureBlocks:
     vectors = aligned_rows(n_stripes + 1, padded(batch_size))
     queue, gradient = batch_queue(_LISTED * batch_size), aligned_zeros(width)
-    return Striped(queue, gradient, vectors[1:], vectors[0], np.zeros(4, np.int64))
+    return FeatureBlocks(queue, gradient, vectors[1:], vectors[0], np.zeros(4, np.int64))
 
 
 @inline
@@ -106,7 +106,7 @@ def _work_on_stripe(job: Any, number: int, worker: int) -> None:
 
 
 @inline
-def _find_errors(loop: Striped, data: RowMajor, at: int, n_rows: int) -> None:
+def _find_errors(loop: FeatureBlocks, data: RowMajor, at: int, n_rows: int) -> None:
     for k in range(0, n_rows, LANES):
         rows, sums = look_up(loop.queue[0], indices(LANES, at + k, 1, n_rows - k)), zeros_like(0)
         for stripe in range(len(loop.predictions)):
@@ -115,16 +115,16 @@ def _find_errors(loop: Striped, data: RowMajor, at: int, n_rows: int) -> None:
         store(loop.errors, k, weigh(errors, data.weights, rows))
 
 
-@implements(make_updates, Striped)
+@implements(make_updates, FeatureBlocks)
 def _update_by_stripes(
-    loop: Striped,
+    loop: FeatureBlocks,
     data: RowMajor,
     order: Order,
     theta: Floats,
     rule: Any,
     segment: Segment,
     records: Floats,
-    board: int,
+    control: int,
 ) -> None:
     batch_size, next_record, n_records = order.batch_size, segment.first_record, 0
     task = bind(_work_on_stripe, (loop, data, batch_size, theta, rule))
@@ -137,7 +137,7 @@ def _update_by_stripes(
         )
         loop.round[_CURSOR], loop.round[_UPDATE] = cursor, update - 1
         loop.round[_N_ROWS], loop.round[_N_NEXT] = n_rows, n_next
-        share(task, len(loop.predictions), board)
+        fork_join(task, len(loop.predictions), control)
         if update == next_record and n_next:
             record(theta, records[n_records])
             next_record, n_records = next_record + segment.every, n_records + 1

@@ -8,7 +8,7 @@ from ..passes.layouts import RowMajor
 from ..passes.selected import add_listed
 from ..passes.sweeps import TILE, add_gradients, lookahead, request, span_of
 from ..runtime.access import indices, look_up
-from ..runtime.fork_join import ALONE, close_round
+from ..runtime.fork_join import SERIAL, close_round
 from ..runtime.jit import implements, kernel
 from ..runtime.pointers import bind
 from ..runtime.simd import Floats, Integers, padded
@@ -41,7 +41,7 @@ def make_updates(
     rule: Any,
     segment: Segment,
     records: Floats,
-    board: int,
+    control: int,
 ) -> None:
     """Make a segment's updates in place. Each kind of loop implements this."""
     raise NotImplementedError
@@ -56,18 +56,18 @@ def _update_by_tiles(
     rule: Any,
     segment: Segment,
     records: Floats,
-    board: int,
+    control: int,
 ) -> None:
     span, distance = span_of(0, data.X.shape[1]), lookahead(data)
     task = bind(list_chunk, (order, loop.queue))
     update, next_record, n_records = segment.start, segment.first_record, 0
-    queue = loop.queue[begin_queue(task, loop.queue, update, segment.stop, board)]
+    queue = loop.queue[begin_queue(task, loop.queue, update, segment.stop, control)]
     in_epoch, cursor = update % order.m, 0
     while update < segment.stop:
         # Tiles are aligned to the epoch, so that segments round alike.
         count = min(TILE - (in_epoch & TILE - 1), segment.stop - update, order.m - in_epoch)
         if cursor >= CHUNK:
-            queue, cursor = loop.queue[next_chunk(task, loop.queue, board)], cursor - CHUNK
+            queue, cursor = loop.queue[next_chunk(task, loop.queue, control)], cursor - CHUNK
         rows = look_up(queue, indices(TILE, cursor, 1, count))
         ahead = look_up(queue, indices(TILE, cursor + distance, 1, TILE))
         hint = ahead, request(data, span, ahead, distance)
@@ -82,7 +82,7 @@ def _update_by_tiles(
         add_gradients(data, span, rows, hint, steps, theta)
         update, cursor = update + count, cursor + count
         in_epoch = in_epoch + count if in_epoch + count < order.m else 0
-    close_round(board)
+    close_round(control)
 
 
 @implements(make_updates, Summed)
@@ -94,18 +94,18 @@ def _update_by_sums(
     rule: Any,
     segment: Segment,
     records: Floats,
-    board: int,
+    control: int,
 ) -> None:
     gradient, distance, task = loop.gradient, lookahead(data), bind(list_chunk, (order, loop.queue))
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
-    queue = loop.queue[begin_queue(task, loop.queue, position, last, board)]
+    queue = loop.queue[begin_queue(task, loop.queue, position, last, control)]
     in_epoch, cursor = position % order.epoch_size, 0
     for update in range(segment.start, segment.stop):
         size = left = min(order.batch_size, order.epoch_size - in_epoch)
         while left:
             if cursor >= CHUNK:
-                queue, cursor = loop.queue[next_chunk(task, loop.queue, board)], cursor - CHUNK
+                queue, cursor = loop.queue[next_chunk(task, loop.queue, control)], cursor - CHUNK
             # A batch is cut between tiles, so that segments round alike.
             count = min(left, padded(CHUNK - cursor))
             add_listed(data, queue, cursor, cursor + count, distance, theta, gradient)
@@ -116,7 +116,7 @@ def _update_by_sums(
         move(rule, update, theta, gradient, size + 0.0, (0, theta.size))
         fill(gradient, theta.size, 0.0)
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
-    close_round(board)
+    close_round(control)
 
 
 @kernel
@@ -128,9 +128,9 @@ def run_updates(
     rule: Any,
     segment: Segment,
     records: Floats,
-    board: int,
+    control: int,
 ) -> None:
-    make_updates(loop, data, order, theta, rule, segment, records, board)
+    make_updates(loop, data, order, theta, rule, segment, records, control)
 
 
 @kernel
@@ -151,10 +151,10 @@ def run_tested_epochs(
     while update < segment.stop:
         epoch_end = (update // per_epoch + 1) * per_epoch
         piece = segment_of(update, min(epoch_end, segment.stop), segment.every)
-        run_updates(loop, data, order, theta, rule, piece, records, ALONE)
+        run_updates(loop, data, order, theta, rule, piece, records, SERIAL)
         update, records = piece.stop, records[count_records(piece, piece.stop) :]
         if update == epoch_end:
-            run_pass(data, theta, sums, scratch, ALONE)
+            run_pass(data, theta, sums, scratch, SERIAL)
             if has_converged(rule, test, theta, sums[0], order.m + 0.0):
                 return update
     return 0

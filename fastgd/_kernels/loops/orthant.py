@@ -6,7 +6,7 @@ run a little, and then projected: what crossed 0 stops there, if that lowers the
 
 import numpy as np
 
-from ..model.update_rule import shrink
+from ..model.update_rule import soft_threshold
 from ..runtime.access import load
 from ..runtime.jit import inline, outline
 from ..runtime.simd import LANES, Floats, clamp, fma, total, zeros_like
@@ -14,7 +14,7 @@ from ..runtime.vectors import add_scaled, dot, fill
 from .cg_state import (
     CENTRES,
     GRADIENT,
-    HELD_SCALES,
+    INACTIVE_SCALES,
     MOVE,
     MOVE_PRODUCT,
     PROBE,
@@ -34,7 +34,7 @@ _ENOUGH = 0.3**2  # of a face's first squared gradient, for a move that has chan
 
 
 @outline
-def choose_face(v: Floats, state: State, l1: Floats) -> None:
+def choose_orthant(v: Floats, state: State, l1: Floats) -> None:
     """Set RESIDUAL to the face's. Zeros are freed if they slope more than the rest."""
     theta, gradient, k = v[THETA], v[GRADIENT], state.pivot
     pull = gradient[k] + l1[k] * np.sign(theta[k])
@@ -45,18 +45,18 @@ def choose_face(v: Floats, state: State, l1: Floats) -> None:
             v[RESIDUAL, j] = v[SCALES, j] * (centred + l1[j] * np.sign(theta[j]))
             inside += v[RESIDUAL, j] ** 2
         else:
-            v[RESIDUAL, j] = v[SCALES, j] * shrink(centred, l1[j])
+            v[RESIDUAL, j] = v[SCALES, j] * soft_threshold(centred, l1[j])
             outside += v[RESIDUAL, j] ** 2
     frees = outside > (inside * state.patience if inside > state.target**2 else 0.0)
     state.patience = min(state.patience * _PATIENCE_GROWTH, _MOST_PATIENCE)
     for j in range(theta.size):
-        v[SIGNS, j], v[HELD_SCALES, j] = np.sign(theta[j]) if l1[j] else 0.0, 0.0
+        v[SIGNS, j], v[INACTIVE_SCALES, j] = np.sign(theta[j]) if l1[j] else 0.0, 0.0
         if l1[j] and not theta[j]:
             if frees and v[RESIDUAL, j]:
                 v[SIGNS, j] = -np.sign(v[RESIDUAL, j])
             else:
-                v[HELD_SCALES, j], v[SCALES, j], v[RESIDUAL, j] = v[SCALES, j], 0.0, 0.0
-    state.held_squares = 0.0 if frees else outside
+                v[INACTIVE_SCALES, j], v[SCALES, j], v[RESIDUAL, j] = v[SCALES, j], 0.0, 0.0
+    state.inactive_squares = 0.0 if frees else outside
     _forget_move(v, state)
 
 
@@ -107,17 +107,17 @@ def extend_move(v: Floats, state: State, l1: Floats, step: float, crosses: bool)
     pull = v[GRADIENT, k] + v[MOVE_PRODUCT, k] + l1[k] * v[SIGNS, k]
     for j in range(0, v.shape[1], LANES):
         centred = fma(-pull, load(v[CENTRES], j), load(v[GRADIENT], j) + load(v[MOVE_PRODUCT], j))
-        slope = (centred - clamp(centred, load(l1, j))) * load(v[HELD_SCALES], j)
+        slope = (centred - clamp(centred, load(l1, j))) * load(v[INACTIVE_SCALES], j)
         squares = fma(slope, slope, squares)
-    state.held_squares = total(squares)
+    state.inactive_squares = total(squares)
 
     change = _change(v, l1, v[MOVE], v[MOVE_PRODUCT])
     if not crosses:
         _make(v, state, v[MOVE], v[MOVE_PRODUCT], change)
-        return state.held_squares > state.squares * state.patience
+        return state.inactive_squares > state.squares * state.patience
     has_risen = not change <= state.lowest
     state.is_across, state.lowest = True, change
-    enough = max(_ENOUGH * state.first_squares, state.held_squares) / state.patience
+    enough = max(_ENOUGH * state.first_squares, state.inactive_squares) / state.patience
     return has_risen or state.is_careful != 0 or state.squares <= enough
 
 
@@ -172,7 +172,7 @@ def begin_projection(v: Floats, state: State, l1: Floats, is_flat: bool) -> bool
 
 
 @outline
-def judge_projection(v: Floats, state: State, l1: Floats) -> bool:
+def accept_projection(v: Floats, state: State, l1: Floats) -> bool:
     """Take PROBE if it beats stopping at the first zero, and otherwise try a shorter one."""
     change = _change(v, l1, v[PROBE], v[PRODUCT])
     if change < state.lowest:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.update_rule import Rule, move, rate_at, shrink
+from ..model.update_rule import Rule, move, rate_at, soft_threshold
 from ..passes.csr import REQUEST_ROWS, add_row, dot_row, entries, entry, request_row
 from ..passes.layouts import SparseRows
 from ..passes.sweeps import residual, weight_at
@@ -30,7 +30,7 @@ from .segments import Segment
 _SCALE_LIMIT = 1e100
 
 
-class Arrears(NamedTuple):
+class LazyState(NamedTuple):
     """What the loop needs to leave columns behind."""
 
     l1: float
@@ -61,13 +61,13 @@ def _compose(maps: Floats, later: int, earlier: int, out: int) -> None:
 
 
 @outline
-def _add_map(arrears: Arrears, rule: Rule, now: int, rate: float) -> None:
+def _add_map(lazy: LazyState, rule: Rule, now: int, rate: float) -> None:
     """In the table, row k is the k-th power. In the tree, node n is over 2n and 2n + 1."""
-    maps, l2 = arrears.maps, arrears.l2
-    node = len(maps) // 2 + now if arrears.has_tree else 1
+    maps, l2 = lazy.maps, lazy.l2
+    node = len(maps) // 2 + now if lazy.has_tree else 1
     maps[node, 0], maps[node, 1] = 1 - rate * l2, -rate * rule.momentum
     maps[node, 2], maps[node, 3] = l2, rule.momentum
-    if now and not arrears.has_tree:
+    if now and not lazy.has_tree:
         _compose(maps, 1, now, now + 1)
     while node % 2 and node > 1:
         _compose(maps, node, node - 1, node // 2)
@@ -90,38 +90,38 @@ def _climb(maps: Floats, then: int, now: int, value: float, speed: float) -> tup
 
 @inline
 def _caught_up(
-    arrears: Arrears, rule: Rule, theta: Floats, j: int, clock: float
+    lazy: LazyState, rule: Rule, theta: Floats, j: int, clock: float
 ) -> tuple[float, float]:
     """Return a column's theta and velocity. The clock counts updates, or else thresholds."""
     if not rule.momentum:
-        return shrink(theta[j], clock - arrears.marks[j]), 0.0
-    then, now = int(arrears.marks[j]), int(clock)
+        return soft_threshold(theta[j], clock - lazy.marks[j]), 0.0
+    then, now = int(lazy.marks[j]), int(clock)
     if then == now:
         return theta[j], rule.velocity[j]
-    if not arrears.has_tree:
-        return _apply(arrears.maps, now - then, theta[j], rule.velocity[j])
-    return _climb(arrears.maps, then, now, theta[j], rule.velocity[j])
+    if not lazy.has_tree:
+        return _apply(lazy.maps, now - then, theta[j], rule.velocity[j])
+    return _climb(lazy.maps, then, now, theta[j], rule.velocity[j])
 
 
 @inline
 def _catch_up(
-    data: SparseRows, row: int, arrears: Arrears, rule: Rule, theta: Floats, clock: float
+    data: SparseRows, row: int, lazy: LazyState, rule: Rule, theta: Floats, clock: float
 ) -> None:
     for place in entries(data, row):
         j = entry(data, place)[0]
-        theta[j], speed = _caught_up(arrears, rule, theta, j, clock)
-        arrears.marks[j] = clock
+        theta[j], speed = _caught_up(lazy, rule, theta, j, clock)
+        lazy.marks[j] = clock
         if rule.momentum:
             rule.velocity[j] = speed
 
 
 @kernel
-def settle(arrears: Arrears, rule: Rule, theta: Floats, d: int, scale: float, clock: float) -> None:
+def settle(lazy: LazyState, rule: Rule, theta: Floats, d: int, scale: float, clock: float) -> None:
     """Bring every column up to date."""
     if clock:
         for j in range(d):
-            theta[j], rule.velocity[j] = _caught_up(arrears, rule, theta, j, clock)
-            arrears.marks[j] = 0.0
+            theta[j], rule.velocity[j] = _caught_up(lazy, rule, theta, j, clock)
+            lazy.marks[j] = 0.0
     if scale != 1:
         for j in range(d):
             theta[j] *= scale
@@ -159,27 +159,27 @@ def run_sparse_updates(
     rule: Rule,
     segment: Segment,
     records: Floats,
-    arrears: Arrears,
+    lazy: LazyState,
     queues: Integers,
 ) -> None:
     """Make a segment's updates in place, leaving columns behind.
 
     `queues` is a `batch_queue`.
     """
-    d, momentum, queue, errors = data.d, rule.momentum, queues[0], arrears.errors
-    sweeps, lags = momentum > 0 and arrears.l1 > 0, (momentum > 0) != (arrears.l1 > 0)
-    scale, clock = arrears.clocks[0], arrears.clocks[1]
+    d, momentum, queue, errors = data.d, rule.momentum, queues[0], lazy.errors
+    sweeps, lags = momentum > 0 and lazy.l1 > 0, (momentum > 0) != (lazy.l1 > 0)
+    scale, clock = lazy.clocks[0], lazy.clocks[1]
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
     in_epoch, cursor, queued = position % order.epoch_size, 0, 0
-    update, is_simple = segment.start, order.batch_size == 1 and not (momentum or arrears.l1)
+    update, is_simple = segment.start, order.batch_size == 1 and not (momentum or lazy.l1)
     while update < segment.stop:
         size, rate = min(order.batch_size, order.epoch_size - in_epoch), rate_at(rule, update)
         cursor, queued = keep_listed(queues, order, position, last, size, cursor, queued)
         if update == next_record:
             for j in range(theta.size):
                 is_column = j < d
-                value = _caught_up(arrears, rule, theta, j, clock)[0] if is_column else theta[j]
+                value = _caught_up(lazy, rule, theta, j, clock)[0] if is_column else theta[j]
                 records[n_records, j] = scale * value if is_column else value
             next_record, n_records = next_record + segment.every, n_records + 1
 
@@ -195,38 +195,38 @@ def run_sparse_updates(
             request_row(data, queue, cursor + i)
             row = queue[cursor + i]
             if lags:
-                _catch_up(data, row, arrears, rule, theta, clock)
+                _catch_up(data, row, lazy, rule, theta, clock)
             error = residual(scale * dot_row(data, row, theta) + intercept, data.y[row])
             errors[i] = error * weight_at(data.weights, row) * share
             total += errors[i]
 
         if sweeps:
             for i in range(size):
-                add_row(data, queue[cursor + i], errors[i], arrears.gradient)
+                add_row(data, queue[cursor + i], errors[i], lazy.gradient)
             if data.ones:
-                arrears.gradient[d] = total
-            move(rule, update, theta, arrears.gradient, 1.0, (0, theta.size))
-            fill(arrears.gradient, theta.size, 0.0)
+                lazy.gradient[d] = total
+            move(rule, update, theta, lazy.gradient, 1.0, (0, theta.size))
+            fill(lazy.gradient, theta.size, 0.0)
         else:
             if data.ones:
                 rule.velocity[d] = momentum * rule.velocity[d] + total
                 theta[d] -= rate * rule.velocity[d]
             if momentum:
-                _add_map(arrears, rule, int(clock), rate)
+                _add_map(lazy, rule, int(clock), rate)
                 clock += 1
-            scale *= 1.0 if momentum else 1 - rate * arrears.l2
+            scale *= 1.0 if momentum else 1 - rate * lazy.l2
             if not 1 / _SCALE_LIMIT < abs(scale) < _SCALE_LIMIT:
-                settle(arrears, rule, theta, d, scale, clock)
+                settle(lazy, rule, theta, d, scale, clock)
                 scale, clock = 1.0, 0.0
             step = rate / scale
             for i in range(size):
                 row = queue[cursor + i]
                 if momentum:
-                    _catch_up(data, row, arrears, rule, theta, clock)
+                    _catch_up(data, row, lazy, rule, theta, clock)
                     add_row(data, row, errors[i], rule.velocity)
                 add_row(data, row, -step * errors[i], theta)
-            clock += abs(step) * arrears.l1
+            clock += abs(step) * lazy.l1
 
         update, cursor, position = update + 1, cursor + size, position + size
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
-    arrears.clocks[0], arrears.clocks[1] = scale, clock
+    lazy.clocks[0], lazy.clocks[1] = scale, clock

@@ -12,7 +12,7 @@ from ..passes.layouts import RowMajor
 from ..passes.sweeps import Hint, Span, Tile, early, follow, residual, weigh, weight_at
 from ..runtime.access import load, load_rows, load_tails, store, take
 from ..runtime.jit import implements, inline
-from ..runtime.simd import LANES, Floats, fma, keep_first, lane, spread, totals, zeros_like
+from ..runtime.simd import LANES, Floats, broadcast_lane, fma, keep_first, lane, totals, zeros_like
 
 
 @inline
@@ -56,11 +56,19 @@ def _plain_steps(
     others = weigh(products[2] * -rate, data.weights, (rows[2], rows[3], rows[3]))
     alone, with_first = keep_first(count, alone), keep_first(count - 1, with_first)
     others = keep_first(2 * count - 5, others)
-    a = spread(alone, 0)
-    b = fma(a, spread(with_first, 0), spread(alone, 1))
-    c = fma(b, spread(others, 0), fma(a, spread(with_first, 1), spread(alone, 2)))
-    e = fma(b, spread(others, 1), fma(a, spread(with_first, 2), spread(alone, 3)))
-    return a, b, c, fma(c, spread(others, 2), e)
+    a = broadcast_lane(alone, 0)
+    b = fma(a, broadcast_lane(with_first, 0), broadcast_lane(alone, 1))
+    c = fma(
+        b,
+        broadcast_lane(others, 0),
+        fma(a, broadcast_lane(with_first, 1), broadcast_lane(alone, 2)),
+    )
+    e = fma(
+        b,
+        broadcast_lane(others, 1),
+        fma(a, broadcast_lane(with_first, 2), broadcast_lane(alone, 3)),
+    )
+    return a, b, c, fma(c, broadcast_lane(others, 2), e)
 
 
 @inline

@@ -26,10 +26,10 @@ from .segments import Segment
 
 # z = SCALES * (x - CENTRES * x[pivot]) - LATE * x[pivot], where LATE has the centring of
 # the columns that a sparse row may lack.
-SCALES, CENTRES, LATE, SLOPE, DECAY, OWN, AVERAGE = range(7)
+SCALES, CENTRES, LAZY_CENTRES, GRADIENT, DECAY, BASE, AVERAGE = range(7)
 N_VECTORS = AVERAGE + 1
 
-CLOCK = np.dtype(
+STATE = np.dtype(
     [
         ("rate", "f8"),
         ("pivot", "i8"),
@@ -37,7 +37,7 @@ CLOCK = np.dtype(
         ("n_updates", "i8"),
         ("a", "f8"),
         ("b", "f8"),
-        ("late_own", "f8"),  # LATE @ OWN
+        ("centres_base", "f8"),  # LATE @ OWN
     ]
 )
 
@@ -75,7 +75,7 @@ def _measure_dense(data: RowMajor, rows: Integers, at: int, level: float, v: Flo
     for j in range(0, v.shape[1], LANES):
         prefetch(data.X, (ahead,), j)
         z = _dense_part(data, row, j, level, v)
-        sums = fma((load(v[OWN], j), load(v[SLOPE], j), z), z, sums)
+        sums = fma((load(v[BASE], j), load(v[GRADIENT], j), z), z, sums)
     dots = totals(sums)
     return lane(dots, 0), lane(dots, 1), 0.0, lane(dots, 2)
 
@@ -83,7 +83,7 @@ def _measure_dense(data: RowMajor, rows: Integers, at: int, level: float, v: Flo
 @implements(_add, RowMajor)
 def _add_dense(data: RowMajor, row: int, level: float, factor: float, v: Floats) -> None:
     for j in range(0, v.shape[1], LANES):
-        store(v[OWN], j, fma(factor, _dense_part(data, row, j, level, v), load(v[OWN], j)))
+        store(v[BASE], j, fma(factor, _dense_part(data, row, j, level, v), load(v[BASE], j)))
 
 
 @implements(_pivot_entry, SparseRows)
@@ -102,45 +102,47 @@ def _measure_sparse(data: SparseRows, rows: Integers, at: int, level: float, v: 
     own = slope = late = squares = 0.0
     if data.ones:
         z = v[SCALES, data.d] * (1 - v[CENTRES, data.d] * level)
-        own, slope, squares = z * v[OWN, data.d], z * v[SLOPE, data.d], z * z
+        own, slope, squares = z * v[BASE, data.d], z * v[GRADIENT, data.d], z * z
     for place in entries(data, rows[at]):
         j, value = entry(data, place)
         z = v[SCALES, j] * (value - v[CENTRES, j] * level)
-        own, slope = own + z * v[OWN, j], slope + z * v[SLOPE, j]
-        late, squares = late + z * v[LATE, j], squares + z * z
+        own, slope = own + z * v[BASE, j], slope + z * v[GRADIENT, j]
+        late, squares = late + z * v[LAZY_CENTRES, j], squares + z * z
     return own, slope, late, squares
 
 
 @implements(_add, SparseRows)
 def _add_sparse(data: SparseRows, row: int, level: float, factor: float, v: Floats) -> None:
     if data.ones:
-        v[OWN, data.d] += factor * v[SCALES, data.d] * (1 - v[CENTRES, data.d] * level)
+        v[BASE, data.d] += factor * v[SCALES, data.d] * (1 - v[CENTRES, data.d] * level)
     for place in entries(data, row):
         j, value = entry(data, place)
-        v[OWN, j] += factor * v[SCALES, j] * (value - v[CENTRES, j] * level)
+        v[BASE, j] += factor * v[SCALES, j] * (value - v[CENTRES, j] * level)
 
 
 @inline
-def _move_at(v: Floats, clock: Any, j: int) -> Any:
-    return fma(clock.a, load(v[SLOPE], j), fma(clock.b, load(v[LATE], j), load(v[OWN], j)))
+def _move_at(v: Floats, state: Any, j: int) -> Any:
+    return fma(
+        state.a, load(v[GRADIENT], j), fma(state.b, load(v[LAZY_CENTRES], j), load(v[BASE], j))
+    )
 
 
 @outline
-def _fold(v: Floats, clock: Any) -> None:
+def _fold(v: Floats, state: Any) -> None:
     """Later moves weigh more in the average, as they have come further."""
     for j in range(0, v.shape[1], LANES):
-        move = _move_at(v, clock, j) * load(v[DECAY], j)
-        store(v[OWN], j, move)
-        store(v[AVERAGE], j, fma(np.float64(clock.n_updates), move, load(v[AVERAGE], j)))
-    clock.a, clock.b, clock.late_own = 0.0, 0.0, dot(v[LATE], v[OWN])
+        move = _move_at(v, state, j) * load(v[DECAY], j)
+        store(v[BASE], j, move)
+        store(v[AVERAGE], j, fma(np.float64(state.n_updates), move, load(v[AVERAGE], j)))
+    state.a, state.b, state.centres_base = 0.0, 0.0, dot(v[LAZY_CENTRES], v[BASE])
 
 
 @kernel
-def run_reduced_updates(
+def run_svrg_updates(
     data: Any,
     order: Order,
     v: Floats,
-    clock: Any,
+    state: Any,
     segment: Segment,
     records: Floats,
     factors: Floats,
@@ -150,39 +152,43 @@ def run_reduced_updates(
 
     `factors` is (batch_size, 2), and `queues` is as in `run_sparse_updates`.
     """
-    late_slope, late_late, queue = dot(v[LATE], v[SLOPE]), dot(v[LATE], v[LATE]), queues[0]
+    centres_gradient, centres_squares, queue = (
+        dot(v[LAZY_CENTRES], v[GRADIENT]),
+        dot(v[LAZY_CENTRES], v[LAZY_CENTRES]),
+        queues[0],
+    )
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
-    cursor, queued, until_fold = 0, 0, clock.fold_every - clock.n_updates % clock.fold_every
+    cursor, queued, until_fold = 0, 0, state.fold_every - state.n_updates % state.fold_every
     for update in range(segment.start, segment.stop):
         size = min(order.batch_size, last - position)
         cursor, queued = keep_listed(queues, order, position, last, size, cursor, queued)
         if update == next_record:
             for j in range(0, v.shape[1], LANES):
-                store(records[n_records], j, _move_at(v, clock, j))
+                store(records[n_records], j, _move_at(v, state, j))
             next_record, n_records = next_record + segment.every, n_records + 1
 
         # A short last batch takes a short step, or its noise would end the epoch.
-        step, a, b = clock.rate / order.batch_size, clock.a, clock.b
-        late_move = clock.late_own + a * late_slope + b * late_late
+        step, a, b = state.rate / order.batch_size, state.a, state.b
+        centres_move = state.centres_base + a * centres_gradient + b * centres_squares
         for i in range(size):
             row = queue[cursor + i]
-            level = _pivot_entry(data, row, clock.pivot)
+            level = _pivot_entry(data, row, state.pivot)
             own, slope, late, squares = _measure(data, queue, cursor + i, level, v)
-            squares += level * (level * late_late - 2 * late)
+            squares += level * (level * centres_squares - 2 * late)
             weight = step * weight_at(data.weights, row)
             if weight * squares > 1:
                 weight = 1 / squares
-            factor = -weight * (own + a * slope + b * late - level * late_move)
+            factor = -weight * (own + a * slope + b * late - level * centres_move)
             factors[i, 0], factors[i, 1] = level, factor
-            clock.b -= factor * level
-            clock.late_own += factor * late
+            state.b -= factor * level
+            state.centres_base += factor * late
         for i in range(size):
             _add(data, queue[cursor + i], factors[i, 0], factors[i, 1], v)
-        clock.a -= step * size
+        state.a -= step * size
 
-        clock.n_updates += 1
+        state.n_updates += 1
         cursor, position, until_fold = cursor + size, position + size, until_fold - 1
         if not until_fold:
-            _fold(v, clock)
-            until_fold = clock.fold_every
+            _fold(v, state)
+            until_fold = state.fold_every

@@ -38,7 +38,7 @@ def rate_at(rule: Rule, update: int) -> float:
 
 
 @inline
-def shrink(value: float, threshold: float) -> float:
+def soft_threshold(value: float, threshold: float) -> float:
     """Return the value moved toward 0 by the threshold, but not past it."""
     return value - max(-threshold, min(threshold, value))
 

@@ -7,7 +7,7 @@ for them. A few models give other sums, such as the columns' moments.
 from typing import Any, NamedTuple
 
 from ..runtime.access import load, store
-from ..runtime.fork_join import share
+from ..runtime.fork_join import fork_join
 from ..runtime.jit import implements, inline, kernel
 from ..runtime.pointers import bind
 from ..runtime.simd import LANES, Floats
@@ -30,15 +30,15 @@ def sum_part(
     raise NotImplementedError
 
 
-class Given(NamedTuple):
+class Precomputed(NamedTuple):
     """The model whose sums were found elsewhere, for the one theta that it is asked about."""
 
     sums: Floats
 
 
-@implements(sum_part, Given)
+@implements(sum_part, Precomputed)
 def _copy_given(
-    model: Given, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    model: Precomputed, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     for j in range(0, out.size, LANES):
         store(out, j, load(model.sums, j))
@@ -52,14 +52,14 @@ def sum_one_part(job: Any, part: int, worker: int) -> None:
 
 
 @inline
-def sum_parts(task: tuple[int, int], sums: Floats, board: int) -> None:
+def sum_parts(task: tuple[int, int], sums: Floats, control: int) -> None:
     """Leave in sums[0] the total of a bound `sum_one_part`."""
     n_parts, size = sums.shape
-    share(task, n_parts, board)
+    fork_join(task, n_parts, control)
     for other in range(1, n_parts):
         add_scaled(sums[0], size, 1.0, sums[other])
 
 
 @kernel
-def run_pass(model: Any, theta: Floats, sums: Floats, scratch: Floats, board: int) -> None:
-    sum_parts(bind(sum_one_part, (model, theta, sums, scratch)), sums, board)
+def run_pass(model: Any, theta: Floats, sums: Floats, scratch: Floats, control: int) -> None:
+    sum_parts(bind(sum_one_part, (model, theta, sums, scratch)), sums, control)

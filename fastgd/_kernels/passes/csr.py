@@ -107,7 +107,7 @@ def request_row(data: SparseRows, rows: Any, at: int) -> None:
 
 
 @inline
-def is_sound(data: SparseRows, part: int, n_parts: int) -> bool:
+def has_valid_indices(data: SparseRows, part: int, n_parts: int) -> bool:
     """Return whether a part's rows lie in order within the entries, and those within X."""
     start, end = part_of(data.starts.size - 1, part, n_parts)
     starts, first, last = data.starts, data.starts[start], data.starts[end]

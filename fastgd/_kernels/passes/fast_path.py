@@ -17,7 +17,7 @@ from ..runtime.jit import CONTIGUOUS, MATRIX, OUT, STRIDED, implements, inline, 
 from ..runtime.pointers import bind
 from ..runtime.simd import LANES, Floats, fma, keep_first, padded, total, zeros_like
 from .base import SQUARED_RESIDUALS, sum_one_part, sum_part, sum_parts
-from .csr import is_sound
+from .csr import has_valid_indices
 from .layouts import ColumnMajor, RowMajor, SparseRows
 from .selected import Selection
 from .sweeps import residual
@@ -38,7 +38,7 @@ class _Unchecked(NamedTuple):
 def _check_and_sum(
     model: _Unchecked, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    if is_sound(model.data, part, n_parts):
+    if has_valid_indices(model.data, part, n_parts):
         sum_part(model.data, theta, part, n_parts, out, scratch)
     else:
         out[out.size - 1] = 1.0
@@ -61,14 +61,14 @@ def _for_residuals(y: float, out: Array) -> tuple[Array, Array]:
 
 @inline
 def _answer(model: Any, m: int, theta: Array, gradient: Array, plan: Any) -> float:
-    (n_parts, n_scratch, memory, board), d = plan, theta.size
+    (n_parts, n_scratch, memory, control), d = plan, theta.size
     width = padded(d)
     size = (width if gradient.size else 0) + LANES
     point, sums = floats_at(memory, (width,)), floats_at(memory + 8 * width, (n_parts, size))
     scratch = floats_at(memory + 8 * (width + sums.size), (n_parts, n_scratch))
     for j in range(0, d, LANES):
         store(point, j, keep_first(d - j, take_run(theta, j, 1, d - j)))
-    sum_parts(bind(sum_one_part, (model, point, sums, scratch)), sums, board)
+    sum_parts(bind(sum_one_part, (model, point, sums, scratch)), sums, control)
     for j in range(0, gradient.size, LANES):
         put(gradient, (0,), j, min(LANES, d - j), (load(sums[0], j) * (1 / m),))
     return REFUSED if sums[0, size - 1] else sums[0, size - LANES + SQUARED_RESIDUALS] / (2 * m)
@@ -83,9 +83,9 @@ def by_rows(
     n_parts: int,
     n_scratch: int,
     memory: int,
-    board: int,
+    control: int,
 ) -> float:
-    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, board)
+    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, control)
     return _answer(RowMajor(X, y, 0, None, residuals), len(X), theta, gradient, plan)
 
 
@@ -98,9 +98,9 @@ def by_columns(
     n_parts: int,
     n_scratch: int,
     memory: int,
-    board: int,
+    control: int,
 ) -> float:
-    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, board)
+    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, control)
     return _answer(ColumnMajor(X.T, y, 0, None, residuals), len(X), theta, gradient, plan)
 
 
@@ -115,9 +115,9 @@ def by_entries(
     n_parts: int,
     n_scratch: int,
     memory: int,
-    board: int,
+    control: int,
 ) -> float:
-    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, board)
+    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, control)
     data = SparseRows(values, columns, starts, theta.size, y, 0, None, residuals)
     return _answer(_Unchecked(data), starts.size - 1, theta, gradient, plan)
 
@@ -132,7 +132,7 @@ def of_some_rows(
     n_parts: int,
     n_scratch: int,
     memory: int,
-    board: int,
+    control: int,
 ) -> float:
     is_inside: Any = True
     for row in rows:
@@ -140,7 +140,7 @@ def of_some_rows(
     if not is_inside:
         return REFUSED
     selection = Selection(RowMajor(X, y, 0, None, None), rows)
-    return _answer(selection, rows.size, theta, out, (n_parts, n_scratch, memory, board))
+    return _answer(selection, rows.size, theta, out, (n_parts, n_scratch, memory, control))
 
 
 @unchecked_kernel(STRIDED, STRIDED, float64, OUT)

@@ -14,7 +14,7 @@ from ..runtime.access import (
     store,
     store_square,
 )
-from ..runtime.fork_join import part_of, share
+from ..runtime.fork_join import fork_join, part_of
 from ..runtime.jit import inline, kernel, outline
 from ..runtime.pointers import bind
 from ..runtime.simd import LANES, Floats, fma, keep_first, transposed, zeros_like
@@ -131,14 +131,14 @@ def _add_stripe(job: Any, task: int, worker: int) -> None:
 
 @kernel
 def add_gram(
-    source: Strided, matrices: Floats, n_stripes: int, scratch: Floats, board: int
+    source: Strided, matrices: Floats, n_stripes: int, scratch: Floats, control: int
 ) -> None:
     """Add the Gram matrix of each part of the rows to its own row of `matrices`.
 
     Workers also divide a matrix between them, in stripes, which changes no sum's order.
     """
     job = source, matrices, n_stripes, scratch
-    share(bind(_add_stripe, job), len(matrices) * n_stripes, board)
+    fork_join(bind(_add_stripe, job), len(matrices) * n_stripes, control)
 
 
 @kernel

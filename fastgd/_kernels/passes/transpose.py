@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime.access import indices, prefetch, put, take
-from ..runtime.fork_join import part_of, share, tiles_of
+from ..runtime.fork_join import fork_join, part_of, tiles_of
 from ..runtime.jit import inline, kernel
 from ..runtime.pointers import bind
 from ..runtime.simd import LANES, Floats, Integers, transposed
@@ -105,21 +105,21 @@ def gather_rows(
     out: Gathered,
     lists: Integers,
     scratch: Integers,
-    board: int,
+    control: int,
 ) -> None:
     """Copy out the rows of an order's stream, from position `first`.
 
     `lists` is (3, rows), and `scratch` has N_BUCKETS items for each part of the work.
     """
     listed, rows, places, n_parts = lists[0], lists[1], lists[2], len(scratch)
-    share(bind(_list_part, (order, first, listed, scratch, n_parts)), n_parts, board)
+    fork_join(bind(_list_part, (order, first, listed, scratch, n_parts)), n_parts, control)
     if len(data.columns) > _FEW_COLUMNS and order.key != SEQUENTIAL:
         _sort_roughly(listed, order.m, scratch[0], rows, places)
     else:
         rows = listed
         for i in range(rows.size):
             places[i] = i
-    share(bind(_copy_part, (data, rows, places, out, n_parts)), n_parts, board)
+    fork_join(bind(_copy_part, (data, rows, places, out, n_parts)), n_parts, control)
 
 
 @inline
@@ -136,6 +136,6 @@ def _copy_in_turn(job: Any, part: int, worker: int) -> None:
 
 
 @kernel
-def copy_rows(data: ColumnMajor, X: NDArray[Any], n_parts: int, board: int) -> None:
+def copy_rows(data: ColumnMajor, X: NDArray[Any], n_parts: int, control: int) -> None:
     """Set `X` to all of the data's."""
-    share(bind(_copy_in_turn, (data, X, n_parts)), n_parts, board)
+    fork_join(bind(_copy_in_turn, (data, X, n_parts)), n_parts, control)

@@ -29,7 +29,7 @@ from .simd import INT64, LANES, Integers, address_of, aligned_zeros, padded
 from .waiting import clock, pause, yield_core
 
 MAX_PARTS = 64  # and workers. A round has room for twice as many parts.
-ALONE = 0  # in place of a board's address
+SERIAL = 0  # in place of a board's address
 
 # A board's slots. A part's ticket holds the round's number until it is claimed. The first few
 # share a cache line with the round, and the leader takes part 0 without one.
@@ -56,7 +56,7 @@ Result = TypeVar("Result")
 
 
 class _Leader(threading.local):
-    board: Any = None  # a memoryview, which is quicker to index than its array
+    control: Any = None  # a memoryview, which is quicker to index than its array
     address = 0
     last_asked, streak = 0.0, 0
 
@@ -87,34 +87,34 @@ def request_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
     return min(n_threads, n_parts, MAX_PARTS, 1 + int(nanoseconds / hand_off), cpu_quota())
 
 
-def run_team(n_workers: int, function: Callable[..., Result], *args: Any) -> Result:
+def run_parallel(n_workers: int, function: Callable[..., Result], *args: Any) -> Result:
     """Return function(*args, board), for a kernel that will `share` tasks among the workers."""
     if n_workers == 1:
-        return function(*args, ALONE)
+        return function(*args, SERIAL)
     leader = _leader
-    if leader.board is None:
+    if leader.control is None:
         slots = aligned_zeros(_SLOTS).view(np.int64)
-        leader.address, leader.board = address_of(slots), slots.data
-    board, address = leader.board, leader.address
+        leader.address, leader.control = address_of(slots), slots.data
+    control, address = leader.control, leader.address
     try:
-        board[_N_WORKERS] = n_workers
+        control[_N_WORKERS] = n_workers
         for worker in range(1, n_workers):
-            if not board[_ON_DUTY + worker]:
-                _wake(board, worker)
+            if not control[_ON_DUTY + worker]:
+                _wake(control, worker)
         return function(*args, address)
     except BaseException:
-        leader.board = None  # it may count on a helper that was never woken
+        leader.control = None  # it may count on a helper that was never woken
         raise
     finally:
-        board[_N_WORKERS] = 0
+        control[_N_WORKERS] = 0
 
 
-def _wake(board: Any, worker: int) -> None:
-    board[_ON_DUTY + worker] = 1
+def _wake(control: Any, worker: int) -> None:
+    control[_ON_DUTY + worker] = 1
     if not _serve.overloads:  # type: ignore[attr-defined]
         _serve(np.zeros(_SLOTS, np.int64), 1)  # here, since a fork could strand a compiling thread
     with suppress(RuntimeError):  # no thread can be started, as during shutdown
-        _pool.submit(_help, board.obj, worker)
+        _pool.submit(_help, control.obj, worker)
 
 
 def _help(slots: Integers, worker: int) -> None:
@@ -127,12 +127,12 @@ def _help(slots: Integers, worker: int) -> None:
         began = perf_counter()
 
 
-def _slot(builder: Any, board: Any, index: Any) -> Any:
-    return builder.gep(builder.inttoptr(board, INT64.as_pointer()), [index])
+def _slot(builder: Any, control: Any, index: Any) -> Any:
+    return builder.gep(builder.inttoptr(control, INT64.as_pointer()), [index])
 
 
 @intrinsic
-def _read(_: Any, board: Any, index: Any) -> Any:
+def _read(_: Any, control: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load_atomic(_slot(builder, *args), "acquire", 8)
 
@@ -140,7 +140,7 @@ def _read(_: Any, board: Any, index: Any) -> Any:
 
 
 @intrinsic
-def _write(_: Any, board: Any, index: Any, value: Any) -> Any:
+def _write(_: Any, control: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.store_atomic(args[2], _slot(builder, *args[:2]), "release", 8)
 
@@ -148,7 +148,7 @@ def _write(_: Any, board: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def _add(_: Any, board: Any, index: Any, amount: Any) -> Any:
+def _add(_: Any, control: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         builder.atomic_rmw("add", _slot(builder, *args[:2]), args[2], "acq_rel")
 
@@ -156,7 +156,7 @@ def _add(_: Any, board: Any, index: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def _take(_: Any, board: Any, index: Any, value: Any) -> Any:
+def _take(_: Any, control: Any, index: Any, value: Any) -> Any:
     """Clear a slot if it holds the value, and return whether it did."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -186,34 +186,34 @@ def lead_part(task: tuple[int, int], part: int) -> None:
 
 
 @inline
-def _work(board: int, number: int, worker: int, n_workers: int) -> None:
+def _work(control: int, number: int, worker: int, n_workers: int) -> None:
     """Claim what is left of a round. Each worker starts at parts that its cache may still hold."""
-    n_parts, n_done = _read(board, _N_PARTS), 0
+    n_parts, n_done = _read(control, _N_PARTS), 0
     part, left = max(1, n_parts * worker // n_workers), n_parts - 1
     while left > 0:
         # A claim proves that the round is still open, and so that the board describes it.
-        if _read(board, _TICKETS + part) == number and _take(board, _TICKETS + part, number):
-            perform(_read(board, _TASK), (_read(board, _ARGUMENTS), part, worker))
+        if _read(control, _TICKETS + part) == number and _take(control, _TICKETS + part, number):
+            perform(_read(control, _TASK), (_read(control, _ARGUMENTS), part, worker))
             n_done += 1
         part, left = part + 1 if part + 1 < n_parts else 1, left - 1
     if n_done:
-        _add(board, _PENDING, -n_done)
+        _add(control, _PENDING, -n_done)
 
 
 @kernel
 def _serve(slots: Integers, worker: int) -> bool:
     """Work on rounds until the calls stop or other work needs the core. Return if the latter."""
-    board, seen = int(np.int64(slots.ctypes.data)), 0
+    control, seen = int(np.int64(slots.ctypes.data)), 0
     now = last_wanted = last_yield = clock()
     while now - last_wanted < _LINGER:
         is_wanted = False
         for _ in range(_SPINS):
-            number = _read(board, _ROUND)
-            n_workers = _read(board, _N_WORKERS)
+            number = _read(control, _ROUND)
+            n_workers = _read(control, _N_WORKERS)
             is_new, seen = number != seen, number
             is_wanted |= worker < n_workers
             if is_new and worker < n_workers:
-                _work(board, number, worker, n_workers)
+                _work(control, number, worker, n_workers)
                 break
             pause()
         now = clock()
@@ -224,30 +224,30 @@ def _serve(slots: Integers, worker: int) -> bool:
             last_yield = clock()
             if last_yield - now > _CROWDED:
                 return True
-    _write(board, _ON_DUTY + worker, 0)
+    _write(control, _ON_DUTY + worker, 0)
     return False
 
 
 @outline
-def open_round(task: tuple[int, int], n_parts: int, board: int) -> None:
+def open_round(task: tuple[int, int], n_parts: int, control: int) -> None:
     """Offer the helpers all but part 0 of a task from `bind`."""
-    number = _read(board, _ROUND) + 1
-    _write(board, _PENDING, n_parts - 1)
-    _write(board, _TASK, task[0])
-    _write(board, _ARGUMENTS, task[1])
-    _write(board, _N_PARTS, n_parts)
+    number = _read(control, _ROUND) + 1
+    _write(control, _PENDING, n_parts - 1)
+    _write(control, _TASK, task[0])
+    _write(control, _ARGUMENTS, task[1])
+    _write(control, _N_PARTS, n_parts)
     for part in range(1, n_parts):
-        _write(board, _TICKETS + part, number)
-    _write(board, _ROUND, number)
+        _write(control, _TICKETS + part, number)
+    _write(control, _ROUND, number)
 
 
 @outline
-def close_round(board: int) -> None:
+def close_round(control: int) -> None:
     """Do the parts on offer that nobody has claimed, and wait for the rest."""
-    if board:
-        _work(board, _read(board, _ROUND), 0, 1)
+    if control:
+        _work(control, _read(control, _ROUND), 0, 1)
         spins = began = 0
-        while _read(board, _PENDING):
+        while _read(control, _PENDING):
             pause()
             spins += 1
             if spins == _SPINS:
@@ -257,12 +257,12 @@ def close_round(board: int) -> None:
 
 
 @inline
-def share(task: tuple[int, int], n_parts: int, board: int) -> None:
+def fork_join(task: tuple[int, int], n_parts: int, control: int) -> None:
     """Have every part of a task from `bind` done."""
-    if board:
-        open_round(task, n_parts, board)
+    if control:
+        open_round(task, n_parts, control)
         lead_part(task, 0)
-        close_round(board)
+        close_round(control)
     else:
         for part in range(n_parts):
             lead_part(task, part)

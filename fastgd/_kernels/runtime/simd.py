@@ -272,7 +272,7 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, vector: Any, index: Any) -> Any:
+def broadcast_lane(_: Any, vector: Any, index: Any) -> Any:
     """Return a vector with one of this one's lanes in all of its own."""
     return vector_type(vector_type, types.int64), lambda _, builder, __, args: emit_splat(
         builder, builder.extract_element(*args)

@@ -35,32 +35,32 @@ def list_chunk(job: Any, part: int, worker: int) -> None:
 
 
 @inline
-def begin_queue(task: tuple[int, int], queue: Integers, first: int, last: int, board: int) -> int:
+def begin_queue(task: tuple[int, int], queue: Integers, first: int, last: int, control: int) -> int:
     """List the stream's positions first:last with a bound `list_chunk`.
 
     Return the row of the queue that has the first chunk. Afterwards, `close_round`.
     """
     queue[_REQUEST, _FIRST], queue[_REQUEST, _LAST], queue[_REQUEST, _SIDE] = first, last, 0
     lead_part(task, 1)
-    return _ask_for_next(task, queue, board)
+    return _ask_for_next(task, queue, control)
 
 
 @outline
-def next_chunk(task: tuple[int, int], queue: Integers, board: int) -> int:
-    if board:
-        close_round(board)
+def next_chunk(task: tuple[int, int], queue: Integers, control: int) -> int:
+    if control:
+        close_round(control)
     else:
         lead_part(task, 1)
-    return _ask_for_next(task, queue, board)
+    return _ask_for_next(task, queue, control)
 
 
 @inline
-def _ask_for_next(task: tuple[int, int], queue: Integers, board: int) -> int:
+def _ask_for_next(task: tuple[int, int], queue: Integers, control: int) -> int:
     side = queue[_REQUEST, _SIDE]
     queue[_REQUEST, _FIRST] += CHUNK
     queue[_REQUEST, _SIDE] = 1 - side
-    if board and queue[_REQUEST, _FIRST] < queue[_REQUEST, _LAST]:
-        open_round(task, 2, board)  # part 0 is the use of this chunk, and part 1 the next
+    if control and queue[_REQUEST, _FIRST] < queue[_REQUEST, _LAST]:
+        open_round(task, 2, control)  # part 0 is the use of this chunk, and part 1 the next
     return int(side)
 
 

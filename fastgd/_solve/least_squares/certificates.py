@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from ..._data.compiled import CompiledTable
-from ..._data.dataset import Table
+from ..._data.compiled import KernelDataset
+from ..._data.dataset import Dataset
 from ..._data.sufficient_stats import Evaluation, is_within_budget
 from ..._input.convert import FLOAT32, Array
 from ..._kernels.loops.cg_state import SCALES
@@ -16,7 +16,7 @@ from ..._model.penalty import Penalty, check_penalty
 from ..options import AUTO_BUDGET_UPDATES
 from ..stopping import norm
 from .conjugate import ConjugateGradients
-from .newton import newton_effort
+from .newton import newton_time
 from .restarts import RestartedCG
 
 _TIE_PRECISION = 1e-3  # of the coefficients' norm, to which L2 must have settled any ties
@@ -26,35 +26,37 @@ _VANISHED = 1e-3
 _PROBE_TARGETS = 2e-4, 1e-6, 1e-8, 1e-10
 
 
-def find_doubtful(cg: RestartedCG) -> Array | None:
+def find_unproven(cg: RestartedCG) -> Array | None:
     """Return which coefficients may be short of the optimum, or of its least norm.
 
     None if it would take a factorisation to tell. The gradient at `cg`'s point must be small.
     """
-    point, table, (l1, l2, ones, _) = cg.point, cg.table, cg.penalty
-    theta, smooth, can_factorise = point.theta, point.smooth, is_within_budget(table.d)
-    if table.dtype == FLOAT32 and (l2 or (l1 and can_factorise)):  # rounding would blur the bounds
-        theta, smooth = cg.unrounded, table.evaluate(cg.unrounded)
+    point, dataset, (l1, l2, ones, _) = cg.point, cg.dataset, cg.penalty
+    theta, smooth, can_factorise = point.theta, point.smooth, is_within_budget(dataset.d)
+    if dataset.dtype == FLOAT32 and (
+        l2 or (l1 and can_factorise)
+    ):  # rounding would blur the bounds
+        theta, smooth = cg.unrounded, dataset.evaluate(cg.unrounded)
     cost, gradient = cg.penalty.add_to(smooth, theta)
     is_settled_by_l2 = l2 and norm(gradient[ones:]) <= _TIE_PRECISION * l2 * norm(theta[ones:])
     if l1 or cg.is_least_norm or is_settled_by_l2:
-        gap = _duality_gap(table, cg.penalty, theta, smooth) if can_factorise else -math.inf
+        gap = _duality_gap(dataset, cg.penalty, theta, smooth) if can_factorise else -math.inf
         if 2 * (gap + point.evaluation.cost - cost) <= (point.accepted_error / 3) ** 2:
-            return np.zeros(table.size, bool)
-    if l1 or (cg.is_held.any() and can_factorise):
+            return np.zeros(dataset.size, bool)
+    if l1 or (cg.is_frozen.any() and can_factorise):
         return None
-    if np.count_nonzero(point.is_free) > table.m:
-        return point.is_free & (np.arange(table.size) >= ones)
-    affordable = min(newton_effort(point) / cg.product_time(), AUTO_BUDGET_UPDATES)
-    return _find_flat_columns(table, affordable)
+    if np.count_nonzero(point.is_free) > dataset.m:
+        return point.is_free & (np.arange(dataset.size) >= ones)
+    affordable = min(newton_time(point) / cg.product_time(), AUTO_BUDGET_UPDATES)
+    return _find_flat_columns(dataset, affordable)
 
 
-def _duality_gap(table: Table, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
+def _duality_gap(dataset: Dataset, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
     """Return a bound on how far the cost at theta is above the optimal one."""
     l1, l2, ones, _ = penalty
     coef, slopes, intercept_gain = theta[ones:], smooth.gradient[ones:], 0.0
     if ones:
-        slopes = slopes - table.column_moments()[0][1:] * smooth.gradient[0]
+        slopes = slopes - dataset.column_moments()[0][1:] * smooth.gradient[0]
         intercept_gain = smooth.gradient[0] ** 2 / 2
     slopes = slopes + l2 * coef
     quadratic = smooth.cost + l2 / 2 * norm(coef) ** 2
@@ -67,25 +69,28 @@ def _duality_gap(table: Table, penalty: Penalty, theta: Array, smooth: Evaluatio
     return float(gap + intercept_gain)
 
 
-def _find_flat_columns(table: CompiledTable, n_products: float) -> Array | None:
+def _find_flat_columns(dataset: KernelDataset, n_products: float) -> Array | None:
     """Return which coefficients lie on a flat direction, or None if that takes more products.
 
     Conjugate gradients on Hessian @ x = 0 take a random x to zero, except along such directions.
     """
-    cg, x = ConjugateGradients(table, check_penalty(0.0, 0.0, table.ones)), np.zeros(table.size)
+    cg, x = (
+        ConjugateGradients(dataset, check_penalty(0.0, 0.0, dataset.ones)),
+        np.zeros(dataset.size),
+    )
     cg.restart(x, Evaluation(0.0, x), 0.0)
-    scales = table.unpadded_copy(cg.v[SCALES])
-    x = table.unpad(cg.to_moves(np.random.default_rng(0).standard_normal(table.width)))
+    scales = dataset.unpadded_copy(cg.v[SCALES])
+    x = dataset.unpad(cg.to_moves(np.random.default_rng(0).standard_normal(dataset.width)))
     for target in _PROBE_TARGETS:
-        cg.restart(x, Evaluation(0.0, table.unpad(cg.data_product(table.pad(x)))), target)
+        cg.restart(x, Evaluation(0.0, dataset.unpad(cg.data_product(dataset.pad(x)))), target)
         if not cg.finish(n_products - cg.n_products):
             return None
         x = cg.theta
         left = np.abs(x) / np.where(scales, scales, np.inf)
-        left[: table.ones] = 0
+        left[: dataset.ones] = 0
         if norm(left) <= _VANISHED:
             left[:] = 0
             break
     # The kernel moves only one constant column, so it cannot see a tie between two.
-    is_constant = (table.column_moments()[1] == 0) & (table.column_sizes > 0)
-    return (left > _VANISHED**2) | (is_constant & (is_constant.sum() > 1) & (not table.ones))
+    is_constant = (dataset.column_moments()[1] == 0) & (dataset.column_sizes > 0)
+    return (left > _VANISHED**2) | (is_constant & (is_constant.sum() > 1) & (not dataset.ones))

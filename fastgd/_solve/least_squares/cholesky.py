@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from ..._data.dataset import Table
-from ..._data.sufficient_stats import Summary
+from ..._data.dataset import Dataset
+from ..._data.sufficient_stats import SufficientStats
 from ..._input.convert import FLOAT64, Array
 from ..._input.sparse import is_sparse
 from ..stopping import EPSILON
@@ -25,7 +25,7 @@ from .rounding import (
     ARITHMETIC,
     NOISE,
     SUMS_RESOLUTION,
-    chance_gain,
+    f_test_gain,
     noise_levels,
     prediction_rounding,
 )
@@ -44,30 +44,30 @@ class InverseHessian(NamedTuple):
     hides_gain: bool = False  # whether y depends on a direction that is too fine to use
 
 
-def factorise(table: Table, l2: float, is_free: Array) -> InverseHessian:
+def factorise(dataset: Dataset, l2: float, is_free: Array) -> InverseHessian:
     """Return the inverse Hessian for the parameters that are free, and 0 for the rest."""
-    table.build_summary()
-    assert table.summary is not None
-    sums, noise = table.summary, noise_levels(table)
-    basis, rest = _factorise_sums(table, sums, l2, is_free, noise)
+    dataset.build_stats()
+    assert dataset.stats is not None
+    sums, noise = dataset.stats, noise_levels(dataset)
+    basis, rest = _factorise_sums(dataset, sums, l2, is_free, noise)
     if not rest.size:
         return InverseHessian(basis)
     if l2:  # ties belong to the data, and a tiny penalty would only blur them
-        basis, rest = _factorise_sums(table, sums, 0.0, is_free, noise)
+        basis, rest = _factorise_sums(dataset, sums, 0.0, is_free, noise)
 
-    rank, downhill = basis.shape[1], -sums.evaluate(table.best_intercept()).gradient
-    resolution = (_USABLE_SPREAD * EPSILON[table.dtype] + ARITHMETIC) * table.column_sizes
-    if not table.has_rows:
-        resolution[table.ones :] += SUMS_RESOLUTION * np.sqrt(sums.matrix.diagonal())
+    rank, downhill = basis.shape[1], -sums.evaluate(dataset.best_intercept()).gradient
+    resolution = (_USABLE_SPREAD * EPSILON[dataset.dtype] + ARITHMETIC) * dataset.column_sizes
+    if not dataset.has_rows:
+        resolution[dataset.ones :] += SUMS_RESOLUTION * np.sqrt(sums.matrix.diagonal())
     while rest.size:
         # The last row and column are for the residuals of the best fit on the basis.
-        theta = table.best_intercept() + basis @ (downhill @ basis)
-        products, pulls = table.project(np.column_stack([rest, theta]))
+        theta = dataset.best_intercept() + basis @ (downhill @ basis)
+        products, pulls = dataset.project(np.column_stack([rest, theta]))
         overlaps = basis.T @ pulls
         gram, rest = products - overlaps.T @ overlaps, rest - basis @ overlaps[:, :-1]
         imprecise, squares = SMALLEST_PIVOT * products.diagonal()[:-1], rest * rest
         new, left = _whiten(gram[:-1, :-1].copy(), imprecise + (noise + resolution) ** 2 @ squares)
-        n_rows = table.effective_rows - basis.shape[1]
+        n_rows = dataset.effective_rows - basis.shape[1]
         if not new.size:
             new, left = _significant(gram, imprecise + resolution**2 @ squares, n_rows, sums)
         if not new.size:
@@ -76,11 +76,11 @@ def factorise(table: Table, l2: float, is_free: Array) -> InverseHessian:
 
     hides_gain = False
     if rest.size:
-        hides_gain = _hides_gain(table, sums, rest, gram, n_rows)
-        penalised = _add_penalty(basis, l2, table.ones)
-        theta, spreads = penalised @ (downhill @ penalised), np.abs(gram.diagonal()[:-1]) ** 0.5
-        basis = _along_least_norm(table, basis, rest, spreads, theta)
-    return InverseHessian(_add_penalty(basis, l2, table.ones), basis.shape[1] > rank, hides_gain)
+        hides_gain = _hides_gain(dataset, sums, rest, gram, n_rows)
+        penalised = _add_penalty(basis, l2, dataset.ones)
+        theta, deviations = penalised @ (downhill @ penalised), np.abs(gram.diagonal()[:-1]) ** 0.5
+        basis = _along_least_norm(dataset, basis, rest, deviations, theta)
+    return InverseHessian(_add_penalty(basis, l2, dataset.ones), basis.shape[1] > rank, hides_gain)
 
 
 def _whiten(gram: Array, floors: Array) -> tuple[Array, Array]:
@@ -104,19 +104,19 @@ def _whiten(gram: Array, floors: Array) -> tuple[Array, Array]:
 
 
 def _factorise_sums(
-    table: Table, sums: Summary, l2: float, is_free: Array, noise: Array
+    dataset: Dataset, sums: SufficientStats, l2: float, is_free: Array, noise: Array
 ) -> tuple[Array, Array]:
     """Return the basis that XᵀX gives, and the directions that it leaves.
 
     Columns are first centred, by subtracting multiples of the one that is most nearly constant.
     """
-    size, ones, means = table.size, table.ones, table.column_moments()[0]
+    size, ones, means = dataset.size, dataset.ones, dataset.column_moments()[0]
     hessian = np.zeros((size, size))
     hessian[ones:, ones:] = sums.matrix.toarray() if is_sparse(sums.matrix) else sums.matrix
     hessian.flat[ones * (size + 1) :: size + 1] += l2
     floors = SMALLEST_PIVOT * hessian.diagonal() + noise * noise
     if l2:  # a tiny one must not pass for curvature, which rounding in the gradient would swamp
-        floors += np.minimum(2 * l2, SMALLEST_PIVOT * table.column_sizes**2)
+        floors += np.minimum(2 * l2, SMALLEST_PIVOT * dataset.column_sizes**2)
     hessian[ones:, ones:] -= sums.offsets * sums.offsets[:, np.newaxis]
 
     squares = np.abs(hessian.diagonal()) + means * means + noise * noise
@@ -144,7 +144,9 @@ def _factorise_sums(
     return found
 
 
-def _significant(gram: Array, floors: Array, n_rows: float, sums: Summary) -> tuple[Array, Array]:
+def _significant(
+    gram: Array, floors: Array, n_rows: float, sums: SufficientStats
+) -> tuple[Array, Array]:
     """Like `_whiten`, for the directions that y depends on, found by forward selection.
 
     The last row of `gram` is for the residuals, which have `n_rows` degrees of freedom.
@@ -155,7 +157,7 @@ def _significant(gram: Array, floors: Array, n_rows: float, sums: Summary) -> tu
     if n_rows > count:  # else no rows are left to measure the noise beside them all
         variance, n_rows = variance - gain_left, n_rows - count
     variance = max(variance, SUMS_RESOLUTION**2 * sums.y_variance)
-    least_gain = chance_gain(variance, n_rows, max(count, 1))
+    least_gain = f_test_gain(variance, n_rows, max(count, 1))
 
     chosen: list[int] = []
     squares, factor = gram.diagonal().copy(), np.zeros((count, len(gram)))
@@ -163,7 +165,7 @@ def _significant(gram: Array, floors: Array, n_rows: float, sums: Summary) -> tu
         gains = np.where(squares > floors, slopes * slopes / squares, 0.0)
         j = int(gains.argmax())
         if not gains[j] > least_gain:
-            if gain_left > chance_gain(variance, n_rows, 1, count - row):
+            if gain_left > f_test_gain(variance, n_rows, 1, count - row):
                 return every  # the others matter together, though none does alone
             break
         factor[row] = (gram[j] - factor[:row, j] @ factor[:row]) / np.sqrt(squares[j])
@@ -175,38 +177,40 @@ def _significant(gram: Array, floors: Array, n_rows: float, sums: Summary) -> tu
     return axes[:, chosen] @ new, np.hstack([axes[:, chosen] @ left, np.delete(axes, chosen, 1)])
 
 
-def _hides_gain(table: Table, sums: Summary, ties: Array, gram: Array, n_rows: float) -> bool:
+def _hides_gain(
+    dataset: Dataset, sums: SufficientStats, ties: Array, gram: Array, n_rows: float
+) -> bool:
     """Return whether y depends on ties that a float32 theta, or running sums, cannot resolve."""
-    sizes = np.sqrt(table.column_sizes**2 @ ties**2)
-    if table.dtype != FLOAT64:
-        floors = ((ARITHMETIC if table.has_rows else SUMS_RESOLUTION) * sizes) ** 2
+    sizes = np.sqrt(dataset.column_sizes**2 @ ties**2)
+    if dataset.dtype != FLOAT64:
+        floors = ((ARITHMETIC if dataset.has_rows else SUMS_RESOLUTION) * sizes) ** 2
         return bool(
             _significant(gram, floors + SMALLEST_PIVOT * gram.diagonal()[:-1], n_rows, sums)[0].size
         )
-    if table.has_rows:
+    if dataset.has_rows:
         return False
-    lengths = np.sqrt(table.column_moments()[1] @ ties**2)
+    lengths = np.sqrt(dataset.column_moments()[1] @ ties**2)
     is_blurred = gram.diagonal()[:-1] <= (SUMS_RESOLUTION * lengths) ** 2
-    errors = (_HIDDEN_GRADIENT * lengths + NOISE[FLOAT64] * sizes) * _y_size(table)
+    errors = (_HIDDEN_GRADIENT * lengths + NOISE[FLOAT64] * sizes) * _y_size(dataset)
     return bool((is_blurred & (np.abs(gram[-1, :-1]) > errors)).any())
 
 
 def _along_least_norm(
-    table: Table, basis: Array, ties: Array, spreads: Array, theta: Array
+    dataset: Dataset, basis: Array, ties: Array, deviations: Array, theta: Array
 ) -> Array:
     """Return the basis with its coefficients made orthogonal to the ties'.
 
     A tie is flat only to rounding. It is left out if theta would go so far along it that the
     predictions change, as can happen between columns in far different units.
     """
-    ones, terms = table.ones, np.abs(ties) * table.column_sizes[:, np.newaxis]
+    ones, terms = dataset.ones, np.abs(ties) * dataset.column_sizes[:, np.newaxis]
     # A term that is only rounding must go: in a tiny column's units it would look large.
-    errors = spreads / 2 + NOISE[FLOAT64] * terms.max(axis=0)
+    errors = deviations / 2 + NOISE[FLOAT64] * terms.max(axis=0)
     ties = np.where(terms >= np.minimum(errors, terms[ones:].max(axis=0)), ties, 0.0)
-    effects = spreads + EPSILON[table.dtype] * np.linalg.norm(terms, axis=0)
+    effects = deviations + EPSILON[dataset.dtype] * np.linalg.norm(terms, axis=0)
     limit = max(
-        ACCEPTED_ERROR[table.dtype] / 3 * _y_size(table),
-        2 * prediction_rounding(table, theta),
+        ACCEPTED_ERROR[dataset.dtype] / 3 * _y_size(dataset),
+        2 * prediction_rounding(dataset, theta),
     )
     while ties.size:
         q, r = qr(ties[ones:], mode="economic", check_finite=False)
@@ -219,10 +223,10 @@ def _along_least_norm(
     return basis
 
 
-def _y_size(table: Table) -> float:
+def _y_size(dataset: Dataset) -> float:
     """Return the root mean square of what the coefficients must fit."""
-    mean, variance = table.y_moments()
-    return math.sqrt(variance + (0.0 if table.ones else mean * mean))
+    mean, variance = dataset.y_moments()
+    return math.sqrt(variance + (0.0 if dataset.ones else mean * mean))
 
 
 def _add_penalty(basis: Array, l2: float, ones: int) -> Array:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..._data import cost_model
-from ..._data.compiled import CompiledTable
+from ..._data.compiled import KernelDataset
 from ..._data.gram import fits_budget
 from ..._data.sufficient_stats import Evaluation
 from ..._input.convert import FLOAT64, Array
@@ -21,8 +21,8 @@ from ..._kernels.loops.cg_state import (
     PROBE,
     SCALES,
     SEARCH,
-    SPREADS,
     THETA,
+    VARIANCES,
 )
 from ..._kernels.loops.conjugate import restart
 from ..._kernels.loops.segments import Segment
@@ -30,7 +30,7 @@ from ..._kernels.runtime.simd import Floats, aligned_rows
 from ..._model.penalty import Penalty
 from ..solver import NO_RECORDS
 from ..stopping import EPSILON
-from .rounding import NOISE, SUMS_RESOLUTION, chance_gain, noise_levels
+from .rounding import NOISE, SUMS_RESOLUTION, f_test_gain, noise_levels
 
 
 class ConjugateGradients:
@@ -41,33 +41,33 @@ class ConjugateGradients:
 
     _is_standard = False  # whether the preconditioner is each free column's own spread
 
-    def __init__(self, table: CompiledTable, penalty: Penalty) -> None:
-        self.table, self.penalty = table, penalty
-        self.v, self.state = aligned_rows(cg_state.N_VECTORS, table.width), cg_state.blank_state()
-        self.state["l2"], self.state["grain"] = penalty.l2, (2 * EPSILON[table.dtype]) ** 2
-        self.l1 = table.pad(penalty.strengths(table.size)[0]) if penalty.l1 else None
-        variances, self._noise = table.column_moments()[1], noise_levels(table)
-        self.is_held = (variances > 0) & (variances + penalty.l2 <= self._noise**2)
+    def __init__(self, dataset: KernelDataset, penalty: Penalty) -> None:
+        self.dataset, self.penalty = dataset, penalty
+        self.v, self.state = aligned_rows(cg_state.N_VECTORS, dataset.width), cg_state.blank_state()
+        self.state["l2"], self.state["grain"] = penalty.l2, (2 * EPSILON[dataset.dtype]) ** 2
+        self.l1 = dataset.pad(penalty.strengths(dataset.size)[0]) if penalty.l1 else None
+        variances, self._noise = dataset.column_moments()[1], noise_levels(dataset)
+        self.is_frozen = (variances > 0) & (variances + penalty.l2 <= self._noise**2)
         self.precondition()
         self.use_hessian(on_rows=False)
 
         # Keep residuals orthogonal if all of them would fit, and cost little beside products.
-        items = min(table.size, table.m + 1) * table.width
-        is_kept = items / 50 <= max(self.workspace.effort, 2e3) and fits_budget(items, table.nbytes)
-        self.basis = aligned_rows(min(table.size, 32) * is_kept, table.width)
+        items = min(dataset.size, dataset.m + 1) * dataset.width
+        is_kept = items / 50 <= max(self.runner.effort, 2e3) and fits_budget(items, dataset.nbytes)
+        self.basis = aligned_rows(min(dataset.size, 32) * is_kept, dataset.width)
 
     @property
     def theta(self) -> Array:
-        return self.table.unpadded_copy(self.v[THETA])
+        return self.dataset.unpadded_copy(self.v[THETA])
 
     @property
     def direction(self) -> Array:
-        return self.table.unpadded_copy(self.v[SEARCH])
+        return self.dataset.unpadded_copy(self.v[SEARCH])
 
     @property
     def gradient_norm(self) -> float:
         """The norm of the preconditioned gradient, or under L1 of the smallest subgradient."""
-        return math.sqrt(self.state["squares"] + self.state["held_squares"])
+        return math.sqrt(self.state["squares"] + self.state["inactive_squares"])
 
     @property
     def is_running(self) -> bool:
@@ -82,24 +82,24 @@ class ConjugateGradients:
 
         With one scale, steps stay in the span of the rows. From zero they end at the least norm.
         """
-        table, v, l2 = self.table, self.v, self.penalty.l2
+        dataset, v, l2 = self.dataset, self.v, self.penalty.l2
         if alike is None and self._is_standard:
             return
-        (means, variances), sizes = table.column_moments(), table.column_sizes
+        (means, variances), sizes = dataset.column_moments(), dataset.column_sizes
         spreads = variances + l2 * (sizes > 0)
-        spreads[: table.ones] = 0
-        if self.is_held.any():
-            spreads[self.is_held] = l2
-            means = np.where(self.is_held & (sizes <= self._noise), 0.0, means)
+        spreads[: dataset.ones] = 0
+        if self.is_frozen.any():
+            spreads[self.is_frozen] = l2
+            means = np.where(self.is_frozen & (sizes <= self._noise), 0.0, means)
         # Centring on a column that has a coefficient would move theta out of that span.
-        self.state["is_uncentred"] = is_uncentred = alike is not None and not table.ones
+        self.state["is_uncentred"] = is_uncentred = alike is not None and not dataset.ones
         if alike is not None:
             spreads += is_uncentred * means * means
-            alike = alike & (spreads > l2) & ~self.is_held
+            alike = alike & (spreads > l2) & ~self.is_frozen
             spreads[alike] = np.median(spreads[alike]) if alike.any() else 0.0
-        v[MEANS], v[SPREADS], self._is_standard = (
-            table.pad(means),
-            table.pad(spreads),
+        v[MEANS], v[VARIANCES], self._is_standard = (
+            dataset.pad(means),
+            dataset.pad(spreads),
             alike is None,
         )
 
@@ -108,40 +108,38 @@ class ConjugateGradients:
 
         It takes effect at the next `precondition`.
         """
-        if not self.is_held.any():
+        if not self.is_frozen.any():
             return False
-        table, (means, variances) = self.table, self.table.column_moments()
+        dataset, (means, variances) = self.dataset, self.dataset.column_moments()
         slopes = smooth.gradient
-        if (constant := table.constant_column()) is None:
-            variances = table.column_squares()
+        if (constant := dataset.constant_column()) is None:
+            variances = dataset.column_squares()
         else:
             slopes = slopes - means * (slopes[constant] / means[constant])
-        variance = max(2 * smooth.cost, SUMS_RESOLUTION**2 * table.y_moments()[1])
-        least_gain = chance_gain(variance, table.effective_rows - 1, self.is_held.sum())
-        is_freed = self.is_held & (slopes * slopes > least_gain * variances)
+        variance = max(2 * smooth.cost, SUMS_RESOLUTION**2 * dataset.y_moments()[1])
+        least_gain = f_test_gain(variance, dataset.effective_rows - 1, self.is_frozen.sum())
+        is_freed = self.is_frozen & (slopes * slopes > least_gain * variances)
         if is_freed.any():
-            self.is_held, self._is_standard = self.is_held & ~is_freed, False
+            self.is_frozen, self._is_standard = self.is_frozen & ~is_freed, False
             self.state["grain"] = (2 * EPSILON[FLOAT64]) ** 2
         return bool(is_freed.any())
 
     def use_hessian(self, on_rows: bool) -> None:
         """Multiply on the rows if asked, and otherwise in the quickest way that the table has."""
-        table, v, state = self.table, self.v, self.state
-        self.workspace, self.is_on_rows, v[cg_state.PLUS], v[cg_state.MINUS] = table.hessian(
-            on_rows
-        )
-        v[cg_state.DIAGONAL, : table.d] = self.penalty.l2
-        least_spread = max(NOISE[table.dtype], 0.0 if self.is_on_rows else SUMS_RESOLUTION)
+        dataset, v, state = self.dataset, self.v, self.state
+        self.runner, self.is_on_rows, v[cg_state.PLUS], v[cg_state.MINUS] = dataset.hessian(on_rows)
+        v[cg_state.DIAGONAL, : dataset.d] = self.penalty.l2
+        least_spread = max(NOISE[dataset.dtype], 0.0 if self.is_on_rows else SUMS_RESOLUTION)
         state["factor"], state["is_rows"], state["flat"] = (
-            1 / table.m,
+            1 / dataset.m,
             self.is_on_rows,
             least_spread**2,
         )
 
     def restart(self, theta: Array, smooth: Evaluation, target: float) -> None:
         """Aim for a `gradient_norm`, from theta and its cost and gradient without penalties."""
-        v, state, d = self.v, self.state, self.table.d
-        v[THETA], v[GRADIENT] = self.table.pad(theta), self.table.pad(smooth.gradient)
+        v, state, d = self.v, self.state, self.dataset.d
+        v[THETA], v[GRADIENT] = self.dataset.pad(theta), self.dataset.pad(smooth.gradient)
         if self.penalty.l2:
             v[GRADIENT, :d] += self.penalty.l2 * v[THETA, :d]
         state["cost"] = smooth.cost + self.penalty.costs(theta)
@@ -152,7 +150,7 @@ class ConjugateGradients:
     def advance(self, segment: Segment, records: Floats, most_products: float = np.inf) -> int:
         """Make as many of a segment's updates as fit in a slice. Return the one reached."""
         if 0 < len(self.basis) <= self.state["n_steps"]:
-            full, self.basis = self.basis, aligned_rows(2 * len(self.basis), self.table.width)
+            full, self.basis = self.basis, aligned_rows(2 * len(self.basis), self.dataset.width)
             self.basis[: len(full)] = full
         return self._call(segment, records, self.basis, most_products)
 
@@ -187,22 +185,22 @@ class ConjugateGradients:
 
     def data_product(self, move: Floats) -> Floats:
         """Return the Hessian, without L2, times a move."""
-        product = self.workspace.run(move)[: len(move)] / self.table.m
+        product = self.runner.run(move)[: len(move)] / self.dataset.m
         for sign, vector in (-1, self.v[cg_state.MINUS]), (1, self.v[cg_state.PLUS]):
             product += sign * (vector * move).sum() * vector
         return product
 
     def hessian_product(self, z: Floats) -> Floats:
         """Return the standardised Hessian times z, as if L1 held nothing at 0."""
-        scales = self.v[SCALES] + self.v[cg_state.HELD_SCALES]
+        scales = self.v[SCALES] + self.v[cg_state.INACTIVE_SCALES]
         move = self.to_moves(z, scales)
         return scales * self.centred(self.data_product(move) + self.v[cg_state.DIAGONAL] * move)
 
     def product_time(self) -> float:
         """Return about how many nanoseconds a product takes."""
-        is_dense_pass = self.is_on_rows and not self.table.is_sparse
-        slowness = cost_model.pass_slowness(self.table.nbytes, self.table.dtype.itemsize)
-        return self.workspace.effort * (slowness if is_dense_pass else 1)
+        is_dense_pass = self.is_on_rows and not self.dataset.is_sparse
+        slowness = cost_model.pass_slowness(self.dataset.nbytes, self.dataset.dtype.itemsize)
+        return self.runner.effort * (slowness if is_dense_pass else 1)
 
     def _call(self, segment: Segment, records: Floats, basis: Floats, most: float) -> int:
-        return self.workspace.conjugate(self.v, self.state, self.l1, basis, segment, records, most)
+        return self.runner.conjugate(self.v, self.state, self.l1, basis, segment, records, most)

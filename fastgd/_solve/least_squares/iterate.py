@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..._data.compiled import CompiledTable
+from ..._data.compiled import KernelDataset
 from ..._data.sufficient_stats import Evaluation
 from ..._input.convert import FLOAT64, Array
 from ..._kernels.loops.segments import Segment
@@ -35,28 +35,28 @@ class Iterate:
     records: Floats
     reached: int  # the number of the next update
 
-    def __init__(self, table: CompiledTable, options: Options) -> None:
-        self.table, self.options, self.penalty = table, options, options.penalty
+    def __init__(self, dataset: KernelDataset, options: Options) -> None:
+        self.dataset, self.options, self.penalty = dataset, options, options.penalty
         # A run of a few updates is meant to be quick, so it factorises nothing.
         n_updates = options.length - options.start
-        self.is_short = not options.order and n_updates < min(_SHORT_RUN, table.size)
-        self.bound = scale_free_bound(table, options)
-        self.scale = table.y_scale() or self.bound
-        self.accepted_error = max(ACCEPTED_ERROR[table.dtype] * self.scale, self.bound)
+        self.is_short = not options.order and n_updates < min(_SHORT_RUN, dataset.size)
+        self.bound = scale_free_bound(dataset, options)
+        self.scale = dataset.y_scale() or self.bound
+        self.accepted_error = max(ACCEPTED_ERROR[dataset.dtype] * self.scale, self.bound)
         self.negligible_error = max(ACCEPTED_ERROR[FLOAT64] / 3 * self.scale, self.bound)
 
         # A column of zeros, or a constant one beside an intercept, could only add to the norm.
-        self.is_free = (table.column_moments()[1] if table.ones else table.column_sizes) > 0
-        self.is_free[: table.ones] = True
+        self.is_free = (dataset.column_moments()[1] if dataset.ones else dataset.column_sizes) > 0
+        self.is_free[: dataset.ones] = True
         self.theta = options.theta0
         if options.theta0.any():
             self.theta = self.without(~self.is_free)
         elif options.tol is None:  # or the rounding of y's mean would swamp the slopes
-            self.theta = table.best_intercept()
-        if table.summary is None or options.tol is not None:
-            self.smooth, self.is_evaluated = table.evaluate(self.theta), True
+            self.theta = dataset.best_intercept()
+        if dataset.stats is None or options.tol is not None:
+            self.smooth, self.is_evaluated = dataset.evaluate(self.theta), True
         else:
-            self.smooth = table.summary.evaluate(self.theta)
+            self.smooth = dataset.stats.evaluate(self.theta)
 
     @property
     def evaluation(self) -> Evaluation:
@@ -64,7 +64,7 @@ class Iterate:
 
     @property
     def rounding(self) -> float:
-        return prediction_rounding(self.table, self.theta)
+        return prediction_rounding(self.dataset, self.theta)
 
     def meets_tol(self) -> bool:
         tol = self.options.tol
@@ -73,20 +73,22 @@ class Iterate:
     def without(self, is_dropped: Array) -> Array:
         """Return theta with 0 for some coefficients. Any intercept keeps the mean prediction."""
         theta = np.where(is_dropped, 0.0, self.theta)
-        if self.table.ones:
-            theta[0] = self.theta[0] + self.table.column_moments()[0][1:] @ (self.theta - theta)[1:]
+        if self.dataset.ones:
+            theta[0] = (
+                self.theta[0] + self.dataset.column_moments()[0][1:] @ (self.theta - theta)[1:]
+            )
         return theta
 
     def evaluate(self, theta: Array) -> None:
         """Move to theta, rounded as it would be returned, and find its gradient on the rows."""
-        theta = round_theta(self.table, theta)
+        theta = round_theta(self.dataset, theta)
         if not (self.is_evaluated and np.array_equal(theta, self.theta)):
-            self.theta, self.smooth, self.is_evaluated = theta, self.table.evaluate(theta), True
+            self.theta, self.smooth, self.is_evaluated = theta, self.dataset.evaluate(theta), True
 
     def update(self, theta: Array) -> None:
         """Make the move to theta the slice's one update."""
         if self.segment.first_record == self.reached:
-            self.records[0, :-1] = self.table.pad(self.theta)
+            self.records[0, :-1] = self.dataset.pad(self.theta)
             self.records[0, -1] = self.evaluation.cost
         self.evaluate(theta)
         self.reached += 1

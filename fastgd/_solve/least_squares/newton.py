@@ -19,33 +19,37 @@ from .cholesky import factorise
 from .iterate import AIM, MOST_ROUNDS, Iterate, Stage
 
 
-def newton_effort(point: Iterate) -> float:
+def newton_time(point: Iterate) -> float:
     """Return the nanoseconds up to the first Newton step, or inf if they are not to be taken."""
-    table = point.table
-    if not is_within_budget(table.d) or point.is_short:
+    dataset = point.dataset
+    if not is_within_budget(dataset.d) or point.is_short:
         return math.inf
-    factorising = table.summary_effort() + cost_model.factorisation(table.size)
-    return factorising + (cost_model.active_set(table.m, table.size) if point.penalty.l1 else 0.0)
+    factorising = dataset.stats_time() + cost_model.factorisation(dataset.size)
+    return factorising + (
+        cost_model.active_set(dataset.m, dataset.size) if point.penalty.l1 else 0.0
+    )
 
 
 def newton_steps(point: Iterate) -> Stage[bool]:
     """Step until the steps vanish or stop shrinking. Return whether that is the optimum."""
     yield
-    table, has_tol = point.table, point.options.tol is not None
-    basis, _, hides_gain = factorise(table, point.penalty.l2, point.is_free)
-    assert table.summary is not None
+    dataset, has_tol = point.dataset, point.options.tol is not None
+    basis, _, hides_gain = factorise(dataset, point.penalty.l2, point.is_free)
+    assert dataset.stats is not None
     theta, gradient = point.theta, point.evaluation.gradient
     # Start from zero to end at the least norm, unless theta knows what running sums cannot show.
-    if basis.shape[1] < point.is_free.sum() and (table.has_rows or not hides_gain):
-        theta = table.best_intercept()
-        gradient = table.summary.evaluate(theta).gradient
+    if basis.shape[1] < point.is_free.sum() and (dataset.has_rows or not hides_gain):
+        theta = dataset.best_intercept()
+        gradient = dataset.stats.evaluate(theta).gradient
     point.update(theta - basis @ (gradient @ basis))
 
-    spreads, last_error = np.sqrt(table.column_moments()[1]), math.inf
+    deviations, last_error = np.sqrt(dataset.column_moments()[1]), math.inf
     for _ in range(MOST_ROUNDS):
         slopes = point.evaluation.gradient @ basis
         step, error = basis @ slopes, norm(slopes)
-        is_tiny = error + norm(step * spreads) <= 10 * AIM * point.scale or error <= point.rounding
+        is_tiny = (
+            error + norm(step * deviations) <= 10 * AIM * point.scale or error <= point.rounding
+        )
         if (point.meets_tol() if has_tol else is_tiny) or not error < last_error / 2:
             break
         yield
@@ -60,9 +64,9 @@ def proximal_newton_steps(point: Iterate) -> Stage[bool]:
     The model is the rows' components along the basis: no more of them than there are columns.
     """
     yield
-    table, (l1, l2) = point.table, point.penalty.strengths(point.table.size)
-    basis, needs_rows, hides_gain = factorise(table, 0.0, point.is_free)
-    source = table if needs_rows or table.summary is None else table.summary
+    dataset, (l1, l2) = point.dataset, point.penalty.strengths(point.dataset.size)
+    basis, needs_rows, hides_gain = factorise(dataset, 0.0, point.is_free)
+    source = dataset if needs_rows or dataset.stats is None else dataset.stats
     products, pulls = source.project(np.column_stack([basis, point.theta]))
     root = np.linalg.cholesky(products[:-1, :-1])  # the identity, but for the basis's rounding
     A = np.vstack([np.linalg.solve(root, pulls[:, :-1].T), np.diag(np.sqrt(l2))[l2 > 0]])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from ..._data.compiled import CompiledTable
+from ..._data.compiled import KernelDataset
 from ..._data.dataset import LARGEST_VALUE
 from ..._input.checks import require_finite
 from ..._input.convert import FLOAT64, Array
@@ -78,25 +78,25 @@ class OnlineLearner:
         """Leave the state that was passed in as it is, whatever happens next."""
         self.state = trimmed(self.state)
 
-    def learn(self, table: CompiledTable) -> float:
+    def learn(self, dataset: KernelDataset) -> float:
         """Update the coefficients. Return the cost of the rows, each before it was learned."""
-        step = table.m if table.is_sparse else max(1, _BLOCK_ENTRIES // table.d)
-        if step < table.m or (table.is_sparse and table.X.nnz > _BLOCK_ENTRIES):
+        step = dataset.m if dataset.is_sparse else max(1, _BLOCK_ENTRIES // dataset.d)
+        if step < dataset.m or (dataset.is_sparse and dataset.X.nnz > _BLOCK_ENTRIES):
             self.detach()
-        mean_weight, squares = table.total_weight / table.m, 0.0
-        for first in range(0, table.m, step):
-            if table.is_sparse:
-                data: Any = table.distinct_rows()  # type: ignore[attr-defined]
+        mean_weight, squares = dataset.total_weight / dataset.m, 0.0
+        for first in range(0, dataset.m, step):
+            if dataset.is_sparse:
+                data: Any = dataset.distinct_rows()  # type: ignore[attr-defined]
                 if not np.abs(data.values).max(initial=0) + np.abs(data.y).max() < LARGEST_VALUE:
-                    table.require_sound()
+                    dataset.check_values()
                 columns, slots, data = self._number_entries(data)
                 origin, sums = _measure(data, len(columns))
             else:
-                data = table.consecutive_rows(first, min(step, table.m - first))
-                origin, sums = _measure(data, table.d)
+                data = dataset.consecutive_rows(first, min(step, dataset.m - first))
+                origin, sums = _measure(data, dataset.d)
                 size = np.abs(origin).max() + math.sqrt(sums[2].max()) + np.abs(data.y).max()
                 if not size < LARGEST_VALUE:
-                    table.require_sound()
+                    dataset.check_values()
                 columns, slots = self._number_all()
             if data.weights is None or data.weights.any():
                 unit = self.state["unit"] = self.state["unit"] or mean_weight
@@ -105,7 +105,7 @@ class OnlineLearner:
                     data = data._replace(weights=weights * (mean_weight / unit))
                     sums *= mean_weight / unit
                 squares += unit * self._learn_block(data, columns, slots, origin, sums)
-        return squares / (2 * table.total_weight)
+        return squares / (2 * dataset.total_weight)
 
     def offer(self, coef: Array, intercept: float, is_output: bool) -> None:
         """Enter coefficients from elsewhere as a model. They may be what the user sees, too."""

@@ -11,16 +11,16 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from ..._data import cost_model
-from ..._data.compiled import CompiledTable
+from ..._data.compiled import KernelDataset
 from ..._data.sufficient_stats import is_within_budget
 from ..._input.convert import Array
 from ..._kernels.loops.segments import Segment
 from ..._kernels.runtime.simd import Floats
 from ..options import AUTO_BUDGET_UPDATES, Options
 from ..solver import NO_RECORDS
-from .certificates import find_doubtful
+from .certificates import find_unproven
 from .iterate import Iterate, Stage
-from .newton import newton_effort, newton_steps, proximal_newton_steps
+from .newton import newton_steps, newton_time, proximal_newton_steps
 from .restarts import RestartedCG
 
 # XᵀX is formed, and then factorised, without trying the rows if each costs at most so many passes.
@@ -29,18 +29,16 @@ _CHEAP_SUMS, _CHEAP_SPARSE_SUMS, _CHEAP_FACTOR = 45, 25, 10
 
 def _descend(point: Iterate, conjugate_gradients: Callable[[], RestartedCG]) -> Stage[bool]:
     """The whole method. Return whether it ends at the optimum."""
-    table, l1 = point.table, point.penalty.l1
-    if not l1 and newton_effort(point) <= max(
-        cost_model.TRIFLE, _CHEAP_FACTOR * table.pass_effort()
-    ):
+    dataset, l1 = point.dataset, point.penalty.l1
+    if not l1 and newton_time(point) <= max(cost_model.TRIFLE, _CHEAP_FACTOR * dataset.pass_time()):
         return (yield from newton_steps(point))
 
     cg = conjugate_gradients()
     yield from cg.descend()
     if point.meets_tol() or not math.isfinite(point.smooth.cost):
         return point.meets_tol()
-    in_doubt = find_doubtful(cg) if cg.is_stationary() else None
-    if not is_within_budget(table.d):
+    in_doubt = find_unproven(cg) if cg.is_stationary() else None
+    if not is_within_budget(dataset.d):
         if in_doubt is not None and in_doubt.any():
             yield from cg.least_norm(in_doubt)
         return cg.is_stationary()
@@ -54,16 +52,16 @@ class PreconditionedDescent:
 
     converged: bool | None = None
 
-    def __init__(self, table: CompiledTable, options: Options) -> None:
+    def __init__(self, dataset: KernelDataset, options: Options) -> None:
         n_epochs = (options.length - options.start) / options.per_epoch
-        building = table.summary_effort()
-        n_passes = _CHEAP_SPARSE_SUMS if table.is_sparse else _CHEAP_SUMS
-        is_cheap = building <= min(n_passes, n_epochs + 2) * table.pass_effort()
-        is_narrow = table.d <= table.m or table.is_sparse or table.is_distant
+        building = dataset.stats_time()
+        n_passes = _CHEAP_SPARSE_SUMS if dataset.is_sparse else _CHEAP_SUMS
+        is_cheap = building <= min(n_passes, n_epochs + 2) * dataset.pass_time()
+        is_narrow = dataset.d <= dataset.m or dataset.is_sparse or dataset.is_blocked
         if (is_cheap and is_narrow) or building < cost_model.TRIFLE:
-            table.build_summary()
-        table.require_squarable()
-        self.point = Iterate(table, options)
+            dataset.build_stats()
+        dataset.check_scales()
+        self.point = Iterate(dataset, options)
         self.converged = self.point.meets_tol() or None
         self.conjugate_gradients = cache(partial(RestartedCG, self.point))
         self._stages = _descend(self.point, self.conjugate_gradients)

@@ -13,7 +13,7 @@ from ..stopping import norm
 from .conjugate import ConjugateGradients
 from .dual import dual_effort, solve_dual
 from .iterate import AIM, AIM_ON_LARGE_DATA, MOST_ROUNDS, Iterate, Stage
-from .newton import newton_effort
+from .newton import newton_time
 from .working_set import has_working_sets, solve_working_set
 
 # A round that a better method could follow must leave updates for it.
@@ -28,15 +28,15 @@ class RestartedCG(ConjugateGradients):
     unrounded: Array  # the point's theta, before it was rounded to X's dtype
 
     def __init__(self, point: Iterate) -> None:
-        super().__init__(point.table, point.penalty)
-        table, self.point = point.table, point
-        is_large = table.summary is None and table.pass_effort() > cost_model.TRIFLE
-        share = AIM_ON_LARGE_DATA if is_large or table.dtype == FLOAT32 else AIM
-        if point.penalty.l1 and is_within_budget(table.d):
+        super().__init__(point.dataset, point.penalty)
+        dataset, self.point = point.dataset, point
+        is_large = dataset.stats is None and dataset.pass_time() > cost_model.TRIFLE
+        share = AIM_ON_LARGE_DATA if is_large or dataset.dtype == FLOAT32 else AIM
+        if point.penalty.l1 and is_within_budget(dataset.d):
             share = AIM  # the duality gap falls with the gradient, not with its square
         self.target = share * point.scale
-        if point.theta[self.is_held].any():
-            point.evaluate(point.without(self.is_held))
+        if point.theta[self.is_frozen].any():
+            point.evaluate(point.without(self.is_frozen))
 
     def restart_at_point(self) -> None:
         self.restart(self.point.theta, self.point.smooth, self.target)
@@ -57,16 +57,16 @@ class RestartedCG(ConjugateGradients):
 
     def descend(self) -> Stage[None]:
         """Make updates until the gradient is small or stops falling, or Newton steps are due."""
-        point, table, (l1, l2, *_) = self.point, self.table, self.penalty
-        tol, is_cold = point.options.tol, not point.theta[table.ones :].any()
+        point, dataset, (l1, l2, *_) = self.point, self.dataset, self.penalty
+        tol, is_cold = point.options.tol, not point.theta[dataset.ones :].any()
         # On wide data, one scale also gives one curvature to all directions that no row spans.
-        squares = table.column_moments()[1] if table.ones else table.column_sizes**2
-        is_wide = not l1 and np.count_nonzero(squares > 10 * l2) > table.m
+        squares = dataset.column_moments()[1] if dataset.ones else dataset.column_sizes**2
+        is_wide = not l1 and np.count_nonzero(squares > 10 * l2) > dataset.m
         self.precondition(point.is_free if is_wide else None)
         self.restart_at_point()
         self.state["tol"] = -1.0 if tol is None else tol
         self._remember_direction()
-        if l1 and has_working_sets(table) and not point.is_short:
+        if l1 and has_working_sets(dataset) and not point.is_short:
             yield from self._working_sets()
 
         lowest, level_end = math.inf, None
@@ -83,17 +83,17 @@ class RestartedCG(ConjugateGradients):
                 break
             has_stalled, lowest = not (left < lowest / 2 or has_freed), min(left, lowest)
             if was_flat or has_stalled:
-                if newton_effort(point) < math.inf:
+                if newton_time(point) < math.inf:
                     break
-                if table.has_rows and not self.is_on_rows:
+                if dataset.has_rows and not self.is_on_rows:
                     self.use_hessian(on_rows=True)
                 elif has_stalled:
                     break
         self.state["tol"] = -1.0
         if is_cold and level_end is not None:
-            coef = point.theta[table.ones :]
-            has_stayed = norm(coef - level_end[table.ones :]) <= _POLISH * norm(coef)
-            self.is_least_norm = has_stayed or newton_effort(point) == math.inf
+            coef = point.theta[dataset.ones :]
+            has_stayed = norm(coef - level_end[dataset.ones :]) <= _POLISH * norm(coef)
+            self.is_least_norm = has_stayed or newton_time(point) == math.inf
 
     def least_norm(self, is_tied: Array) -> Stage[None]:
         """Solve again with the tied coefficients from zero and on one scale, as one update."""
@@ -116,7 +116,7 @@ class RestartedCG(ConjugateGradients):
 
         The pace is judged after numbers of products that grow by two thirds.
         """
-        point, table, first = self.point, self.table, self.n_products
+        point, dataset, first = self.point, self.dataset, self.n_products
         count = max(3, int(cost_model.TRIFLE / 3 / self.product_time()))
         last_count, last_norm = 0, self.gradient_norm
         may_use_dual = is_level and not point.is_short
@@ -134,16 +134,16 @@ class RestartedCG(ConjugateGradients):
             count, last_count, last_norm = count * 5 // 3, count, self.gradient_norm
 
             time_left = to_go * self.product_time()
-            if may_use_dual and dual_effort(table) < time_left:
+            if may_use_dual and dual_effort(dataset) < time_left:
                 may_use_dual = False
                 point.evaluate(point.theta)
                 yield
-                point.try_update(solve_dual(table, self.penalty.l2))
+                point.try_update(solve_dual(dataset, self.penalty.l2))
                 self.restart_at_point()
-            elif newton_effort(point) < self._patience(time_left, last_count):
+            elif newton_time(point) < self._patience(time_left, last_count):
                 return True
-            elif 0 < table.summary_effort() < time_left - to_go * table.summary_product_effort():
-                table.build_summary()
+            elif 0 < dataset.stats_time() < time_left - to_go * dataset.stats_product_time():
+                dataset.build_stats()
                 self.use_hessian(on_rows=False)
         return False
 
@@ -158,7 +158,7 @@ class RestartedCG(ConjugateGradients):
         """Take up an earlier run's direction, if it is one that this gradient would lead to."""
         direction = self.point.options.kept("search")
         if direction is not None and self.l1 is None:
-            z, squares = self.table.pad(direction), self.state["squares"]
+            z, squares = self.dataset.pad(direction), self.state["squares"]
             if abs((z * self.v[cg_state.RESIDUAL]).sum() + squares) < 1e-3 * squares:
                 self.aim(z)
 

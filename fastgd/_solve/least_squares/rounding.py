@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ..._data.dataset import Table
+from ..._data.dataset import Dataset
 from ..._input.convert import FLOAT32, FLOAT64, Array
 from ..stopping import EPSILON, norm
 
@@ -30,15 +30,15 @@ ACCEPTED_ERROR = {FLOAT64: 3e-5, FLOAT32: 1e-3}
 _ROUNDING_TRIES = np.arange(-256, 257)
 
 
-def noise_levels(table: Table) -> Array:
+def noise_levels(dataset: Dataset) -> Array:
     """Return the spread that each column may owe to rounding alone, (size,)."""
-    spreads, sizes = np.sqrt(table.column_moments()[1]), table.column_sizes
-    own = np.maximum(NOISE[table.dtype] * spreads, 2 * EPSILON[table.dtype] * sizes)
-    levels = np.where(spreads < TINY_SPREAD, own[table.ones :].max(), own)
-    return np.maximum(levels * (spreads > 0), ARITHMETIC * sizes)
+    deviations, sizes = np.sqrt(dataset.column_moments()[1]), dataset.column_sizes
+    own = np.maximum(NOISE[dataset.dtype] * deviations, 2 * EPSILON[dataset.dtype] * sizes)
+    levels = np.where(deviations < TINY_SPREAD, own[dataset.ones :].max(), own)
+    return np.maximum(levels * (deviations > 0), ARITHMETIC * sizes)
 
 
-def chance_gain(
+def f_test_gain(
     variance: float, degrees_of_freedom: float, n_tests: int, n_terms: int = 1
 ) -> float:
     """Return the fall in the mean squared error that so many terms do not give by chance.
@@ -53,20 +53,20 @@ def chance_gain(
     return float(variance * ratio * n_terms / degrees_of_freedom)
 
 
-def prediction_rounding(table: Table, theta: Array) -> float:
+def prediction_rounding(dataset: Dataset, theta: Array) -> float:
     """Return how finely a theta of X's dtype can state the predictions."""
-    return EPSILON[table.dtype] * norm(theta * table.column_sizes)
+    return EPSILON[dataset.dtype] * norm(theta * dataset.column_sizes)
 
 
-def round_theta(table: Table, theta: Array) -> Array:
+def round_theta(dataset: Dataset, theta: Array) -> Array:
     """Return theta as X's dtype can hold it, in float64, with the mean prediction kept.
 
     The most nearly constant column, which is any intercept, takes up the others' rounding. Beside
     a large mean it is coarse too, so a second coefficient moves a few steps to where both fit.
     """
-    if table.dtype == FLOAT64:
+    if dataset.dtype == FLOAT64:
         return theta
-    rounded, (means, variances) = theta.astype(FLOAT32).astype(FLOAT64), table.column_moments()
+    rounded, (means, variances) = theta.astype(FLOAT32).astype(FLOAT64), dataset.column_moments()
     terms = np.abs(theta * means)
     if not 0 < terms.max() < math.inf or not np.isfinite(rounded).all():
         return rounded
@@ -76,7 +76,7 @@ def round_theta(table: Table, theta: Array) -> Array:
     moves = _ROUNDING_TRIES * (float(np.spacing(np.float32(theta[second]))) * terms.any())
     moves = (rounded[second] + moves).astype(FLOAT32) - rounded[second] if terms.any() else moves
     shifts = (rounded - theta) @ means + moves * means[second]
-    values = (theta[flat] - shifts * means[flat] / table.column_sizes[flat] ** 2).astype(FLOAT32)
+    values = (theta[flat] - shifts * means[flat] / dataset.column_sizes[flat] ** 2).astype(FLOAT32)
     changes = values - theta[flat, np.newaxis]
     errors = (shifts + changes * means[flat]) ** 2
     best = np.argmin(errors + changes**2 * variances[flat] + moves**2 * variances[second])

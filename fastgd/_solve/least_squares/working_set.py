@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._data.dataset import Table
+from ..._data.dataset import Dataset
 from ..._data.gram import fits_budget
-from ..._data.in_memory import MemoryTable
+from ..._data.in_memory import DenseDataset
 from ..._data.sufficient_stats import Evaluation
 from ..._input.convert import Array
 from ..._kernels.loops import cg_state
@@ -15,9 +15,9 @@ _FEWEST_COLUMNS, _FIRST_COLUMNS = 400, 64
 _LOOSENESS = 0.1  # of the gradient over all columns, to which a working set is solved
 
 
-def has_working_sets(table: Table) -> bool:
-    is_wide = table.d >= max(_FEWEST_COLUMNS, table.m)
-    return is_wide and type(table) is MemoryTable and table.summary is None
+def has_working_sets(dataset: Dataset) -> bool:
+    is_wide = dataset.d >= max(_FEWEST_COLUMNS, dataset.m)
+    return is_wide and type(dataset) is DenseDataset and dataset.stats is None
 
 
 def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | None:
@@ -25,23 +25,27 @@ def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | Non
 
     The set is the columns in use, and the steepest of the rest. None if they are too many.
     """
-    table, v, d, ones = cg.table, cg.v, cg.table.d, cg.table.ones
+    dataset, v, d, ones = cg.dataset, cg.v, cg.dataset.d, cg.dataset.ones
     in_use = v[cg_state.THETA, :d] != 0
     count = _FIRST_COLUMNS + 3 * np.count_nonzero(in_use) // 2
-    if 3 * count > d or not fits_budget(count * table.m, table.nbytes):
+    if 3 * count > d or not fits_budget(count * dataset.m, dataset.nbytes):
         return None
     beyond = np.abs(cg.centred(v[cg_state.GRADIENT])) - cg.penalty.l1
-    slopes = np.where(in_use, np.inf, (beyond * (v[cg_state.SCALES] + v[cg_state.HELD_SCALES]))[:d])
+    slopes = np.where(
+        in_use, np.inf, (beyond * (v[cg_state.SCALES] + v[cg_state.INACTIVE_SCALES]))[:d]
+    )
     columns = np.sort(np.argpartition(slopes, -count)[-count:])
     is_complete = in_use.any() and not (np.delete(slopes, columns) > 0).any()
 
-    some = MemoryTable(table.X[:, columns], table.y, bool(ones), table.n_threads, table.weights)
-    if count < table.m:
-        some.build_summary()
+    some = DenseDataset(
+        dataset.X[:, columns], dataset.y, bool(ones), dataset.n_threads, dataset.weights
+    )
+    if count < dataset.m:
+        some.build_stats()
     kept, inner = np.append(np.arange(ones), ones + columns), ConjugateGradients(some, cg.penalty)
     target = cg.state["target"] if is_complete else _LOOSENESS * cg.gradient_norm
     inner.restart(cg.theta[kept], Evaluation(smooth.cost, smooth.gradient[kept]), target)
     inner.finish(AUTO_BUDGET_UPDATES)
-    theta = np.zeros(table.size)
+    theta = np.zeros(dataset.size)
     theta[kept] = inner.theta
     return theta
