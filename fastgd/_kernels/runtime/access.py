@@ -1,4 +1,8 @@
-"""Moving vectors between arrays and registers. Stored float32 is widened as it is loaded."""
+"""SIMD loads and stores, and the tuples of indices that say where.
+
+The last axis must be contiguous, except in `take`, `take_run` and `look_up`. `load`, `store`,
+`scalars` and the squares need float64. The others convert float32 as they load or store it.
+"""
 
 from typing import Any
 
@@ -23,7 +27,7 @@ from .simd import (
 )
 
 NARROW = 4  # the most columns that `load_columns` takes
-_WHOLE = INT64(LANES - 1)
+_LAST_LANE = INT64(LANES - 1)
 
 
 def _member(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
@@ -34,7 +38,7 @@ def _member(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any
 def _address(
     context: Any, builder: Any, kind: Any, array: Any, index: list[Any], last: Any = None
 ) -> Any:
-    """Point at array[index]. Bounds checking, when on, looks `last` items further too."""
+    """Point at array[index]. NUMBA_BOUNDSCHECK checks it and the item `last` further on."""
     if config.BOUNDSCHECK and last is not None:
         for end in (index[-1], builder.add(index[-1], last)):
             _item(context, builder, kind, array, [*index[:-1], end])
@@ -43,35 +47,31 @@ def _address(
         stride = builder.extract_value(_member(context, builder, kind, array, "strides"), 0)
         start = builder.bitcast(pointer, cgutils.voidptr_t)
         pointer = builder.bitcast(builder.gep(start, [builder.mul(index[0], stride)]), pointer.type)
-    # Callers guarantee that the last axis is contiguous, whatever the array's type says.
     return builder.gep(pointer, [index[-1]])
 
 
+def _stored_type(context: Any, kind: Any, size: int = LANES) -> Any:
+    return ir.VectorType(context.get_data_type(kind.dtype), size)
+
+
 def _vector_address(context: Any, builder: Any, kind: Any, *where: Any) -> Any:
-    stored = ir.VectorType(context.get_data_type(kind.dtype), LANES)
-    return builder.bitcast(_address(context, builder, kind, *where), stored.as_pointer())
+    pointer = _address(context, builder, kind, *where)
+    return builder.bitcast(pointer, _stored_type(context, kind).as_pointer())
 
 
 def _widen(builder: Any, vector: Any) -> Any:
     return vector if vector.type == VECTOR else builder.fpext(vector, VECTOR)
 
 
-def _narrow(builder: Any, vector: Any, kind: Any) -> Any:
-    is_double = kind.dtype == types.float64
-    return vector if is_double else builder.fptrunc(vector, ir.VectorType(ir.FloatType(), LANES))
-
-
-def _count_up(builder: Any, size: int, first: Any, step: Any, count: Any) -> list[Any]:
-    last = builder.sub(count, INT64(1))
-    places = (
-        builder.select(builder.icmp_signed("<", k, last), k, last) for k in map(INT64, range(size))
-    )
-    return [builder.add(first, builder.mul(place, step)) for place in places]
+def _emit_indices(builder: Any, size: int, first: Any, step: Any, count: Any) -> list[Any]:
+    last, numbers = builder.sub(count, INT64(1)), map(INT64, range(size))
+    capped = (builder.select(builder.icmp_signed("<", k, last), k, last) for k in numbers)
+    return [builder.add(first, builder.mul(k, step)) for k in capped]
 
 
 @intrinsic
 def floats_at(_: Any, address: Any, shape: Any) -> Any:
-    """Return a C-ordered array in memory that the caller keeps alive."""
+    """View memory as a C-ordered float64 array of one or two axes. The caller keeps it alive."""
     kind = types.Array(types.float64, len(shape), "C")
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -90,7 +90,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     """Return array[start : start + LANES] of a contiguous 1-D array."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        pointer = _vector_address(context, builder, array, args[0], [args[1]], _WHOLE)
+        pointer = _vector_address(context, builder, array, args[0], [args[1]], _LAST_LANE)
         return builder.load(pointer, align=8)
 
     return vector_type(array, types.int64), generate
@@ -98,10 +98,10 @@ def load(_: Any, array: Any, start: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
-    """Set array[start : start + LANES] of a contiguous 1-D array."""
+    """Set array[start : start + LANES] of a contiguous 1-D array to a vector or a number."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        pointer = _vector_address(context, builder, array, args[0], [args[1]], _WHOLE)
+        pointer = _vector_address(context, builder, array, args[0], [args[1]], _LAST_LANE)
         builder.store(emit_splat(builder, args[2]), pointer, align=8)
 
     return types.none(array, types.int64, types.unliteral(vector)), generate
@@ -114,7 +114,7 @@ def load_rows(_: Any, X: Any, rows: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         vectors = []
         for row in unpack(builder, args[1]):
-            pointer = _vector_address(context, builder, X, args[0], [row, args[2]], _WHOLE)
+            pointer = _vector_address(context, builder, X, args[0], [row, args[2]], _LAST_LANE)
             vectors.append(_widen(builder, builder.load(pointer, align=1)))
         return cgutils.pack_array(builder, vectors)
 
@@ -123,9 +123,9 @@ def load_rows(_: Any, X: Any, rows: Any, start: Any) -> Any:
 
 @intrinsic
 def load_tails(_: Any, X: Any, rows: Any, start: Any, end: Any, ones: Any) -> Any:
-    """Return X[rows, start:end], shorter than a vector, followed by `ones` and then zeros.
+    """Return the tile X[rows, start:end], where end - start < LANES, reading nothing past `end`.
 
-    The 1 that can follow each row is how an intercept costs no copy.
+    The next lane is `ones` (0 or 1) and the rest are 0, so an intercept needs no copy of X.
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -160,7 +160,7 @@ def _item(context: Any, builder: Any, kind: Any, array: Any, index: list[Any]) -
     )
 
 
-def _collect(builder: Any, kind: Any, pointers: list[Any]) -> Any:
+def _gather(builder: Any, kind: Any, pointers: list[Any]) -> Any:
     vector = kind(None)
     for k, pointer in enumerate(pointers):
         vector = builder.insert_element(vector, builder.load(pointer, align=1), INT32(k))
@@ -169,38 +169,35 @@ def _collect(builder: Any, kind: Any, pointers: list[Any]) -> Any:
 
 @intrinsic
 def take(_: Any, X: Any, rows: Any, column: Any) -> Any:
-    """Return X[rows, column] in a vector's first lanes.
+    """Return X[rows, column] in a vector's first lanes, and 0 in the rest.
 
-    A 1-D X has only column 0, and a number is the same in every row.
+    A 1-D X ignores `column`. A number in place of X fills every lane.
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         if not isinstance(X, types.Array):
             return emit_splat(builder, args[0])
-        items = [
-            _item(context, builder, X, args[0], [row, args[2]]) for row in unpack(builder, args[1])
-        ]
-        return _widen(
-            builder, _collect(builder, ir.VectorType(context.get_data_type(X.dtype), LANES), items)
-        )
+        array, rows, column = args
+        items = [_item(context, builder, X, array, [row, column]) for row in unpack(builder, rows)]
+        return _widen(builder, _gather(builder, _stored_type(context, X), items))
 
     return vector_type(X, types.UniTuple(types.int64, len(rows)), types.int64), generate
 
 
 @intrinsic
 def take_run(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
-    """Return `take` of LANES `indices`, in one load if the values lie together."""
+    """Return `take` at indices(LANES, first, step, count), in one load if they are adjacent."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         array, first, step, count = args
         if not isinstance(values, types.Array):
             return emit_splat(builder, array)
         start = _item(context, builder, values, array, [first])
-        if config.BOUNDSCHECK:  # else LLVM would work out the rare path's places for every call
-            _item(context, builder, values, array, _count_up(builder, LANES, *args[1:])[-1:])
+        if config.BOUNDSCHECK:  # only then, or every call would compute the gather's addresses
+            _item(context, builder, values, array, _emit_indices(builder, LANES, *args[1:])[-1:])
         strides = _member(context, builder, values, array, "strides")
         gap = builder.mul(step, builder.extract_value(strides, 0))
-        stored = ir.VectorType(context.get_data_type(values.dtype), LANES)
+        stored = _stored_type(context, values)
         result = cgutils.alloca_once(builder, stored)
         is_whole = builder.icmp_signed(">=", count, INT64(LANES))
         is_dense = builder.icmp_signed("==", gap, INT64(values.dtype.bitwidth // 8))
@@ -208,17 +205,12 @@ def take_run(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
             with together:
                 builder.store(builder.load(builder.bitcast(start, result.type), align=1), result)
             with apart:
-                # Hidden from LLVM, which would update every lane's address in each turn of a loop.
+                # Hide the base from LLVM, or a calling loop would keep a pointer for every lane.
                 base = builder.bitcast(start, cgutils.voidptr_t)
                 base = emit_call(builder, "llvm.launder.invariant.group.p0", base.type, base)
-                places = (
-                    builder.gep(base, [at])
-                    for at in _count_up(builder, LANES, INT64(0), gap, count)
-                )
-                builder.store(
-                    _collect(builder, stored, [builder.bitcast(at, start.type) for at in places]),
-                    result,
-                )
+                offsets = _emit_indices(builder, LANES, INT64(0), gap, count)
+                items = [builder.bitcast(builder.gep(base, [at]), start.type) for at in offsets]
+                builder.store(_gather(builder, stored, items), result)
         return _widen(builder, builder.load(result))
 
     return vector_type(values, *[types.int64] * 3), generate
@@ -226,12 +218,12 @@ def take_run(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
 
 @intrinsic
 def load_columns(_: Any, X: Any, row: Any) -> Any:
-    """Return the columns of LANES rows that touch each other, filled up to NARROW with zeros."""
+    """Return the columns of X[row : row + LANES], then zeros. X is C-contiguous, d ≤ NARROW."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         array, row = args
         shape = _member(context, builder, X, array, "shape")
-        _item(context, builder, X, array, [builder.add(row, _WHOLE), INT64(0)])
+        _item(context, builder, X, array, [builder.add(row, _LAST_LANE), INT64(0)])  # checks bounds
         start = _address(context, builder, X, array, [row, INT64(0)])
         result = cgutils.alloca_once(builder, ir.ArrayType(VECTOR, NARROW))
         end = builder.append_basic_block()
@@ -239,12 +231,11 @@ def load_columns(_: Any, X: Any, row: Any) -> Any:
         for d in range(1, NARROW + 1):
             choice.add_case(d, case := builder.append_basic_block())
             builder.position_at_end(case)
-            stored = ir.VectorType(context.get_data_type(X.dtype), d * LANES)
+            stored = _stored_type(context, X, d * LANES)
             flat = builder.load(builder.bitcast(start, stored.as_pointer()), align=1)
-            own = [
-                emit_shuffle(builder, flat, flat, list(range(j, d * LANES, d))) for j in range(d)
-            ]
-            tile = [_widen(builder, column) for column in own] + [VECTOR(None)] * (NARROW - d)
+            picks = (list(range(j, d * LANES, d)) for j in range(d))
+            columns = [emit_shuffle(builder, flat, flat, lanes) for lanes in picks]
+            tile = [_widen(builder, column) for column in columns] + [VECTOR(None)] * (NARROW - d)
             builder.store(cgutils.pack_array(builder, tile), result)
             builder.branch(end)
         builder.position_at_end(end)
@@ -257,31 +248,27 @@ def load_columns(_: Any, X: Any, row: Any) -> Any:
 def put(_: Any, X: Any, rows: Any, start: Any, count: Any, tile: Any) -> Any:
     """Set X[rows, start : start + count] to the first lanes of a tile's vectors.
 
-    A row that repeats gets its first vector. A 1-D X has only row 0.
+    Rows are written last to first, so a repeated row gets its first vector. A 1-D X is one row.
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         array, rows, start, count, tile = args
-        last, name = (
-            builder.sub(count, INT64(1)),
-            f"llvm.masked.store.v{LANES}f{X.dtype.bitwidth}.p0",
-        )
-        stores = [
-            (
-                _narrow(builder, vector, X),
-                _vector_address(context, builder, X, array, [row, start][-X.ndim :], last),
-            )
-            for row, vector in zip(unpack(builder, rows), unpack(builder, tile), strict=True)
-        ][::-1]
+        last = builder.sub(count, INT64(1))
+        stores: list[Any] = []
+        for row, vector in zip(unpack(builder, rows), unpack(builder, tile), strict=True):
+            if X.dtype != types.float64:
+                vector = builder.fptrunc(vector, _stored_type(context, X))
+            pointer = _vector_address(context, builder, X, array, [row, start][-X.ndim :], last)
+            stores.insert(0, (vector, pointer))
+        name = f"llvm.masked.store.v{LANES}f{X.dtype.bitwidth}.p0"
         with builder.if_else(builder.icmp_signed(">=", count, INT64(LANES))) as (whole, part):
             with whole:
                 for pair in stores:
                     builder.store(*pair, align=1)
             with part:
+                mask = emit_mask(builder, count)
                 for pair in stores:
-                    emit_call(
-                        builder, name, ir.VoidType(), *pair, INT32(1), emit_mask(builder, count)
-                    )
+                    emit_call(builder, name, ir.VoidType(), *pair, INT32(1), mask)
 
     integer = types.int64
     return types.none(X, types.UniTuple(integer, len(rows)), integer, integer, tile), generate
@@ -289,10 +276,10 @@ def put(_: Any, X: Any, rows: Any, start: Any, count: Any, tile: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def indices(_: Any, size: Any, first: Any, step: Any, count: Any) -> Any:
-    """Return a constant number of indices, `step` apart. The last of `count` repeats."""
+    """Return first + step * min(k, count - 1) for k < size: the last index pads a short tile."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return cgutils.pack_array(builder, _count_up(builder, size.literal_value, *args[1:]))
+        return cgutils.pack_array(builder, _emit_indices(builder, size.literal_value, *args[1:]))
 
     return types.UniTuple(types.int64, size.literal_value)(size, *[types.int64] * 3), generate
 
@@ -302,16 +289,15 @@ def shifted(_: Any, places: Any, offset: Any) -> Any:
     """Return a tuple of indices, each plus the offset."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return cgutils.pack_array(
-            builder, [builder.add(at, args[1]) for at in unpack(builder, args[0])]
-        )
+        moved = [builder.add(at, args[1]) for at in unpack(builder, args[0])]
+        return cgutils.pack_array(builder, moved)
 
     return places(places, types.int64), generate
 
 
 @intrinsic
 def look_up(_: Any, array: Any, places: Any) -> Any:
-    """Return a 1-D array's items at some places, as a tuple."""
+    """Return a 1-D array's items at a tuple of indices, as a tuple."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         items = (_item(context, builder, array, args[0], [at]) for at in unpack(builder, args[1]))
@@ -335,7 +321,7 @@ def halves(_: Any, members: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, X: Any, rows: Any, column: Any) -> Any:
-    """Start fetching what `take` would. Any address is harmless, as is None for X."""
+    """Start to fetch X[rows, column] into the cache. Any index is safe, and X may be None."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         for row in unpack(builder, args[1]) if isinstance(X, types.Array) else ():
@@ -350,7 +336,7 @@ def prefetch(_: Any, X: Any, rows: Any, column: Any) -> Any:
 
 def _square_addresses(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> list[Any]:
     starts = (builder.add(start, INT64(k * LANES)) for k in range(LANES))
-    return [_vector_address(context, builder, kind, array, [at], _WHOLE) for at in starts]
+    return [_vector_address(context, builder, kind, array, [at], _LAST_LANE) for at in starts]
 
 
 @intrinsic
@@ -381,7 +367,7 @@ def scalars(_: Any, array: Any, start: Any) -> Any:
     """Return array[start : start + LANES] as a tuple, for `fma` to broadcast from memory."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        pointer = _address(context, builder, array, args[0], [args[1]], _WHOLE)
+        pointer = _address(context, builder, array, args[0], [args[1]], _LAST_LANE)
         numbers = [builder.load(builder.gep(pointer, [INT64(k)])) for k in range(LANES)]
         return cgutils.pack_array(builder, numbers)
 

@@ -1,4 +1,4 @@
-"""Any compiled value behind a plain address, so that it passes through code of a fixed type."""
+"""Type erasure: a box holds any Numba value, and its address passes through code of one type."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,8 +18,8 @@ def _pointer(context: Any, builder: Any, kind: Any, address: Any) -> Any:
 
 
 def unbox(kind: Any, context: Any, builder: Any, _: Any, args: Any) -> Any:
-    """Generate the code that returns the boxed value at the address args[0]."""
-    if not len(kind):  # no arguments, so no box
+    """Generate the code that returns the value boxed at address args[0], as a new reference."""
+    if not len(kind):  # an empty tuple needs no box
         return context.get_constant_null(kind)
     value = builder.load(_pointer(context, builder, kind, args[0]), align=1)
     context.nrt.incref(builder, kind, value)
@@ -45,7 +45,7 @@ def _release(_: Any, like: Any, address: Any) -> Any:
 
 
 @array_kernel
-def _hold(value: Any, address: int, keep: bool) -> None:
+def _store_or_release(value: Any, address: int, keep: bool) -> None:
     if keep:
         _store(value, address)
     else:
@@ -54,15 +54,15 @@ def _hold(value: Any, address: int, keep: bool) -> None:
 
 @contextmanager
 def box(value: Any, kind: Any) -> Iterator[int]:
-    """Keep a value of a Numba type alive in its compiled form, and yield its address."""
+    """Yield the address of a tuple of Numba type `kind`, kept alive in its native form."""
     if not len(kind):  # `unbox` reads nothing
         yield 0
         return
     context = cpu_target.target_context
     memory = np.zeros(context.get_abi_sizeof(context.get_value_type(kind)) + 1, np.uint8)
     address = address_of(memory)
-    _hold(value, address, True)
+    _store_or_release(value, address, True)
     try:
         yield address
     finally:
-        _hold(value, address, False)
+        _store_or_release(value, address, False)

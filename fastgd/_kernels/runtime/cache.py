@@ -1,4 +1,4 @@
-"""Compiled kernels on disk. A file that cannot be trusted or read is a miss, never an error."""
+"""The disk cache of compiled kernels. A damaged or unreadable file is a miss, never an error."""
 
 import hashlib
 import io
@@ -37,12 +37,12 @@ def _digest(package: str) -> str:
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
-    """The name counts too, so that one kernel's file cannot pass for another's."""
+    """Hash the file's name too, so that a file copied over another kernel's is rejected."""
     return hashlib.sha256(path.name.encode() + payload).digest()
 
 
 class _SharedTypesOnly(pickle.Pickler):
-    """Fails on a class or function that another program might lack, or define differently."""
+    """Rejects a user's classes and functions: another program may give their names to others."""
 
     def reducer_override(self, value: Any) -> Any:
         is_definition = isinstance(value, type | FunctionType)
@@ -52,10 +52,10 @@ class _SharedTypesOnly(pickle.Pickler):
 
 
 class KernelCache(caching.FunctionCache):
-    """One checksummed file for each variant, named after all that shapes its machine code.
+    """One checksummed file for each signature, named by a hash of all that affects its code.
 
-    Numba alone watches only the kernel's own source file, runs damaged code, and numbers a
-    kernel's variants in one shared index, which two processes that compile at once can cross.
+    Numba's own cache misses edits to inlined helpers in other files, and runs damaged code. It also
+    lists a kernel's signatures in one index, which processes that compile at once can corrupt.
     """
 
     def __init__(self, function: Any) -> None:
@@ -80,8 +80,8 @@ class KernelCache(caching.FunctionCache):
 
     def _save_overload(self, signature: Any, result: Any) -> None:
         path = self._path(signature, result.codegen)
-        draft = path.with_suffix(f".{uuid4().hex[:16]}")  # so that nobody reads half a file
-        with suppress(Exception):  # a full disk costs the next process time, nothing more
+        draft = path.with_suffix(f".{uuid4().hex[:16]}")  # renamed once it is complete
+        with suppress(Exception):  # at worst, the next process compiles again
             _SharedTypesOnly(io.BytesIO()).dump(signature)
             payload = serialize.dumps(self._impl.reduce(result))
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,13 +1,16 @@
-"""Threads that share the parts of a task inside a kernel call.
+"""Fork-join parallelism inside a kernel call.
 
-The calling thread leads. For each task it opens a round on its board, which says what function
-to call on what arguments, and everyone claims parts until none is left. The leader waits only
-for parts that were claimed, so a helper that is late or missing costs nothing. The parts are
-fixed by the data's shape and added in order, so who computed which changes no bit.
+The threads are our own because `prange` is unsafe in a library: its workqueue layer aborts when
+two Python threads call at once, and GNU OpenMP kills a forked child.
 
-Helpers wait in compiled code, so a round reaches them with no Python and no system call. But one
-that loses its core in the middle of a part stalls the leader. So a helper offers its core to other
-threads between parts and, if one takes it, sleeps with exponential backoff.
+The calling thread is the leader, and the other workers are helpers. For each task the leader opens
+a round in its control block, and all claim parts by compare-and-swap. It waits only for parts that
+were claimed, so a late or missing helper does no harm. Callers choose the parts from the data's
+shape and add their results in order, so no result depends on the workers.
+
+Helpers spin in compiled code, so a round starts with no Python and no system call. But one that
+is preempted during a part stalls the leader. So helpers yield between rounds and, if another
+thread takes the core, sleep with exponential backoff.
 """
 
 import os
@@ -23,40 +26,38 @@ from numba.extending import intrinsic
 
 from .jit import inline, kernel, outline
 from .limits import cpu_quota
-from .pointers import perform
+from .pointers import call_task
 from .pool import Pool
 from .simd import INT64, LANES, Integers, address_of, aligned_zeros, padded
 from .waiting import clock, pause, yield_core
 
-MAX_PARTS = 64  # and workers. A round has room for twice as many parts.
-SERIAL = 0  # in place of a board's address
+MAX_PARTS = 64  # also the most workers. A round has room for 2 * MAX_PARTS parts.
+SERIAL = 0  # in place of a control block's address: use no helpers
 
-# A board's slots. A part's ticket holds the round's number until it is claimed. The first few
-# share a cache line with the round, and the leader takes part 0 without one.
+# A control block's int64 slots. A part's ticket is the round's number until a worker claims it.
+# The gaps of 16 prevent false sharing, but the first tickets share _ROUND's cache line on purpose.
 _ROUND, _N_PARTS, _TASK, _ARGUMENTS, _N_WORKERS = range(5)
-_TICKETS = 4  # so that part 1 has the next slot
-_PENDING = _TICKETS + 2 * MAX_PARTS + 16
-_ON_DUTY = _PENDING + 16
+_TICKETS = 4  # part 0 is the leader's and has no ticket, so part 1 has slot 5
+_PENDING = _TICKETS + 2 * MAX_PARTS + 16  # how many parts, other than part 0, are unfinished
+_ON_DUTY = _PENDING + 16  # for each helper, whether it is already serving this block
 _SLOTS = _ON_DUTY + MAX_PARTS
 
 HAND_OFF, QUICK_HAND_OFF = 40e3, 4.5e3  # nanoseconds of work that repay a thread: asleep, or awake
 
-# Waking a thread takes as long as a small sum. So a helper stays after a call, in case another
-# follows.
-_LINGER = 200_000  # nanoseconds
-_SOON, _STREAK = 150e-6, 8  # seconds between calls, and so many in a row, that suggest a loop
+_LINGER = 200_000  # nanoseconds that a helper spins after a call, since waking it again is slow
+_SOON, _STREAK = 150e-6, 8  # _STREAK calls in a row, under _SOON seconds apart, suggest a loop
 
-_SPINS = 32  # between two looks at the clock
+_SPINS = 32  # between readings of the clock
 _YIELD_EVERY = 50_000  # nanoseconds. On a free core, a yield takes under a hundredth of that.
-_CROWDED = 500_000  # nanoseconds in one yield, which show that other work needs the core
+_CROWDED = 500_000  # nanoseconds. A yield that takes longer shows that the core is contended.
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.25e-3, 0.128  # seconds
-_CALM = 0.02  # seconds on an uncrowded core, after which the backoff starts afresh
+_CALM = 0.02  # seconds without contention that reset the backoff
 
 Result = TypeVar("Result")
 
 
 class _Leader(threading.local):
-    control: Any = None  # a memoryview, which is quicker to index than its array
+    control: Any = None  # this thread's control block, as a memoryview, which indexes quickly
     address = 0
     last_asked, streak = 0.0, 0
 
@@ -75,7 +76,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def request_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
-    """Return how many threads would gain. Short work is shared only if it keeps coming."""
+    """Return how many workers pay off. Helpers cost less in a loop of calls, as they stay awake."""
     if n_parts == 1 or n_threads == 1:
         return 1
     leader, now = _leader, perf_counter()
@@ -88,7 +89,7 @@ def request_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
 
 
 def run_parallel(n_workers: int, function: Callable[..., Result], *args: Any) -> Result:
-    """Return function(*args, board), for a kernel that will `share` tasks among the workers."""
+    """Wake the helpers and return function(*args, control), for a kernel that uses `fork_join`."""
     if n_workers == 1:
         return function(*args, SERIAL)
     leader = _leader
@@ -103,7 +104,7 @@ def run_parallel(n_workers: int, function: Callable[..., Result], *args: Any) ->
                 _wake(control, worker)
         return function(*args, address)
     except BaseException:
-        leader.control = None  # it may count on a helper that was never woken
+        leader.control = None  # Ctrl-C may have left a helper marked on duty but never started
         raise
     finally:
         control[_N_WORKERS] = 0
@@ -112,13 +113,14 @@ def run_parallel(n_workers: int, function: Callable[..., Result], *args: Any) ->
 def _wake(control: Any, worker: int) -> None:
     control[_ON_DUTY + worker] = 1
     if not _serve.overloads:  # type: ignore[attr-defined]
-        _serve(np.zeros(_SLOTS, np.int64), 1)  # here, since a fork could strand a compiling thread
+        # Compile in this thread. A fork while a helper compiled would leave Numba's lock held.
+        _serve(np.zeros(_SLOTS, np.int64), 1)
     with suppress(RuntimeError):  # no thread can be started, as during shutdown
         _pool.submit(_help, control.obj, worker)
 
 
 def _help(slots: Integers, worker: int) -> None:
-    """Serve until the calls stop. A sleeping helper is still on duty, so nobody wakes it."""
+    """Serve until the calls stop. A helper stays on duty while it backs off, so is not woken."""
     seconds, began = _SHORTEST_SLEEP, perf_counter()
     while _serve(slots, worker):
         is_calm = perf_counter() - began > _CALM
@@ -156,8 +158,8 @@ def _add(_: Any, control: Any, index: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def _take(_: Any, control: Any, index: Any, value: Any) -> Any:
-    """Clear a slot if it holds the value, and return whether it did."""
+def _claim(_: Any, control: Any, index: Any, value: Any) -> Any:
+    """Compare and swap: zero a slot if it holds the value, and return whether it did."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         slot = _slot(builder, *args[:2])
@@ -169,31 +171,31 @@ def _take(_: Any, control: Any, index: Any, value: Any) -> Any:
 
 @inline
 def part_of(size: int, part: int, n_parts: int) -> tuple[int, int]:
-    """Return the start and end of one of the even parts of range(size)."""
+    """Return the start and end of one of n_parts nearly equal parts of range(size)."""
     return size * part // n_parts, size * (part + 1) // n_parts
 
 
 @inline
 def tiles_of(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
-    """Return one part of a range, cut between tiles."""
+    """Like `part_of` for range(start, end), cutting only at multiples of LANES from `start`."""
     low, high = part_of(padded(end - start) // LANES, part, n_parts)
     return start + low * LANES, min(start + high * LANES, end)
 
 
 @inline
 def lead_part(task: tuple[int, int], part: int) -> None:
-    perform(task[0], (task[1], part, 0))
+    call_task(task[0], (task[1], part, 0))
 
 
 @inline
 def _work(control: int, number: int, worker: int, n_workers: int) -> None:
-    """Claim what is left of a round. Each worker starts at parts that its cache may still hold."""
+    """Run a round's unclaimed parts. Each worker starts at a fixed place, to reuse its cache."""
     n_parts, n_done = _read(control, _N_PARTS), 0
     part, left = max(1, n_parts * worker // n_workers), n_parts - 1
     while left > 0:
-        # A claim proves that the round is still open, and so that the board describes it.
-        if _read(control, _TICKETS + part) == number and _take(control, _TICKETS + part, number):
-            perform(_read(control, _TASK), (_read(control, _ARGUMENTS), part, worker))
+        # Read the task only after a claim, which proves that this round is still the open one.
+        if _read(control, _TICKETS + part) == number and _claim(control, _TICKETS + part, number):
+            call_task(_read(control, _TASK), (_read(control, _ARGUMENTS), part, worker))
             n_done += 1
         part, left = part + 1 if part + 1 < n_parts else 1, left - 1
     if n_done:
@@ -202,7 +204,7 @@ def _work(control: int, number: int, worker: int, n_workers: int) -> None:
 
 @kernel
 def _serve(slots: Integers, worker: int) -> bool:
-    """Work on rounds until the calls stop or other work needs the core. Return if the latter."""
+    """Work on rounds. Return True if the core is contended, or False once the calls stop."""
     control, seen = int(np.int64(slots.ctypes.data)), 0
     now = last_wanted = last_yield = clock()
     while now - last_wanted < _LINGER:
@@ -230,7 +232,7 @@ def _serve(slots: Integers, worker: int) -> bool:
 
 @outline
 def open_round(task: tuple[int, int], n_parts: int, control: int) -> None:
-    """Offer the helpers all but part 0 of a task from `bind`."""
+    """Fork: offer the helpers every part of a task from `bind`, except part 0."""
     number = _read(control, _ROUND) + 1
     _write(control, _PENDING, n_parts - 1)
     _write(control, _TASK, task[0])
@@ -243,7 +245,7 @@ def open_round(task: tuple[int, int], n_parts: int, control: int) -> None:
 
 @outline
 def close_round(control: int) -> None:
-    """Do the parts on offer that nobody has claimed, and wait for the rest."""
+    """Join: run the offered parts that no helper has claimed, and wait for the others."""
     if control:
         _work(control, _read(control, _ROUND), 0, 1)
         spins = began = 0
@@ -258,7 +260,7 @@ def close_round(control: int) -> None:
 
 @inline
 def fork_join(task: tuple[int, int], n_parts: int, control: int) -> None:
-    """Have every part of a task from `bind` done."""
+    """Run each part of a task from `bind` once. There is at least one, and none may raise."""
     if control:
         open_round(task, n_parts, control)
         lead_part(task, 0)

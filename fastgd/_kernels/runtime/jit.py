@@ -1,4 +1,8 @@
-"""The decorators that own every compiler flag."""
+"""The decorators that set every compiler flag.
+
+Numba's disk cache misses on functions passed as arguments, closures over compiled functions and
+jitclasses. So kernels take named tuples, and `implements` picks the code by their class.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,8 +19,8 @@ from .pipeline import HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# No fastmath: kernels spell out their vector arithmetic, so its order is fixed and NaN
-# stays NaN. No runtime (_nrt): they count no references, and only an `array_helper` allocates.
+# No fastmath: it would reorder sums and make isfinite(nan) true. No Numba runtime (_nrt), and so
+# no reference counting: only an `array_kernel` or an `array_helper` can allocate.
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _KERNEL_FLAGS = _FLAGS | {"pipeline_class": KernelCompiler, "forceinline": False}
 _HELPER_FLAGS = _KERNEL_FLAGS | {"pipeline_class": HelperCompiler}
@@ -25,7 +29,7 @@ _ARRAY_FLAGS = _FLAGS | {"_nrt": True}
 
 
 class _Disabled:
-    """In a dispatcher's place, since intrinsics have no form that Python could run."""
+    """Replaces a kernel under NUMBA_DISABLE_JIT, since Python cannot run its intrinsics."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.py_func = function
@@ -52,7 +56,8 @@ def kernel(function: Function) -> Function:
     return _cached(function, _KERNEL_FLAGS)
 
 
-# The arrays of an `unchecked_kernel`, less their dtypes.
+# Array types for `unchecked_kernel`, each still to be given a dtype. One read-only, strided type
+# accepts arrays that Numba would otherwise compile for separately.
 MATRIX = partial(types.Array, ndim=2, layout="A", readonly=True)
 STRIDED = partial(MATRIX, ndim=1)
 CONTIGUOUS = partial(STRIDED, layout="C")
@@ -76,10 +81,10 @@ class EntryPoints(dict[tuple[Any, ...], Callable[..., Any]]):
 
 
 def unchecked_kernel(*kinds: Any) -> Callable[[Callable[..., Any]], EntryPoints]:
-    """Like `kernel`, without the microsecond that Numba takes to find its arguments' types.
+    """Like `kernel`, but skips Numba's type dispatch, which takes a microsecond in each call.
 
-    The result maps the arrays' dtypes to a function, which trusts its arguments to be of those
-    and these `kinds`. A dtype of None puts a number in the array's place.
+    Index the result with the arrays' dtypes to get a function. That function does not check that
+    its arguments have those dtypes and these `kinds`. A dtype of None stands for a float.
     """
     return lambda function: EntryPoints(function, kinds)
 
@@ -95,7 +100,7 @@ def array_helper(function: Function) -> Function:
 
 
 def compiled_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give kernels this function where Python runs `plain`."""
+    """Make kernels that call `plain` inline the decorated function instead."""
 
     def register(function: Function) -> Function:
         flags = _FLAGS | {"forceinline": True}
@@ -116,9 +121,9 @@ def outline(function: Function) -> Function:
 
 
 def implements(generic: Callable[..., Any], *records: type) -> Callable[[Function], Function]:
-    """Inline a function as `generic` wherever its first argument is of the `records`.
+    """Make kernels inline this function for `generic`, if its first argument is of the `records`.
 
-    `float` stands for a number, and `np.ndarray` for an array.
+    They are NamedTuple classes, or `float` for a number, or `np.ndarray` for an array.
     """
 
     def register(function: Function) -> Function:

@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use, which in a container are not the machine's."""
+"""The cores and memory that this process may use. A container can limit both."""
 
 import os
 import sys
@@ -25,9 +25,9 @@ DEFAULT_THREADS: int = min(config.NUMBA_NUM_THREADS, _openmp_threads())
 
 @cache
 def cpu_quota() -> int:
-    """Return how many cores' worth of time a container allows, or a huge number if all."""
+    """Return a container's CPU quota in cores, or sys.maxsize if there is none."""
     try:
-        from joblib import cpu_count  # slow to import, so only work that needs threads asks
+        from joblib import cpu_count  # slow to import, so not until threads are needed
     except RuntimeError:  # it cannot be imported while Python shuts down
         return 1
     cores: int = cpu_count()
@@ -51,7 +51,7 @@ def memory() -> Memory:
 
 
 def _cgroup_memory() -> Iterator[Memory]:
-    """Yield the limits of Linux's cgroups, which psutil does not read. A parent's binds too."""
+    """Yield the limits of this process's cgroups and their ancestors, which psutil ignores."""
     try:
         lines = os.fsdecode(_MEMBERSHIP.read_bytes()).splitlines()
     except OSError:
@@ -76,6 +76,6 @@ def _read_group(folder: Path, limit_file: str, usage_file: str, prefix: str) -> 
     with suppress(OSError, ValueError):  # some sandboxes show only the limit
         used = int((folder / usage_file).read_text())
         counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-        # Cached files count as used, but are dropped on demand.
+        # The page cache counts as used, but Linux frees it on demand.
         used -= sum(int(counts.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive"))
     return Memory(limit, max(limit - used, 0))

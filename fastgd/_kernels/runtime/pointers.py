@@ -1,4 +1,7 @@
-"""Compiled functions behind plain addresses, so that their callers need not know their types."""
+"""Function pointers, held as integers so that a caller compiles once for every callee.
+
+Numba can pass a function as an argument, but a kernel that takes one misses the disk cache.
+"""
 
 from typing import Any
 
@@ -9,11 +12,11 @@ from numba.extending import intrinsic
 
 from .simd import INT64
 
-_TASK = types.none(*[types.int64] * 3)  # takes its arguments' address, the part and the worker
+_TASK = types.none(*[types.int64] * 3)  # (address of the arguments, part, worker)
 
 
 def caller_of(signature: Any) -> Any:
-    """Return the intrinsic call(address, arguments), which lets errors through."""
+    """Return an intrinsic call(address, arguments) for a signature. Exceptions propagate."""
     returned, kinds = signature.return_type, signature.args
 
     @intrinsic
@@ -34,34 +37,33 @@ def caller_of(signature: Any) -> Any:
 
 
 def code_address(dispatcher: Any) -> int:
-    """Return where the code is, for a function that was compiled for one signature."""
+    """Return the address of a function that was compiled for exactly one signature."""
     (result,) = dispatcher.overloads.values()
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
-perform = caller_of(_TASK)
+call_task = caller_of(_TASK)
 
 
 @intrinsic
 def bind(typing: Any, task: Any, arguments: Any) -> Any:
-    """Return the addresses of code for task(arguments, part, worker), and of those arguments.
+    """Return a closure for task(arguments, part, worker): the addresses of code and of arguments.
 
-    They are on the caller's stack, and so last until it returns.
+    The arguments are copied to the calling function's stack, so it is valid until that returns.
     """
     signature = task.get_call_type(typing, (arguments, types.int64, types.int64), {})
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         convention, stored = context.call_conv, cgutils.alloca_once_value(builder, args[1])
         name = builder.module.get_unique_name(builder.function.name + ".task")
-        function = ir.Function(
-            builder.module, convention.get_function_type(types.none, _TASK.args), name
-        )
+        kind = convention.get_function_type(types.none, _TASK.args)
+        function = ir.Function(builder.module, kind, name)
         function.linkage = "internal"
         function.attributes.add("noinline")
         inner = ir.IRBuilder(function.append_basic_block())
-        address, *place = convention.get_arguments(function)
+        address, *part_and_worker = convention.get_arguments(function)
         loaded = inner.load(inner.inttoptr(address, stored.type))
-        context.get_function(task, signature)(inner, [loaded, *place])
+        context.get_function(task, signature)(inner, [loaded, *part_and_worker])
         convention.return_native_none(inner)
         return cgutils.pack_array(builder, [builder.ptrtoint(p, INT64) for p in (function, stored)])
 

@@ -1,7 +1,7 @@
-"""Threads that Ctrl-C cannot leave locked.
+"""A thread pool that Ctrl-C cannot deadlock.
 
-`concurrent.futures` takes its locks in Python code. An interrupt there leaves one held, and the
-next task then waits for ever. Queues written in C have no such moment.
+`concurrent.futures` takes locks in Python code, where KeyboardInterrupt can leave one held and
+block every later task. `SimpleQueue` is written in C, so its operations are atomic.
 """
 
 import threading
@@ -19,7 +19,7 @@ class Pool:
         self._idle: set[int] = set()
 
     def submit(self, function: Callable[..., Any], *args: Any) -> SimpleQueue[Any]:
-        """Return where `result_of` finds the outcome."""
+        """Queue function(*args), and return a future for `result_of`."""
         if self._tasks.qsize() >= len(self._idle) and self._n_started < self._size:
             threading.Thread(target=self._work, name="fastgd", daemon=True).start()
             self._n_started += 1
@@ -28,12 +28,12 @@ class Pool:
         return outcome
 
     def close(self) -> None:
-        """Let the threads end after the tasks so far."""
+        """Let the threads exit once the queued tasks are done."""
         for _ in range(self._size):
             self._tasks.put(None)
 
     def _work(self) -> None:
-        while self._do_next():
+        while self._do_next():  # a call for each task, so that an idle thread holds no data
             pass
 
     def _do_next(self) -> bool:

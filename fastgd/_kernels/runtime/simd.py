@@ -1,7 +1,7 @@
-"""Explicit SIMD for kernels: vectors of float64, and tiles, which are tuples of them.
+"""Explicit SIMD for kernels, since LLVM vectorises a sum only if fastmath lets it reorder.
 
-LLVM lowers these to whatever the processor has. Arithmetic broadcasts: a scalar over a
-vector's lanes, and either over a tile.
+A vector is LANES float64s, and a tile is a tuple of vectors. Scalars broadcast over vectors, and
+both over tiles. The `emit_` functions build LLVM IR for intrinsics, and are not for kernels.
 """
 
 import ctypes
@@ -32,12 +32,12 @@ VECTOR = ir.VectorType(DOUBLE, LANES)
 
 @inline
 def padded(size: int) -> int:
-    """Round up to whole vectors."""
+    """Round up to a multiple of LANES."""
     return (size + LANES - 1) & -LANES
 
 
 def address_of(array: Any) -> int:
-    """Return where a writable, contiguous array starts, sooner than its `ctypes` does."""
+    """Return the address of a writable, contiguous array, faster than `array.ctypes.data`."""
     return ctypes.addressof(_view_as_byte(array))
 
 
@@ -49,7 +49,7 @@ def aligned_zeros(size: int) -> Floats:
 
 
 def aligned_rows(n_rows: int, width: int) -> Floats:
-    """Like `aligned_zeros`, for rows of whole vectors."""
+    """Return `aligned_zeros` as a matrix. `width` is a multiple of LANES."""
     return aligned_zeros(n_rows * width).reshape(n_rows, width)
 
 
@@ -130,7 +130,7 @@ def drop_first(_: Any, count: Any, vector: Any) -> Any:
 
 @intrinsic
 def clamp(_: Any, vector: Any, limits: Any) -> Any:
-    """Return the vector, with each lane kept between -limit and limit."""
+    """Clip each lane to [-limit, limit]. NaN gives the limit, so x - clamp(x) is still NaN."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         value, high = args
@@ -143,7 +143,7 @@ def clamp(_: Any, vector: Any, limits: Any) -> Any:
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a * b + c, in the shape of c."""
+    """Return a * b + c in the shape of c, rounded once if the processor can fuse them."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         if c == vector_type:
@@ -160,10 +160,10 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def add_weighted(_: Any, vector: Any, weights: Any, tile: Any) -> Any:
-    """Return vector + sum(weights[k] * tile[k]), with few steps and short waits.
+    """Return vector + sum(weights[k] * tile[k]), for a tile of even length.
 
-    Weights in a vector or a tuple of numbers are ready together, so their terms form two
-    chains. Those in a tile are ready one after another, so they are added in turn.
+    Weights in a vector or a tuple of numbers are all available at once, so two independent sums
+    hide the latency. Weights in a tile are computed one after another, so are added in that order.
     """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -173,45 +173,41 @@ def add_weighted(_: Any, vector: Any, weights: Any, tile: Any) -> Any:
         else:
             factors = unpack(builder, args[1])
 
-        def chain(result: Any, places: range) -> Any:
-            for k in places:
+        def chain(result: Any, terms: range) -> Any:
+            for k in terms:
                 result = _fma(builder, factors[k], rows[k], result)
             return result
 
         if weights == tile:
             return chain(args[0], range(len(rows)))
         half = max(2, len(rows) // 2)
-        terms = [
+        chains = [
             chain(builder.fmul(emit_splat(builder, factors[k]), rows[k]), range(k + 1, k + half))
             for k in range(0, len(rows), half)
         ]
-        return builder.fadd(args[0], reduce(builder.fadd, terms))
+        return builder.fadd(args[0], reduce(builder.fadd, chains))
 
     return vector_type(vector_type, weights, tile), generate
 
 
 @intrinsic
 def transposed(_: Any, square: Any) -> Any:
-    """Return the tile whose vector k has lane k of each of LANES vectors."""
+    """Transpose a tile of LANES vectors, by swapping ever smaller off-diagonal blocks."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         vectors, span = unpack(builder, args[0]), LANES
         while span := span // 2:
             low = [k - span + LANES if k & span else k for k in range(LANES)]
             high = [k + span for k in low]
-            vectors = [
-                emit_shuffle(
-                    builder, vectors[k & ~span], vectors[k | span], high if k & span else low
-                )
-                for k in range(LANES)
-            ]
+            picks = [(k & ~span, k | span, high if k & span else low) for k in range(LANES)]
+            vectors = [emit_shuffle(builder, vectors[i], vectors[j], at) for i, j, at in picks]
         return cgutils.pack_array(builder, vectors)
 
     return tile_type(LANES)(tile_type(LANES)), generate
 
 
 def _totals(builder: Any, vectors: list[Any]) -> Any:
-    """Add the halves of each vector until one lane is left, two vectors to an addition."""
+    """Sum each vector's lanes pairwise. Shuffles let one addition serve two vectors."""
     span = LANES
     while span > 1:
         span //= 2
@@ -229,9 +225,7 @@ def _totals(builder: Any, vectors: list[Any]) -> Any:
 @intrinsic
 def totals(_: Any, tile: Any) -> Any:
     """Return the vector whose lane k is the sum of tile[k]; spare lanes are zero."""
-    return vector_type(tile), lambda _, builder, __, args: _totals(
-        builder, unpack(builder, args[0])
-    )
+    return vector_type(tile), lambda _, builder, __, args: _totals(builder, unpack(builder, *args))
 
 
 @intrinsic
@@ -247,9 +241,8 @@ def total(_: Any, vector: Any) -> Any:
 def _define_operator(function: Any, instruction: str) -> None:
     @type_callable(function)
     def result_type(_: Any) -> Any:
-        return lambda a, b: (
-            vector_type if a == vector_type and b in (vector_type, types.float64) else None
-        )
+        operands = (vector_type, vector_type), (vector_type, types.float64)
+        return lambda a, b: vector_type if (a, b) in operands else None
 
     @lower_builtin(function, _Vector, _Vector)
     @lower_builtin(function, _Vector, types.float64)
@@ -266,14 +259,12 @@ _define_operator(operator.truediv, "fdiv")
 @intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
     """Return one lane of a vector."""
-    return types.float64(
-        vector_type, types.int64
-    ), lambda _, builder, __, args: builder.extract_element(*args)
+    signature = types.float64(vector_type, types.int64)
+    return signature, lambda _, builder, __, args: builder.extract_element(*args)
 
 
 @intrinsic
 def broadcast_lane(_: Any, vector: Any, index: Any) -> Any:
-    """Return a vector with one of this one's lanes in all of its own."""
-    return vector_type(vector_type, types.int64), lambda _, builder, __, args: emit_splat(
-        builder, builder.extract_element(*args)
-    )
+    """Return a vector that has vector[index] in every lane."""
+    signature = vector_type(vector_type, types.int64)
+    return signature, lambda _, builder, __, at: emit_splat(builder, builder.extract_element(*at))

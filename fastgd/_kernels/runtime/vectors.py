@@ -1,4 +1,4 @@
-"""Loops over padded vectors."""
+"""BLAS-like loops over arrays padded to whole vectors. In a kernel, `np.dot` would need SciPy."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from .simd import LANES, Floats, fma, total, zeros_like
 
 @inline
 def fill(out: Floats, size: int, value: Any) -> None:
-    """Set the first `size` entries, and the rest of their last vector."""
+    """Set out[: padded(size)] to a value."""
     done = 0
     while done < size:
         store(out, done, value)
@@ -18,7 +18,7 @@ def fill(out: Floats, size: int, value: Any) -> None:
 
 @inline
 def add_scaled(out: Floats, size: int, factor: float, values: Floats) -> None:
-    """Add factor * values to the first `size` entries, and the rest of their last vector."""
+    """Add factor * values to out[: padded(size)]."""
     done = 0
     while done < size:
         store(out, done, fma(factor, load(values, done), load(out, done)))
