@@ -1,11 +1,11 @@
-"""The state of "auto", and the standardised coordinates that it works in.
+"""The state of conjugate gradients (CG), and their preconditioner, which standardises columns.
 
-The state is a table of padded vectors and one record of numbers, so that Python can read
-and change it between calls. A vector z of standardised coordinates stands for the move
+The state is a matrix `v` of padded vectors and a record of scalars, so that Python can read and
+change it between calls. A step z in standardised coordinates moves theta by
 
     theta += scales * z,  then  theta[pivot] -= centres @ (scales * z).
 
-The pivot is the column that is most nearly constant: the intercept, if there is one.
+The pivot is the most nearly constant column, such as the intercept. Moving it centres the others.
 """
 
 import math
@@ -20,24 +20,24 @@ from ..runtime.vectors import dot
 
 (
     THETA,
-    GRADIENT,  # without L1
+    GRADIENT,  # of the cost without its L1 term
     MEANS,
     VARIANCES,  # each column's variance, plus its l2
-    # The Hessian is factor * model + diag(DIAGONAL) + outer(PLUS) - outer(MINUS).
+    # The Hessian is factor * (a pass's matrix) + diag(DIAGONAL) + outer(PLUS) - outer(MINUS).
     DIAGONAL,
     PLUS,
     MINUS,
-    SCALES,  # 0 for what is held still
+    SCALES,  # 0 for a coefficient that must not move
     CENTRES,
     RESIDUAL,  # the standardised gradient
-    SEARCH,  # the standardised direction
-    PROBE,  # the move whose product with the Hessian is wanted next
-    PRODUCT,
+    SEARCH,  # the standardised search direction
+    PROBE,  # the move of theta that the next pass multiplies by the Hessian
+    PRODUCT,  # that Hessian-vector product
     # The rest are for L1.
-    SIGNS,
-    INACTIVE_SCALES,  # of the coefficients held at 0
-    MOVE,  # not yet made, because it changes a sign
-    MOVE_PRODUCT,
+    SIGNS,  # the orthant. 0 for inactive and unpenalised coefficients.
+    INACTIVE_SCALES,  # the scales of the coefficients outside the active set
+    MOVE,  # the sum of the steps not yet added to THETA, because they leave the orthant
+    MOVE_PRODUCT,  # the Hessian times MOVE
 ) = range(17)
 N_VECTORS = MOVE_PRODUCT + 1
 
@@ -48,30 +48,30 @@ STATE = np.dtype(
     [
         ("l2", "f8"),
         ("factor", "f8"),
-        ("is_rows", "i8"),  # whether the model's pass gives the curvature as a sum of squares
-        ("flat", "f8"),  # a curvature this small is rounding
-        ("grain", "f8"),  # as is this one, times the squared size of the means in a move
-        ("target", "f8"),  # for the standardised gradient's norm
-        ("noise", "f8"),  # in a column's gradient, from rounding, for each unit of its size
-        ("tol", "f8"),  # for the gradient's own, or negative
+        ("is_rows", "i8"),  # whether passes read X, and so give a curvature as ‖X @ PROBE‖²
+        ("flat", "f8"),  # a curvature under flat * ‖SEARCH‖² + grain * ‖PROBE * MEANS‖²
+        ("grain", "f8"),  # is taken for rounding error
+        ("target", "f8"),  # stop when the standardised gradient's norm is this small
+        ("noise", "f8"),  # the rounding error in the gradient, for a column of unit size
+        ("tol", "f8"),  # stop when the plain gradient's norm is this small. Negative for never.
         ("most_products", "i8"),
         ("n_products", "i8"),
         ("status", "i8"),
         ("cost", "f8"),
         ("is_uncentred", "i8"),  # whether to ignore the means, and have no pivot
         ("pivot", "i8"),
-        ("n_free", "i8"),
+        ("n_free", "i8"),  # nonzero SCALES
         ("n_steps", "i8"),  # since the last restart
-        ("squares", "f8"),  # of RESIDUAL
-        ("inactive_squares", "f8"),  # of the slopes that coefficients held at 0 could go down
-        ("first_squares", "f8"),
-        ("patience", "f8"),  # how many times `squares` those must be to be freed
-        ("is_careful", "i8"),  # project at the first change of sign
-        ("is_across", "i8"),  # whether MOVE changes a sign
-        ("lowest", "f8"),  # the best change in the cost along MOVE's way
-        ("reach", "f8"),  # the share of MOVE at which a sign first changes
-        ("share", "f8"),  # the share being tried
-        ("tries", "i8"),  # left
+        ("squares", "f8"),  # ‖RESIDUAL‖²
+        ("inactive_squares", "f8"),  # the same for inactive coefficients' least subgradient
+        ("first_squares", "f8"),  # `squares` at the last restart
+        ("patience", "f8"),  # the active set grows once inactive_squares > patience * squares
+        ("is_careful", "i8"),  # whether to project as soon as MOVE leaves the orthant
+        ("is_across", "i8"),  # whether it has left
+        ("best_change", "f8"),  # in the cost, for the next step or projection to beat
+        ("to_boundary", "f8"),  # the fraction of MOVE at which a coefficient first reaches 0
+        ("fraction", "f8"),  # of MOVE that the projected search is trying
+        ("tries", "i8"),  # that the projected search has left. 0 outside one.
     ]
 )
 
@@ -84,29 +84,34 @@ def blank_state() -> State:
 
 @outline
 def standardise(v: Floats, state: State, l1: Floats | None) -> None:
-    """Choose the pivot, and set SCALES and CENTRES to whiten columns that are uncorrelated."""
+    """Choose the pivot, and set SCALES and CENTRES. They whiten X if its columns are uncorrelated.
+
+    CENTRES are then the columns' regressions on the pivot, and SCALES normalise their residuals.
+    """
     means, variances = v[MEANS], v[VARIANCES]
-    pivot, mean, spread = 0, 0.0, 1.0
+    pivot, mean, variance = 0, 0.0, 1.0
     for j in range(means.size):
-        is_free = not state.is_uncentred if l1 is None else l1[j] == 0 or v[THETA, j] != 0
-        if is_free and means[j] and variances[j] / means[j] ** 2 * mean**2 <= spread:
-            pivot, mean, spread = j, means[j], variances[j]
-    square = mean * mean + spread
+        can_pivot = not state.is_uncentred if l1 is None else l1[j] == 0 or v[THETA, j] != 0
+        if can_pivot and means[j] and variances[j] / means[j] ** 2 * mean**2 <= variance:
+            pivot, mean, variance = j, means[j], variances[j]
+    square = mean * mean + variance
     for j in range(means.size):
-        left = variances[j] + (0.0 if state.is_uncentred else means[j] ** 2 * (spread / square))
+        residual = variances[j] + (
+            0.0 if state.is_uncentred else means[j] ** 2 * (variance / square)
+        )
         is_penalised = state.l2 > 0 if l1 is None else l1[j] > 0
         if j == pivot and mean:
-            left = square
-        elif is_penalised and variances[j] == state.l2:  # constant, so only a penalty moves it
-            left += means[j] ** 2
-        v[SCALES, j] = 1 / math.sqrt(left) if left else 0.0
+            residual = square
+        elif is_penalised and variances[j] == state.l2:  # constant: scale by its size instead
+            residual += means[j] ** 2
+        v[SCALES, j] = 1 / math.sqrt(residual) if residual else 0.0
         v[CENTRES, j] = means[j] * (mean / square)
     v[CENTRES, pivot], state.pivot = 0.0, pivot
 
 
 @inline
 def add_standardised(v: Floats, state: State, factor: float, gradient: Floats) -> None:
-    """Add a multiple of a gradient to RESIDUAL."""
+    """Standardise a gradient, and add a multiple of it to RESIDUAL."""
     shift = -gradient[state.pivot]
     for j in range(0, gradient.size, LANES):
         centred = fma(shift, load(v[CENTRES], j), load(gradient, j))
@@ -114,10 +119,10 @@ def add_standardised(v: Floats, state: State, factor: float, gradient: Floats) -
 
 
 @outline
-def aim(v: Floats, state: State, memory: float) -> None:
-    """Set SEARCH to memory * SEARCH - RESIDUAL, and PROBE to its move."""
+def aim(v: Floats, state: State, beta: float) -> None:
+    """Set SEARCH to beta * SEARCH - RESIDUAL, and PROBE to the move of theta that it stands for."""
     for j in range(0, v.shape[1], LANES):
-        search = load(v[SEARCH], j) * memory - load(v[RESIDUAL], j)
+        search = load(v[SEARCH], j) * beta - load(v[RESIDUAL], j)
         store(v[SEARCH], j, search)
         store(v[PROBE], j, search * load(v[SCALES], j))
     v[PROBE, state.pivot] -= dot(v[CENTRES], v[PROBE])

@@ -1,7 +1,9 @@
-"""L1 under "auto". Where the coefficients keep their signs, the cost is a quadratic.
+"""Conjugate gradients (CG) under an L1 penalty: an active-set method with projected searches.
 
-So conjugate gradients run on one such face at a time. A move that changes a sign is let
-run a little, and then projected: what crossed 0 stops there, if that lowers the cost.
+Within an orthant the cost is quadratic, so CG runs on its active (nonzero) coefficients. Steps that
+leave the orthant accumulate in MOVE for a while. A search then backtracks on t, and CG restarts:
+
+    theta = project(theta + t * MOVE),  where a coefficient that would change sign stops at 0
 """
 
 import numpy as np
@@ -27,36 +29,36 @@ from .cg_state import (
 )
 
 _TRIES = 5
-# Changing faces early is quick at first, but can zigzag. So each face is given a little longer.
+# Changing orthant early is fast at first, but can zigzag. So CG stays a little longer in each.
 _PATIENCE_GROWTH, _MOST_PATIENCE = 1.02, 1e12
 _BACKTRACK = 1 / 3
-_ENOUGH = 0.3**2  # of a face's first squared gradient, for a move that has changed a sign
+_ENOUGH_DECREASE = 0.3**2  # project once ‖RESIDUAL‖² falls to this fraction of its first value
 
 
 @outline
 def choose_orthant(v: Floats, state: State, l1: Floats) -> None:
-    """Set RESIDUAL to the face's. Zeros are freed if they slope more than the rest."""
+    """Set SIGNS and RESIDUAL. Zeros turn active if their subgradient outweighs the others'."""
     theta, gradient, k = v[THETA], v[GRADIENT], state.pivot
-    pull = gradient[k] + l1[k] * np.sign(theta[k])
-    inside = outside = 0.0
+    at_pivot = gradient[k] + l1[k] * np.sign(theta[k])
+    active = inactive = 0.0
     for j in range(theta.size):
-        centred = gradient[j] - v[CENTRES, j] * pull
+        centred = gradient[j] - v[CENTRES, j] * at_pivot
         if theta[j] or not l1[j]:
             v[RESIDUAL, j] = v[SCALES, j] * (centred + l1[j] * np.sign(theta[j]))
-            inside += v[RESIDUAL, j] ** 2
+            active += v[RESIDUAL, j] ** 2
         else:
             v[RESIDUAL, j] = v[SCALES, j] * soft_threshold(centred, l1[j])
-            outside += v[RESIDUAL, j] ** 2
-    frees = outside > (inside * state.patience if inside > state.target**2 else 0.0)
+            inactive += v[RESIDUAL, j] ** 2
+    grows = inactive > (active * state.patience if active > state.target**2 else 0.0)
     state.patience = min(state.patience * _PATIENCE_GROWTH, _MOST_PATIENCE)
     for j in range(theta.size):
         v[SIGNS, j], v[INACTIVE_SCALES, j] = np.sign(theta[j]) if l1[j] else 0.0, 0.0
         if l1[j] and not theta[j]:
-            if frees and v[RESIDUAL, j]:
+            if grows and v[RESIDUAL, j]:
                 v[SIGNS, j] = -np.sign(v[RESIDUAL, j])
             else:
                 v[INACTIVE_SCALES, j], v[SCALES, j], v[RESIDUAL, j] = v[SCALES, j], 0.0, 0.0
-    state.inactive_squares = 0.0 if frees else outside
+    state.inactive_squares = 0.0 if grows else inactive
     _forget_move(v, state)
 
 
@@ -64,12 +66,12 @@ def choose_orthant(v: Floats, state: State, l1: Floats) -> None:
 def _forget_move(v: Floats, state: State) -> None:
     fill(v[MOVE], v.shape[1], 0.0)
     fill(v[MOVE_PRODUCT], v.shape[1], 0.0)
-    state.is_across, state.lowest, state.tries = False, 0.0, 0
+    state.is_across, state.best_change, state.tries = False, 0.0, 0
 
 
 @outline
-def _change(v: Floats, l1: Floats, move: Floats, product: Floats) -> float:
-    """Return what a move would add to the cost."""
+def _cost_change(v: Floats, l1: Floats, move: Floats, product: Floats) -> float:
+    """Return what a move would add to the cost, even if it leaves the orthant."""
     change = dot(move, v[GRADIENT]) + dot(move, product) / 2
     for j in range(move.size):
         sign = v[SIGNS, j]
@@ -78,7 +80,7 @@ def _change(v: Floats, l1: Floats, move: Floats, product: Floats) -> float:
 
 
 @outline
-def _make(v: Floats, state: State, move: Floats, product: Floats, change: float) -> None:
+def _apply_move(v: Floats, state: State, move: Floats, product: Floats, change: float) -> None:
     add_scaled(v[THETA], move.size, 1.0, move)
     add_scaled(v[GRADIENT], move.size, 1.0, product)
     state.cost += change
@@ -96,87 +98,89 @@ def would_cross(v: Floats, step: float) -> bool:
 
 @outline
 def extend_move(v: Floats, state: State, l1: Floats, step: float, crosses: bool) -> bool:
-    """Add a step along PROBE to MOVE, and make that if no sign changes.
+    """Add a step along PROBE to MOVE, and apply MOVE unless it `crosses` out of the orthant.
 
-    Return whether it is time to leave the face.
+    Return whether CG should stop working in this orthant.
     """
-    for j in range(v.shape[1]):  # rounded as `would_cross` did it
+    for j in range(v.shape[1]):  # no fma, so that it rounds as `would_cross` does
         v[MOVE, j] += step * v[PROBE, j]
     add_scaled(v[MOVE_PRODUCT], v.shape[1], step, v[PRODUCT])
     k, squares = state.pivot, zeros_like(0)
-    pull = v[GRADIENT, k] + v[MOVE_PRODUCT, k] + l1[k] * v[SIGNS, k]
+    at_pivot = v[GRADIENT, k] + v[MOVE_PRODUCT, k] + l1[k] * v[SIGNS, k]
     for j in range(0, v.shape[1], LANES):
-        centred = fma(-pull, load(v[CENTRES], j), load(v[GRADIENT], j) + load(v[MOVE_PRODUCT], j))
-        slope = (centred - clamp(centred, load(l1, j))) * load(v[INACTIVE_SCALES], j)
-        squares = fma(slope, slope, squares)
+        gradient = load(v[GRADIENT], j) + load(v[MOVE_PRODUCT], j)
+        centred = fma(-at_pivot, load(v[CENTRES], j), gradient)
+        excess = (centred - clamp(centred, load(l1, j))) * load(v[INACTIVE_SCALES], j)
+        squares = fma(excess, excess, squares)
     state.inactive_squares = total(squares)
 
-    change = _change(v, l1, v[MOVE], v[MOVE_PRODUCT])
+    change = _cost_change(v, l1, v[MOVE], v[MOVE_PRODUCT])
     if not crosses:
-        _make(v, state, v[MOVE], v[MOVE_PRODUCT], change)
+        _apply_move(v, state, v[MOVE], v[MOVE_PRODUCT], change)
         return state.inactive_squares > state.squares * state.patience
-    has_risen = not change <= state.lowest
-    state.is_across, state.lowest = True, change
-    enough = max(_ENOUGH * state.first_squares, state.inactive_squares) / state.patience
+    has_risen = not change <= state.best_change
+    state.is_across, state.best_change = True, change
+    enough = max(_ENOUGH_DECREASE * state.first_squares, state.inactive_squares) / state.patience
     return has_risen or state.is_careful != 0 or state.squares <= enough
 
 
 @inline
-def _reach(v: Floats, j: int) -> float:
-    """Return the share of MOVE that takes a coefficient to 0."""
+def _to_zero(v: Floats, j: int) -> float:
+    """Return the fraction of MOVE that takes coefficient j to 0, or inf."""
     return -v[THETA, j] / v[MOVE, j] if v[SIGNS, j] * v[MOVE, j] < 0 else np.inf
 
 
 @outline
-def _project(v: Floats, state: State, share: float) -> int:
-    """Set PROBE to a share of MOVE that stops at 0. Return how many coefficients do."""
+def _project(v: Floats, state: State, fraction: float) -> int:
+    """Set PROBE to the projection of fraction * MOVE. Return how many coefficients stop at 0."""
     count, unmoved = 0, 0.0
     for j in range(v.shape[1]):
-        v[PROBE, j] = share * v[MOVE, j]
-        if _reach(v, j) <= share:
+        v[PROBE, j] = fraction * v[MOVE, j]
+        if _to_zero(v, j) <= fraction:
             count, unmoved = count + 1, unmoved + v[CENTRES, j] * (v[PROBE, j] + v[THETA, j])
             v[PROBE, j] = -v[THETA, j]
-    if _reach(v, state.pivot) > share:
-        v[PROBE, state.pivot] += unmoved
+    if _to_zero(v, state.pivot) > fraction:
+        v[PROBE, state.pivot] += unmoved  # so that the projection keeps the mean prediction
     return count
 
 
 @outline
 def _try_next(v: Floats, state: State, l1: Floats) -> bool:
-    """Ask for the next projection's product or, failing that, stop at the first zero.
+    """Set PROBE to the next trial point or, if none is left, move to the orthant's boundary.
 
-    Return whether theta moved.
+    Return whether theta moved. A trial needs a Hessian-vector product, but the boundary does not.
     """
-    if state.tries and _project(v, state, state.share) > (state.reach > 0):
+    if state.tries and _project(v, state, state.fraction) > (state.to_boundary > 0):
         return False
     state.tries = 0
-    if not state.reach:  # a freed zero went the wrong way, as it cannot in a face's first step
+    if not state.to_boundary:
+        # A newly active zero moved the wrong way. Restart, since steepest descent cannot do that.
         state.is_careful = True
         return False
-    _project(v, state, state.reach)
+    _project(v, state, state.to_boundary)
     fill(v[PRODUCT], v.shape[1], 0.0)
-    add_scaled(v[PRODUCT], v.shape[1], state.reach, v[MOVE_PRODUCT])
-    _make(v, state, v[PROBE], v[PRODUCT], _change(v, l1, v[PROBE], v[PRODUCT]))
+    add_scaled(v[PRODUCT], v.shape[1], state.to_boundary, v[MOVE_PRODUCT])
+    _apply_move(v, state, v[PROBE], v[PRODUCT], _cost_change(v, l1, v[PROBE], v[PRODUCT]))
     return True
 
 
 @outline
 def begin_projection(v: Floats, state: State, l1: Floats, is_flat: bool) -> bool:
-    """Start to search along MOVE. The search goes on while `state.tries` is not 0."""
-    reach, slope = 1.0, dot(v[MOVE], v[GRADIENT])
+    """Start the search, which lasts while `state.tries` is not 0. Return whether theta moved."""
+    t, slope = 1.0, dot(v[MOVE], v[GRADIENT])
     for j in range(v.shape[1]):
-        reach, slope = min(reach, _reach(v, j)), slope + l1[j] * v[SIGNS, j] * v[MOVE, j]
-    state.lowest = reach * (slope + reach * dot(v[MOVE], v[MOVE_PRODUCT]) / 2)
-    state.reach, state.share, state.tries = reach, 1.0, 0 if is_flat else _TRIES
+        t, slope = min(t, _to_zero(v, j)), slope + l1[j] * v[SIGNS, j] * v[MOVE, j]
+    state.best_change = t * (slope + t * dot(v[MOVE], v[MOVE_PRODUCT]) / 2)
+    state.to_boundary, state.fraction, state.tries = t, 1.0, 0 if is_flat else _TRIES
     return _try_next(v, state, l1)
 
 
 @outline
 def accept_projection(v: Floats, state: State, l1: Floats) -> bool:
-    """Take PROBE if it beats stopping at the first zero, and otherwise try a shorter one."""
-    change = _change(v, l1, v[PROBE], v[PRODUCT])
-    if change < state.lowest:
-        _make(v, state, v[PROBE], v[PRODUCT], change)
+    """Move by PROBE if that beats the boundary, or else backtrack. Return whether theta moved."""
+    change = _cost_change(v, l1, v[PROBE], v[PRODUCT])
+    if change < state.best_change:
+        _apply_move(v, state, v[PROBE], v[PRODUCT], change)
         return True
-    state.share, state.tries = state.share * _BACKTRACK, state.tries - 1
+    state.fraction, state.tries = state.fraction * _BACKTRACK, state.tries - 1
     return _try_next(v, state, l1)

@@ -1,12 +1,13 @@
-"""Variance-reduced sampled updates (SVRG) on standardised rows z, from an anchor.
+"""Stochastic variance-reduced gradient (SVRG; Johnson and Zhang, 2013) on standardised rows z.
 
-    move -= rate * (slope + mean(w * (z @ move) * z) + decay * move)
+    move -= rate * (gradient + mean(w * (z @ move) * z) + decay * move)
 
-`slope` is the gradient at the anchor. The rest vanishes with the move, and so does its noise.
-A row's weight is capped, so that no outlier's own step overshoots.
+`move` is the displacement from the snapshot, and `gradient` the full gradient there. The sampled
+term is proportional to the move, and so is its noise. A row's weight w is capped, so that the step
+for an outlier cannot overshoot.
 
-An update touches only its rows' entries, since move = OWN + a * SLOPE + b * LATE. Every
-so often those are folded into OWN, which is then decayed and added to a running average.
+Updates are lazy, so that each touches only its rows' entries: the move is stored as
+BASE + a * GRADIENT + b * LAZY_CENTRES. `_fold` periodically moves all of it into BASE.
 """
 
 from typing import Any
@@ -24,8 +25,8 @@ from ..sampling.order import Order, stream_position
 from ..sampling.queue import keep_listed
 from .segments import Segment
 
-# z = SCALES * (x - CENTRES * x[pivot]) - LATE * x[pivot], where LATE has the centring of
-# the columns that a sparse row may lack.
+# With p = x[pivot], z = SCALES * (x - CENTRES * p) - LAZY_CENTRES * p. The last term centres the
+# columns that a sparse row may lack. The first, z's "stored part", is as sparse as the row.
 SCALES, CENTRES, LAZY_CENTRES, GRADIENT, DECAY, BASE, AVERAGE = range(7)
 N_VECTORS = AVERAGE + 1
 
@@ -37,7 +38,7 @@ STATE = np.dtype(
         ("n_updates", "i8"),
         ("a", "f8"),
         ("b", "f8"),
-        ("centres_base", "f8"),  # LATE @ OWN
+        ("centres_base", "f8"),  # LAZY_CENTRES @ BASE
     ]
 )
 
@@ -46,13 +47,13 @@ def _pivot_entry(data: Any, row: int, pivot: int) -> float:
     raise NotImplementedError
 
 
-def _measure(data: Any, rows: Integers, at: int, level: float, v: Floats) -> Any:
-    """Return the dot products of a row, less its LATE part, with OWN, SLOPE, LATE and itself."""
+def _row_dots(data: Any, rows: Integers, at: int, p: float, v: Floats) -> Any:
+    """Return rows[at]'s stored part dotted with BASE, GRADIENT, LAZY_CENTRES and itself."""
     raise NotImplementedError
 
 
-def _add(data: Any, row: int, level: float, factor: float, v: Floats) -> None:
-    """Add a multiple of a row, less its LATE part, to OWN."""
+def _add_row(data: Any, row: int, p: float, factor: float, v: Floats) -> None:
+    """Add a multiple of a row's stored part to BASE."""
     raise NotImplementedError
 
 
@@ -62,28 +63,28 @@ def _dense_pivot(data: RowMajor, row: int, pivot: int) -> float:
 
 
 @inline
-def _dense_part(data: RowMajor, row: int, j: int, level: float, v: Floats) -> Any:
+def _dense_part(data: RowMajor, row: int, j: int, p: float, v: Floats) -> Any:
     x = load_at(data.X, (row,), j, data.ones)
-    return fma(-level, load(v[CENTRES], j), x[0]) * load(v[SCALES], j)
+    return fma(-p, load(v[CENTRES], j), x[0]) * load(v[SCALES], j)
 
 
-@implements(_measure, RowMajor)
-def _measure_dense(data: RowMajor, rows: Integers, at: int, level: float, v: Floats) -> Any:
+@implements(_row_dots, RowMajor)
+def _dense_dots(data: RowMajor, rows: Integers, at: int, p: float, v: Floats) -> Any:
     row, ahead = rows[at], rows[at + (REQUEST_ROWS if v.shape[1] <= 64 else 2)]
     sums = zeros_like((0, 0, 0))
     prefetch(data.X, (ahead,), v.shape[1] - 1)
     for j in range(0, v.shape[1], LANES):
         prefetch(data.X, (ahead,), j)
-        z = _dense_part(data, row, j, level, v)
+        z = _dense_part(data, row, j, p, v)
         sums = fma((load(v[BASE], j), load(v[GRADIENT], j), z), z, sums)
     dots = totals(sums)
     return lane(dots, 0), lane(dots, 1), 0.0, lane(dots, 2)
 
 
-@implements(_add, RowMajor)
-def _add_dense(data: RowMajor, row: int, level: float, factor: float, v: Floats) -> None:
+@implements(_add_row, RowMajor)
+def _add_dense(data: RowMajor, row: int, p: float, factor: float, v: Floats) -> None:
     for j in range(0, v.shape[1], LANES):
-        store(v[BASE], j, fma(factor, _dense_part(data, row, j, level, v), load(v[BASE], j)))
+        store(v[BASE], j, fma(factor, _dense_part(data, row, j, p, v), load(v[BASE], j)))
 
 
 @implements(_pivot_entry, SparseRows)
@@ -96,40 +97,39 @@ def _sparse_pivot(data: SparseRows, row: int, pivot: int) -> float:
     return 0.0
 
 
-@implements(_measure, SparseRows)
-def _measure_sparse(data: SparseRows, rows: Integers, at: int, level: float, v: Floats) -> Any:
+@implements(_row_dots, SparseRows)
+def _sparse_dots(data: SparseRows, rows: Integers, at: int, p: float, v: Floats) -> Any:
     request_row(data, rows, at)
-    own = slope = late = squares = 0.0
+    base = gradient = centres = squares = 0.0
     if data.ones:
-        z = v[SCALES, data.d] * (1 - v[CENTRES, data.d] * level)
-        own, slope, squares = z * v[BASE, data.d], z * v[GRADIENT, data.d], z * z
+        z = v[SCALES, data.d] * (1 - v[CENTRES, data.d] * p)
+        base, gradient, squares = z * v[BASE, data.d], z * v[GRADIENT, data.d], z * z
     for place in entries(data, rows[at]):
         j, value = entry(data, place)
-        z = v[SCALES, j] * (value - v[CENTRES, j] * level)
-        own, slope = own + z * v[BASE, j], slope + z * v[GRADIENT, j]
-        late, squares = late + z * v[LAZY_CENTRES, j], squares + z * z
-    return own, slope, late, squares
+        z = v[SCALES, j] * (value - v[CENTRES, j] * p)
+        base, gradient = base + z * v[BASE, j], gradient + z * v[GRADIENT, j]
+        centres, squares = centres + z * v[LAZY_CENTRES, j], squares + z * z
+    return base, gradient, centres, squares
 
 
-@implements(_add, SparseRows)
-def _add_sparse(data: SparseRows, row: int, level: float, factor: float, v: Floats) -> None:
+@implements(_add_row, SparseRows)
+def _add_sparse(data: SparseRows, row: int, p: float, factor: float, v: Floats) -> None:
     if data.ones:
-        v[BASE, data.d] += factor * v[SCALES, data.d] * (1 - v[CENTRES, data.d] * level)
+        v[BASE, data.d] += factor * v[SCALES, data.d] * (1 - v[CENTRES, data.d] * p)
     for place in entries(data, row):
         j, value = entry(data, place)
-        v[BASE, j] += factor * v[SCALES, j] * (value - v[CENTRES, j] * level)
+        v[BASE, j] += factor * v[SCALES, j] * (value - v[CENTRES, j] * p)
 
 
 @inline
 def _move_at(v: Floats, state: Any, j: int) -> Any:
-    return fma(
-        state.a, load(v[GRADIENT], j), fma(state.b, load(v[LAZY_CENTRES], j), load(v[BASE], j))
-    )
+    centred = fma(state.b, load(v[LAZY_CENTRES], j), load(v[BASE], j))
+    return fma(state.a, load(v[GRADIENT], j), centred)
 
 
 @outline
 def _fold(v: Floats, state: Any) -> None:
-    """Later moves weigh more in the average, as they have come further."""
+    """Collect the move in BASE, apply L2's decay, and average it. Later moves weigh more."""
     for j in range(0, v.shape[1], LANES):
         move = _move_at(v, state, j) * load(v[DECAY], j)
         store(v[BASE], j, move)
@@ -148,15 +148,12 @@ def run_svrg_updates(
     factors: Floats,
     queues: Integers,
 ) -> None:
-    """Make a segment's updates, within one epoch. Each record is a move.
+    """Make a segment's updates, which lie within one epoch. It records moves, not thetas.
 
-    `factors` is (batch_size, 2), and `queues` is as in `run_sparse_updates`.
+    `factors` is scratch of shape (batch_size, 2), and `queues` is from `batch_queue`.
     """
-    centres_gradient, centres_squares, queue = (
-        dot(v[LAZY_CENTRES], v[GRADIENT]),
-        dot(v[LAZY_CENTRES], v[LAZY_CENTRES]),
-        queues[0],
-    )
+    centres_gradient = dot(v[LAZY_CENTRES], v[GRADIENT])
+    centres_squares, queue = dot(v[LAZY_CENTRES], v[LAZY_CENTRES]), queues[0]
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
     cursor, queued, until_fold = 0, 0, state.fold_every - state.n_updates % state.fold_every
@@ -168,23 +165,23 @@ def run_svrg_updates(
                 store(records[n_records], j, _move_at(v, state, j))
             next_record, n_records = next_record + segment.every, n_records + 1
 
-        # A short last batch takes a short step, or its noise would end the epoch.
+        # Divide by the full batch size, or a short last batch would end the epoch on a noisy step.
         step, a, b = state.rate / order.batch_size, state.a, state.b
         centres_move = state.centres_base + a * centres_gradient + b * centres_squares
         for i in range(size):
             row = queue[cursor + i]
-            level = _pivot_entry(data, row, state.pivot)
-            own, slope, late, squares = _measure(data, queue, cursor + i, level, v)
-            squares += level * (level * centres_squares - 2 * late)
+            p = _pivot_entry(data, row, state.pivot)
+            base, gradient, centres, squares = _row_dots(data, queue, cursor + i, p, v)
+            squares += p * (p * centres_squares - 2 * centres)
             weight = step * weight_at(data.weights, row)
             if weight * squares > 1:
                 weight = 1 / squares
-            factor = -weight * (own + a * slope + b * late - level * centres_move)
-            factors[i, 0], factors[i, 1] = level, factor
-            state.b -= factor * level
-            state.centres_base += factor * late
+            factor = -weight * (base + a * gradient + b * centres - p * centres_move)
+            factors[i, 0], factors[i, 1] = p, factor
+            state.b -= factor * p
+            state.centres_base += factor * centres
         for i in range(size):
-            _add(data, queue[cursor + i], factors[i, 0], factors[i, 1], v)
+            _add_row(data, queue[cursor + i], factors[i, 0], factors[i, 1], v)
         state.a -= step * size
 
         state.n_updates += 1

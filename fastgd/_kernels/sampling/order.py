@@ -1,9 +1,11 @@
-"""The order of the rows: a function of a key and a position, with no state to carry.
+"""The order in which rows are sampled: a stateless function of a key and a position.
 
-The rows form one stream, cut into draws. A draw is the start of its own permutation of
-the m rows: all of it for a shuffled epoch, a batch's worth for a random update. Large m
-takes a Feistel network, which needs no index array. That is measurably uneven on a small
-domain, so small m takes Fisher-Yates.
+    draw, place = divmod(position, draw_size)
+    row = permutation(hash(key, draw))[place]
+
+A draw is all m rows for a shuffled epoch, or one batch for random sampling. For large m the
+permutation is a Feistel network with cycle walking (Black and Rogaway, 2002), which needs no index
+array. That is measurably biased on a small domain, so small m uses the Fisher-Yates shuffle.
 
 `fill_rows` is the compiled form and `list_rows` the NumPy one; they share the hashing.
 """
@@ -15,12 +17,11 @@ import numpy as np
 from ..runtime.jit import inline, kernel, outline
 from ..runtime.simd import Integers
 
-DECK = 1024  # the largest m that is dealt by Fisher-Yates
+DECK = 1024  # the largest m that is shuffled by Fisher-Yates
 SEQUENTIAL = -1
 
-_GOLDEN, _ODD_A, _ODD_B = map(
-    np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # this and the next two are SplitMix64's constants
+_ODD_A, _ODD_B = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _STAGES = tuple(np.arange(0, 6, 2, dtype=np.uint64) * _GOLDEN)
 _ONE, _HALF_WORD = np.uint64(1), np.uint64(32)
 
@@ -42,7 +43,7 @@ def updates_per_epoch(order: Order) -> int:
 
 @inline
 def stream_position(order: Order, update: int) -> int:
-    """Return how many rows the updates before this one take."""
+    """Return an update's first position: the number of rows that earlier updates use."""
     per_epoch = updates_per_epoch(order)
     return update // per_epoch * order.epoch_size + update % per_epoch * order.batch_size
 
@@ -67,7 +68,7 @@ def _below(bound: Any, key: Any, value: Any) -> Any:
 
 @inline
 def _grid(m: int) -> tuple[Any, Any]:
-    """Return a nearly square grid just over m: its height, and the bits of its width."""
+    """Return the height and log2(width) of a nearly square grid with at least m cells."""
     bits = 0
     while 2 << 2 * bits < m:
         bits += 1
@@ -76,7 +77,7 @@ def _grid(m: int) -> tuple[Any, Any]:
 
 @inline
 def _feistel_stage(key: Any, stage: int, cell: Any, grid: tuple[Any, Any]) -> Any:
-    """Permute the grid's cells by rotating each column, then each row."""
+    """Two Feistel rounds: rotate each column of the grid by its hash, and then each row."""
     height, bits = grid
     width, key = _ONE << bits, key + _STAGES[stage]
     row, column = cell >> bits, cell & width - _ONE
@@ -95,12 +96,12 @@ def _feistel(key: Any, cell: Any, grid: tuple[Any, Any]) -> Any:
 
 @outline
 def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> None:
-    """Set `rows` to the stream from position `first`. `scratch` is as long, and DECK at least."""
+    """Set `rows` to the rows from position `first`. `scratch` needs max(rows.size, DECK) items."""
     key, m = np.uint64(order.key), order.m
     draw, place = first // order.draw_size, first % order.draw_size
     if order.key != SEQUENTIAL and m <= DECK:
-        for card in range(m):
-            scratch[card] = card
+        for row in range(m):
+            scratch[row] = row
         done = -place
         while done < rows.size:
             draw_key = _draw_key(key, np.uint64(draw))
@@ -109,18 +110,18 @@ def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> No
                 j = np.uint64(i) + _below(np.uint64(m - i), draw_key, np.uint64(i))
                 scratch[i], scratch[j] = scratch[j], scratch[i]
             for i in range(count):
-                card = scratch[i]
+                row = scratch[i]
                 if done + i >= 0:
-                    rows[done + i] = card
-                # Only the dealt cards, and the places they came from, are out of order.
+                    rows[done + i] = row
+                # Restore the identity in O(count): only the swapped entries have changed.
                 scratch[i] = i
-                if card >= count:
-                    scratch[card] = card
+                if row >= count:
+                    scratch[row] = row
             done, draw = done + count, draw + 1
         return
 
     grid, keys = _grid(m), scratch
-    # Short loops without branches: they vectorise, and their iterations overlap.
+    # Separate, branch-free loops, so that they vectorise. A signed index would prevent that.
     done = 0
     while done < rows.size:
         count = min(order.draw_size - place, rows.size - done)
@@ -134,7 +135,7 @@ def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> No
         for i in range(rows.size):
             rows[i] = _feistel_stage(np.uint64(keys[i]), stage, np.uint64(rows[i]), grid)
     for i in range(rows.size):
-        while rows[i] >= m:  # a cell past the last row: follow its cycle back inside
+        while rows[i] >= m:  # cycle walking: permute again until the cell is a row
             rows[i] = _feistel(np.uint64(keys[i]), np.uint64(rows[i]), grid)
 
 
@@ -144,14 +145,14 @@ def _fill_stream(order: Order, first: int, rows: Integers, scratch: Integers) ->
 
 
 def stream(order: Order, first: int, count: int) -> Integers:
-    """Return `count` rows of the stream from position `first`."""
+    """Return `count` rows of an order, from position `first`."""
     rows = np.empty(count, np.int64)
     _fill_stream(order, first, rows, np.empty(max(count, DECK), np.int64))
     return rows
 
 
 def list_rows(order: Order, first: int, count: int) -> Integers:
-    """Return what `stream` does, compiling nothing."""
+    """Return the same rows as `stream`, in NumPy, so that nothing is compiled."""
     m, size = order.m, order.draw_size
     if order.key == SEQUENTIAL:
         return np.arange(first, first + count) % m
@@ -159,18 +160,18 @@ def list_rows(order: Order, first: int, count: int) -> Integers:
         draws = np.arange(first // size, -(-(first + count) // size), dtype=np.uint64)
         places = np.arange(size, dtype=np.uint64)
         keys = _draw_key(np.uint64(order.key), draws)[:, np.newaxis]
-        dealt = []
+        drawn = []
         for picks in (places + _below(np.uint64(m) - places, keys, places)).tolist():
             moved: dict[int, int] = {}
             for i, j in enumerate(picks):
-                dealt.append(moved.get(j, j))
+                drawn.append(moved.get(j, j))
                 moved[j] = moved.get(i, i)
-        return np.array(dealt[first % size :][:count])
+        return np.array(drawn[first % size :][:count])
 
-    stream = np.arange(first, first + count, dtype=np.uint64)
-    draws = stream // np.uint64(size)
+    positions = np.arange(first, first + count, dtype=np.uint64)
+    draws = positions // np.uint64(size)
     keys, grid = _draw_key(np.uint64(order.key), draws), _grid(m)
-    rows = _feistel(keys, stream - draws * np.uint64(size), grid)
+    rows = _feistel(keys, positions - draws * np.uint64(size), grid)
     while (outside := np.flatnonzero(rows >= m)).size:
         rows[outside] = _feistel(keys[outside], rows[outside], grid)
     return rows.astype(np.int64)

@@ -1,10 +1,12 @@
-"""`partial_fit` under "auto" where running sums cannot give the optimum: SGD that tunes itself.
+"""`partial_fit` under "auto", when sufficient statistics do not suffice: self-tuning SGD.
 
-Eight models see each row before they learn from it, so their errors on it are held-out errors
-(progressive validation). The coefficients are the convex mix of the models with the least such
-error, recent rows weighing most (stacking).
+    coef = mix @ models,  where mix ≥ 0 has a sum of 1, and minimises mix @ products @ mix
 
-A call's time follows its entries. Work on all the columns in use waits until it is due.
+Each model predicts a row before it learns from it, so its errors are held-out errors (progressive
+validation; Blum, Kalai and Langford, 1999). `products` sums their outer products, with recent rows
+weighing most, so the mix is a stacked regression (Breiman, 1996).
+
+A call's time is proportional to its entries, since a sweep over all columns waits until it is due.
 """
 
 import math
@@ -26,36 +28,36 @@ from ..._kernels.sampling.order import Order, stream
 from ..._model.penalty import Penalty
 
 _BLOCK_ENTRIES = 2**23  # dense rows are shuffled within blocks of so many entries
-# The averages and the mix are due after so many entries for each column in use,
-# or once the rows have grown by this share.
+# A sweep updates the averages, the mix and every coefficient. It is due after so many entries for
+# each column in use, or once the rows have grown by this fraction.
 _DUE_ENTRIES, _DUE_GROWTH = 8, 0.2
-_MOST_PIECES = 64  # of a block, after each of which the averages move
-_MEMORY_POWER = 3  # row number t counts t³ times in the averages and in the validation
-_STANDARD_ERRORS = 2  # within which L1 may set a coefficient to 0
-_MOST_PRIOR_ROWS = 500  # the evidence needed to overrule coefficients fitted to earlier rows
+_MOST_PIECES = 64  # that a block is cut into. The averages move after each piece.
+_MEMORY_POWER = 3  # row number t has weight t³ in the averages and in the validation
+_STANDARD_ERRORS = 2  # under L1, a coefficient within so many of 0 may be set to 0
+_MOST_PRIOR_ROWS = 500  # in the mix, an earlier fit counts for at most so many rows
 
 State = dict[str, Any]
 
 
 def blank_state(prior_rows: int) -> State:
-    """Return the state before the first row. Users store it, so a key keeps its meaning."""
+    """Return the state before the first row. It is pickled, so keys keep their meanings."""
     return {
-        "n_used": 0,  # columns. Each has a slot in the next two, which may have spare ones.
+        "n_used": 0,  # slots in use in the next two arrays, which may have spare ones
         "columns": np.zeros(0, np.int64),
         "records": np.zeros((0, RECORD_SIZE)),
         "slot_of": None,  # each column's slot plus 1, or 0. It can be rebuilt, so is not stored.
-        "centred": np.zeros(0, np.int64),  # columns
+        "centred": np.zeros(0, np.int64),  # the columns that the last block centred
         "intercepts": np.zeros(N_MODELS),
-        "intercept": 0.0,  # the one that the user last saw
+        "intercept": 0.0,  # as last returned, so that a change by the user shows
         "mix": np.eye(N_MODELS)[0],
         "products": np.zeros((N_MODELS, N_MODELS)),  # of the models' held-out errors
-        "prior_rows": prior_rows,  # that the starting coefficients were fitted to
-        "n_nonzero": 0,  # columns with a nonzero entry, when the work on all was last done
+        "prior_rows": prior_rows,  # how many rows the starting coefficients were fitted to
+        "n_nonzero": 0,  # how many columns had had a nonzero entry at the last sweep
         "n_rows": 0,
         "unit": None,  # the first rows' mean weight. The weights below are in this unit.
         "weight": 0.0,
-        "entries": 0.0,  # weighted too
-        "caught_up": (0.0, 0.0),  # the last two, when the work on all columns was last done
+        "entries": 0.0,  # the total weight of the nonzero entries
+        "caught_up": (0.0, 0.0),  # "weight" and "entries" at the last sweep
     }
 
 
@@ -66,7 +68,7 @@ def trimmed(state: State) -> State:
 
 
 class OnlineLearner:
-    """Takes in a chunk. A small one changes `state` in place, once it has proved to be finite."""
+    """Learns from one chunk. A small one changes `state` in place, after its values are checked."""
 
     def __init__(
         self, state: State, coef: Array, intercept: float, dtype: Any, penalty: Penalty
@@ -75,7 +77,7 @@ class OnlineLearner:
         self.state, self.coef, self.intercept = state, coef.astype(dtype), intercept
 
     def detach(self) -> None:
-        """Leave the state that was passed in as it is, whatever happens next."""
+        """Work on a copy of the state, so that an error cannot leave the caller's half updated."""
         self.state = trimmed(self.state)
 
     def learn(self, dataset: KernelDataset) -> float:
@@ -108,15 +110,15 @@ class OnlineLearner:
         return squares / (2 * dataset.total_weight)
 
     def offer(self, coef: Array, intercept: float, is_output: bool) -> None:
-        """Enter coefficients from elsewhere as a model. They may be what the user sees, too."""
+        """Set the GIVEN model. With `is_output`, the user gets these coefficients, not the mix."""
         state, (columns, slots) = self.state, self._all_in_use()
         state["records"][slots, GIVEN] = values = coef[columns]
         state["intercepts"] = np.append(state["intercepts"][:GIVEN], intercept)
         if is_output:
             state["records"][slots, OUTPUT], state["intercept"] = values, intercept
-            state["caught_up"] = state["caught_up"][0], -math.inf  # so that all change together
+            state["caught_up"] = state["caught_up"][0], -math.inf  # the next block must sweep
         else:
-            self._give_output(columns, slots)
+            self._write_output(columns, slots)
 
     def _all_in_use(self) -> tuple[Array, Array]:
         """Return the columns in use, and their slots."""
@@ -130,14 +132,14 @@ class OnlineLearner:
         return columns, self.state["slot_of"] - np.int64(1)
 
     def _number_entries(self, data: SparseRows) -> tuple[Array, Array, SparseRows]:
-        """Return the columns that are centred or have entries, their slots, and rows of those."""
+        """Return the columns that are centred or have entries, their slots, and renumbered rows."""
         columns, slots, numbers = self._number(self.state["centred"], data.columns)
         return columns, slots, data._replace(columns=numbers, d=len(columns))
 
     def _number(self, first: Array, indices: Array) -> tuple[Array, Array, Array]:
-        """Return the distinct columns of two lists, their slots, and each index's place there."""
+        """Return the distinct columns in two lists, their slots, and `indices` renumbered."""
         state, n_known, d = self.state, self.state["n_used"], len(self.coef)
-        slot_of, state["slot_of"] = state["slot_of"], None  # until the tables agree with it again
+        slot_of, state["slot_of"] = state["slot_of"], None  # so an interrupt forces a rebuild
         if slot_of is None:
             slot_of = np.zeros(d, np.int32)
             slot_of[self._all_in_use()[0]] = np.arange(1, n_known + 1)
@@ -170,7 +172,7 @@ class OnlineLearner:
     def _learn_block(
         self, data: Any, columns: Array, slots: Array, origin: Array, sums: Array
     ) -> float:
-        """Return the rows' weighted squared errors."""
+        """Learn from a block's rows in shuffled order. Return their weighted squared errors."""
         state, m, records = self.state, len(data.y), self.state["records"]
         before, entries = state["weight"], sums[0].sum()
         n_used = max(1, state["n_nonzero"], np.count_nonzero(sums[0]))
@@ -179,40 +181,39 @@ class OnlineLearner:
         is_due = state["entries"] + entries - last_entries >= _DUE_ENTRIES * n_used
         is_due = is_due or weight >= (1 + _DUE_GROWTH) * last_weight
         touched = self._all_in_use() if is_due else (columns, slots)
-        is_ours = self.intercept == state["intercept"]
-        if not (is_ours and online.is_output(self.coef, *touched, records)):  # the user set them
+        is_edited = self.intercept != state["intercept"]  # by the user, since the last call
+        if is_edited or not online.matches_output(self.coef, *touched, records):
             self._start_from_coefficients(*self._all_in_use())
             state["intercepts"] = np.full(N_MODELS, self.intercept)
         state["n_rows"], state["entries"] = state["n_rows"] + m, state["entries"] + entries
 
-        # Counts grow with the earlier rows too, so that a fitted start is not thrown away.
+        # Earlier rows shorten the steps too, so that SGD does not throw away a fitted start.
         unit_step = math.sqrt(weight / (weight + state["prior_rows"]))
         unit_step /= 1 + state["entries"] / weight
         n, vectors = len(columns), aligned_rows(4, N_MODELS)
         centres, steps, decays, values, moves = aligned_rows(5, padded(n + 1))
-        chunk = online.Chunk(
-            slots, centres, steps, decays, np.empty(n, np.int32), np.empty(n, np.int64)
-        )
+        places, centred = np.empty(n, np.int32), np.empty(n, np.int64)
+        chunk = online.Chunk(slots, centres, steps, decays, places, centred)
         vectors[0], vectors[1], vectors[3] = data.ones * state["intercepts"], RATES, state["mix"]
         run = chunk, origin, sums, weight, unit_step, records, vectors[0], data.ones
-        chunk = chunk._replace(centred=chunk.centred[: online.update_columns(*run)])
+        chunk = chunk._replace(centred=centred[: online.update_columns(*run)])
 
         n_pieces = min(m, entries / n_used / _DUE_ENTRIES, _MOST_PIECES * (1 - before / weight))
         n_pieces = max(1, int(n_pieces))
         rows = stream(Order(state["n_rows"], m, 1, m, m), 0, m + REQUEST_ROWS)
         row, squares = online.Row(slots.copy(), values, moves, decays.copy()), 0.0
-        clock = np.array([before, state["prior_rows"], weight], FLOAT64)
+        seen = np.array([before, state["prior_rows"], weight], FLOAT64)
         intercept_step = data.ones * unit_step / math.sqrt(weight)
-        settings = chunk, row, clock, intercept_step, self.penalty[:2]
+        settings = chunk, row, seen, intercept_step, self.penalty[:2]
         for k in range(n_pieces):
             piece = rows[m * k // n_pieces : m * (k + 1) // n_pieces + REQUEST_ROWS]
-            products, start = np.zeros((N_MODELS, N_MODELS)), clock[0]
+            products, start = np.zeros((N_MODELS, N_MODELS)), seen[0]
             squares += online.learn_rows(data, piece, *settings, records, vectors, products)
-            if clock[0] > start:
-                products += state["products"] * (start / clock[0]) ** _MEMORY_POWER
+            if seen[0] > start:
+                products += state["products"] * (start / seen[0]) ** _MEMORY_POWER
                 state["products"] = products
                 if is_due:
-                    self._move_averages(float(clock[0]), vectors[0])
+                    self._move_averages(float(seen[0]), vectors[0])
 
         online.uncentre(chunk, records, vectors[0])
         state["weight"], state["centred"] = weight, columns[chunk.centred]
@@ -220,29 +221,29 @@ class OnlineLearner:
         if is_due:
             state["mix"] = self._find_mix()
             state["n_nonzero"] = np.count_nonzero(records[: state["n_used"], online.WEIGHT])
-        self._give_output(*touched)
+        self._write_output(*touched)
         return squares
 
     def _move_averages(self, now: float, intercepts: Array) -> None:
-        """Bring the averages up to the rows of weight `now`."""
+        """Update the averaged models for the rows since the last sweep, up to a weight of `now`."""
         state = self.state
-        share = 1 - (state["caught_up"][0] / now) ** (_MEMORY_POWER + 1)
-        online.move_averages(state["records"][: state["n_used"]], share)
+        fraction = 1 - (state["caught_up"][0] / now) ** (_MEMORY_POWER + 1)
+        online.move_averages(state["records"][: state["n_used"]], fraction)
         averages = intercepts[N_LEARNERS:GIVEN]
-        averages += share * (intercepts[1:N_LEARNERS] - averages)
+        averages += fraction * (intercepts[1:N_LEARNERS] - averages)
         state["caught_up"] = now, state["entries"]
 
     def _mean_products(self) -> Array:
-        """Return the models' mean squared errors, and between each two their mean product."""
+        """Return the mean outer product of the models' held-out errors."""
         return self.state["products"] * ((_MEMORY_POWER + 1) / self.state["weight"])
 
     def _find_mix(self) -> Array:
-        """Return the shares, 0 or more with a sum of 1, that minimise the held-out cost."""
+        """Return the convex weights that minimise the held-out cost plus a bound on the penalty."""
         state, products, (l1, l2, *_) = self.state, self._mean_products(), self.penalty
         if l1 or l2:
             sizes = np.abs(state["records"][: state["n_used"], :N_MODELS])
             norms, linear = np.sqrt(l2 * np.sum(sizes * sizes, axis=0)), l1 * sizes.sum(axis=0)
-            # Shares sum to 1, so beside a large constant a linear term is nearly a square.
+            # NNLS needs squares. For large c, (x + c)² / 2c is nearly x plus a constant.
             constant = 30 * linear.max() or 1.0
             linear = (linear + constant) / math.sqrt(constant) * bool(l1)
             products += np.outer(norms, norms) + np.outer(linear, linear)
@@ -255,17 +256,17 @@ class OnlineLearner:
         shares[0] += min(state["prior_rows"], _MOST_PRIOR_ROWS)
         return shares / shares.sum()
 
-    def _give_output(self, columns: Array, slots: Array) -> None:
+    def _write_output(self, columns: Array, slots: Array) -> None:
         state, mix, (l1, _, ones, _) = self.state, self.state["mix"], self.penalty
         variance = max(0.0, mix @ self._mean_products() @ mix) if l1 else 0.0
         noise = _STANDARD_ERRORS * math.sqrt(variance / (state["weight"] + state["prior_rows"]))
         tables = state["records"], mix, float(state["weight"]), (l1, noise)
-        lost = online.give_output(self.coef, columns, slots, *tables)
+        lost = online.write_output(self.coef, columns, slots, *tables)
         self.intercept = state["intercept"] = float(mix @ state["intercepts"]) + ones * lost
 
 
 def _measure(data: Any, n_columns: int) -> tuple[Array, Array]:
-    """Return the heaviest row, and `sum_nonzeros` from there: variances survive large means."""
+    """Return the heaviest row, and `sum_nonzeros` about it, which avoids cancellation."""
     vectors = aligned_rows(4, padded(max(1, n_columns)))
     origin, i = vectors[0], 0 if data.weights is None else int(data.weights.argmax())
     if isinstance(data, RowMajor):
