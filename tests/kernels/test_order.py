@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 from fastgd._kernels.sampling.order import DECK, SEQUENTIAL, Order, list_rows
 from fastgd._kernels.sampling.order import stream as compiled_stream
 
-from .cases import assert_identical, gaussian
+from ..cases import assert_identical, gaussian
 
 KEY = 2**62 + 2027
 SIZES = [1, 2, 3, 5, 17, 100, DECK, DECK + 1, 2048, 2049, 4097, 70_001]
@@ -46,7 +46,7 @@ def test_numpy_and_kernel_agree_from_any_position(m):
 
 
 @pytest.mark.parametrize("m", [2, 3, 4, 5, 6])
-def test_every_order_of_a_tiny_table_is_equally_likely(m):
+def test_every_order_of_a_tiny_dataset_is_equally_likely(m):
     _, orders = np.unique(draws(m, m, 100_000) @ m ** np.arange(m), return_inverse=True)
     assert_uniform(orders, math.factorial(m))
 
