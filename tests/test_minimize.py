@@ -14,7 +14,7 @@ import fastgd
 from benchmarks import minimize_calls
 from fastgd import ConvergenceWarning, DivergenceError
 from fastgd._minimize import driver
-from fastgd._minimize.kernels.given_rate import follow_rates
+from fastgd._minimize.kernels.given_rate import given_rate_loop
 
 from .cases import assert_close, ctrl_c_after
 from .functions import (
@@ -299,7 +299,7 @@ def test_args_and_a_function_that_changes_x(minimize, options):
 def test_a_new_function_or_argument_does_not_compile_the_loop_again():
     options = {"learning_rate": 0.1, "tol": 1e-9}
     compiled(parabola, 4, **options)
-    before = len(follow_rates.signatures)
+    before = len(given_rate_loop.signatures)
     result = compiled(
         lambda x, a: (x[0] - a) ** 2,
         [0],
@@ -308,7 +308,7 @@ def test_a_new_function_or_argument_does_not_compile_the_loop_again():
         **options,
     )
     assert result.x == pytest.approx([3])
-    assert len(follow_rates.signatures) == before == 1
+    assert len(given_rate_loop.signatures) == before == 1
 
 
 @each_way

@@ -12,7 +12,7 @@ from numba.extending import intrinsic, is_jitted, overload
 
 from .._kernels.runtime.boxes import box, unbox
 from .._kernels.runtime.pointers import code_address
-from .kernels.objective import SLOPE, VALUE, Objective, assign
+from .kernels.objective import GRADIENT_SIGNATURE, VALUE_SIGNATURE, Objective, assign
 
 _NO_ARGUMENTS = types.Tuple(())  # which takes Numba as long to find as a short run does
 
@@ -28,9 +28,9 @@ def compiled_objective(
 ) -> Iterator[Objective]:
     kind = numba.typeof(args) if args else _NO_ARGUMENTS
     value = _wrap_value(f, kind, is_scalar)
-    slope = (0, None) if gradient is None else _wrap_slope(gradient, kind, is_scalar)
+    fill_gradient = (0, None) if gradient is None else _wrap_gradient(gradient, kind, is_scalar)
     with box(args, kind) as address:
-        yield interpreted._replace(value=value[0], slope=slope[0], context=address)
+        yield interpreted._replace(value=value[0], gradient=fill_gradient[0], context=address)
 
 
 def _compile(signature: Any, function: Any) -> tuple[int, Any]:
@@ -79,18 +79,18 @@ def _wrap_value(f: Any, kind: Any, is_scalar: bool) -> Any:
             raise ValueError("f must return one number.")
         return entries[0]
 
-    return _compile(VALUE, value)
+    return _compile(VALUE_SIGNATURE, value)
 
 
 @functools.lru_cache(maxsize=256)
-def _wrap_slope(gradient: Any, kind: Any, is_scalar: bool) -> Any:
+def _wrap_gradient(gradient: Any, kind: Any, is_scalar: bool) -> Any:
     call = _caller(gradient, kind, is_scalar)
 
-    def slope(x: Any, out: Any, context: int) -> None:
+    def fill_gradient(x: Any, out: Any, context: int) -> None:
         entries = call(x, out, context)
         if len(entries) != x.size:
             raise ValueError("gradient must return one number for each variable.")
         for j in range(x.size):
             out[j] = entries[j]
 
-    return _compile(SLOPE, slope)
+    return _compile(GRADIENT_SIGNATURE, fill_gradient)

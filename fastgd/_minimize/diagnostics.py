@@ -9,30 +9,35 @@ from .._kernels.runtime.simd import Floats
 from .._model.schedule import Schedule
 from ..errors import ConvergenceWarning, DivergenceError
 from ..result import MinimizeHistory, MinimizeResult
-from .kernels.differences import SETTLED, is_settled, natural_rates, reach
+from .kernels.differences import (
+    X_TOLERANCE,
+    inverse_curvatures,
+    is_coordinatewise_minimum,
+    variable_sizes,
+)
 from .kernels.objective import (
     CONVERGED,
     EPSILON,
+    NOT_FINITE,
     OVERFLOWED,
-    PAUSED,
+    RUNNING,
     STALLED,
-    UNDEFINED,
     X_LIMIT,
     State,
     as_vector,
-    length,
+    norm,
 )
-from .optimality import examine
+from .optimality import check_optimality
 from .problem import Problem
 from .scales import guess_scales, probe_value
 
 
-def summarise(
+def build_result(
     problem: Problem, state: State, blocks: list[Floats], converged: bool
 ) -> MinimizeResult:
     x, gradient = as_vector(state.x), as_vector(state.gradient)
     history = None
-    if every := problem.rule.every:
+    if every := problem.monitor.every:
         iteration = np.append(np.arange(0, state.iteration, every), state.iteration)
         table = np.vstack([*blocks, np.hstack([x, gradient, state.cost])])
         if len(table) > len(iteration):  # Ctrl-C came between a slice's records and its state
@@ -43,11 +48,11 @@ def summarise(
         history = MinimizeHistory(iteration, xs, gradients, table[:, -1])
     point = float(x[0]) if problem.is_scalar else x.copy()
     return MinimizeResult(
-        point, float(state.cost), length(gradient), int(state.iteration), converged, history
+        point, float(state.cost), norm(gradient), int(state.iteration), converged, history
     )
 
 
-def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> MinimizeResult:
+def diagnose(problem: Problem, state: State, blocks: list[Floats], status: int) -> MinimizeResult:
     """Return the result, raising if the run diverged and warning if it fell short.
 
     Call it with NumPy's floating-point warnings off, two calls below the user's.
@@ -56,12 +61,12 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
     if message := _find_divergence(problem, state, status):
         raise DivergenceError(
             f"{message} The run so far is in this error's .result.",
-            replace(summarise(problem, state, blocks, False), diverged=True),
+            replace(build_result(problem, state, blocks, False), diverged=True),
         )
     converged = _has_converged(problem, state, status)
-    result = summarise(problem, state, blocks, converged)
+    result = build_result(problem, state, blocks, converged)
     if problem.wants_convergence and not converged:
-        if problem.rate is None and status != PAUSED:
+        if problem.rate is None and status != RUNNING:
             advice = "No step lowers f: it may be at a kink, on a plateau, at its rounding"
             advice += ", or at the edge of its domain"
             advice += ", or the gradient may be wrong." if problem.objective.has_gradient else "."
@@ -82,17 +87,17 @@ def judge(problem: Problem, state: State, blocks: list[Floats], status: int) -> 
 
 def _has_converged(problem: Problem, state: State, status: int) -> bool:
     objective = problem.objective
-    if problem.rule.tol >= 0:
-        return length(state.gradient) <= problem.rule.tol
+    if problem.monitor.tol >= 0:
+        return norm(state.gradient) <= problem.monitor.tol
     if problem.rate is not None:
-        is_at_rest = status == CONVERGED or is_settled(
+        has_stopped = status == CONVERGED or is_coordinatewise_minimum(
             objective, state.x, state.cost, state.gradient
         )
         # `is_settled` takes a variable near 0 to be up to 100 times as large as `examine` does.
-        return is_at_rest and examine(objective, state, 1e3 * SETTLED).is_minimum
-    if status == PAUSED:
+        return has_stopped and check_optimality(objective, state, 1e3 * X_TOLERANCE).is_minimum
+    if status == RUNNING:
         guess_scales(objective, state.x)
-        return examine(objective, state).is_minimum
+        return check_optimality(objective, state).is_minimum
     return status == CONVERGED and not _is_drifting(problem, state)
 
 
@@ -102,7 +107,7 @@ def _find_divergence(problem: Problem, state: State, status: int) -> str:
     if status == OVERFLOWED and (problem.rate is None or rise < -2 * abs(start.cost)):
         return f"f seems to have no minimum: it falls until it overflows, or x passes {X_LIMIT:g}."
     if problem.rate is None:
-        has_stalled = status == STALLED or (status == CONVERGED and problem.rule.tol < 0)
+        has_stalled = status == STALLED or (status == CONVERGED and problem.monitor.tol < 0)
         if has_stalled and _is_drifting(problem, state) and _is_asymptote(problem, state):
             return f"f seems to have no minimum: it only nears {state.cost:.3g} as x moves ever on."
         if has_stalled and _is_pole(problem, state, status):
@@ -111,14 +116,14 @@ def _find_divergence(problem: Problem, state: State, status: int) -> str:
 
     if status == OVERFLOWED:
         symptom = f"x overflowed (past {X_LIMIT:g}) in update {state.iteration + 1:,}"
-    elif status == UNDEFINED:
+    elif status == NOT_FINITE:
         symptom = f"update {state.iteration + 1:,} led to where f or its gradient is not finite"
-    elif rise > 1e-12 * abs(start.cost) and _has_run_away(problem, state):
+    elif rise > 1e-12 * abs(start.cost) and _is_unstable(problem, state):
         symptom = f"f rose from {start.cost:.6g} to {state.cost:.6g}"
     else:
         return ""
     x0, gradient = as_vector(start.x), as_vector(start.gradient)
-    rates = natural_rates(problem.objective, x0, start.cost, gradient)
+    rates = inverse_curvatures(problem.objective, x0, start.cost, gradient)
     stable = 1 / np.sum(1 / rates[rates > 0])  # the Hessian's trace bounds its curvature
     rate = "this schedule" if isinstance(problem.rate, Schedule) else f"{problem.rate:g}"
     return (
@@ -127,36 +132,36 @@ def _find_divergence(problem: Problem, state: State, status: int) -> str:
     )
 
 
-def _has_run_away(problem: Problem, state: State) -> bool:
+def _is_unstable(problem: Problem, state: State) -> bool:
     """Return whether a run that ended above its start is unstable, and not just ringing."""
     start, objective = problem.start, problem.objective
-    moved = np.abs(state.x - start.x) / reach(objective, objective.start, 1.0)
+    moved = np.abs(state.x - start.x) / variable_sizes(objective, objective.x0, 1.0)
     if moved.max() < 1e-6:  # rounding, or a numerical gradient's bias, around a minimum
         return False
     if state.change > 2 * (1 + problem.momentum) * (1 + 1e-6):
         return True
     gradient = as_vector(start.gradient)
-    rates = natural_rates(objective, objective.start, start.cost, gradient)
-    at_rest = length(state.gradient) < 1e-6 * length(gradient)  # on a plateau, or in a worse valley
-    gain = (rates * gradient) @ gradient / 2
-    return bool(state.cost - start.cost > (1e-3 if at_rest else 10) * gain)
+    rates = inverse_curvatures(objective, objective.x0, start.cost, gradient)
+    has_stopped = norm(state.gradient) < 1e-6 * norm(gradient)  # on a plateau, or in a worse valley
+    decrease = (rates * gradient) @ gradient / 2
+    return bool(state.cost - start.cost > (1e-3 if has_stopped else 10) * decrease)
 
 
 def _is_drifting(problem: Problem, state: State) -> bool:
     """Return whether the search ended on long moves that gained nothing, as on exp(-x)."""
     objective = problem.objective
-    travel, fall = length(state.x - objective.start), problem.start.cost - state.cost
-    if not (length(state.step) > 1e-4 * travel and state.change < 1e-10 * fall):
+    distance, fall = norm(state.x - objective.x0), problem.start.cost - state.cost
+    if not (norm(state.step) > 1e-4 * distance and state.change < 1e-10 * fall):
         return False
     move = _drift(problem, state)
-    if not length(move) > 1e-4 * travel:
+    if not norm(move) > 1e-4 * distance:
         return False
     if not probe_value(objective, state.x + 10 * move) <= state.cost + state.change:
         return False
 
     def distance_back(rise: float) -> float:
         """Return how many moves back f is higher by `rise`."""
-        low, high = 0.0, travel / length(move)
+        low, high = 0.0, distance / norm(move)
         for _ in range(50):
             middle = (low + high) / 2
             is_lower = probe_value(objective, state.x - middle * move) - state.cost < rise
@@ -172,7 +177,7 @@ def _is_drifting(problem: Problem, state: State) -> bool:
 
 def _drift(problem: Problem, state: State) -> Floats:
     """Return the last move that gained, without the variables that it barely changed."""
-    shares = abs(state.step) / reach(problem.objective, state.x, 1.0)
+    shares = abs(state.step) / variable_sizes(problem.objective, state.x, 1.0)
     return np.where(shares > 1e-3 * shares.max(), state.step, 0.0)
 
 
@@ -183,14 +188,14 @@ def _is_asymptote(problem: Problem, state: State) -> bool:
     """
     objective = problem.objective
     is_moving = _drift(problem, state) != 0
-    origin = np.where(is_moving, objective.start, state.x)
-    direction = (state.x - origin) / np.float64(length(state.x - origin))
+    origin = np.where(is_moving, objective.x0, state.x)
+    direction = (state.x - origin) / np.float64(norm(state.x - origin))
     nearest = 1e-2 * objective.scales[is_moving].min()
     distances = np.geomspace(nearest, X_LIMIT, 1000)
-    behind = (origin - distance * direction for distance in distances[::-1])
+    behind = (origin - t * direction for t in distances[::-1])
     # A change of sign may cross a pole, as in 1 / x.
     points = [point for point in behind if (point * origin >= 0).all()]
-    points += [origin + distance * direction for distance in distances]
+    points += [origin + t * direction for t in distances]
     costs = np.array([probe_value(objective, point) for point in points])
     lowest = np.fmin.accumulate(costs)
     return not (costs > lowest + 1e-12 * abs(lowest) + state.change).any()
@@ -198,7 +203,7 @@ def _is_asymptote(problem: Problem, state: State) -> bool:
 
 def _is_pole(problem: Problem, state: State, status: int) -> bool:
     """Return whether f falls without limit towards x, as log does towards 0."""
-    objective, back = problem.objective, problem.objective.start - state.x
+    objective, back = problem.objective, problem.objective.x0 - state.x
     beside = (probe_value(objective, state.x + 10.0**k * back) for k in (-13, -9, -5))
     if not (nearest := next(beside)) - state.cost > 0.2 * (problem.start.cost - state.cost) > 0:
         return False

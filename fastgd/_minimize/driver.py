@@ -14,20 +14,20 @@ from .._model.schedule import Schedule
 from .._solve.options import require_room
 from ..result import MinimizeResult
 from .compiled import can_compile, compiled_objective
-from .diagnostics import judge, summarise
-from .kernels.given_rate import N_SPARE, follow_rates
-from .kernels.line_search import follow_search
+from .diagnostics import build_result, diagnose
+from .kernels.given_rate import N_WORK_VECTORS, given_rate_loop
 from .kernels.objective import (
     CONVERGED,
-    CRAWLED,
-    EXPIRED,
-    PAUSED,
+    RESTART_DUE,
+    RUNNING,
+    SLOW_ON_KINKS,
     STALLED,
     State,
     as_vector,
-    length,
-    restore,
+    load_state,
+    norm,
 )
+from .kernels.quasi_newton import quasi_newton_loop
 from .problem import Problem, check_problem
 from .restarts import Restarts
 
@@ -43,7 +43,7 @@ def solve(given: dict[str, Any]) -> MinimizeResult:
         began = time.perf_counter()
         problem = check_problem(given)
         one_update = 30 * (time.perf_counter() - began)  # a search may call f often
-        kernel: Any = follow_search if problem.rate is None else follow_rates
+        kernel: Any = quasi_newton_loop if problem.rate is None else given_rate_loop
         functions, state = (given["f"], given["gradient"]), problem.start
         compiled = can_compile(*functions)
         if compiled:
@@ -61,9 +61,9 @@ def solve(given: dict[str, Any]) -> MinimizeResult:
         try:
             status = run.complete(_next_count(1, one_update))
         except KeyboardInterrupt as interrupt:
-            interrupt.result = summarise(problem, *run.progress, False)  # type: ignore[attr-defined]
+            interrupt.result = build_result(problem, *run.progress, False)  # type: ignore[attr-defined]
             raise
-        return judge(problem, *run.progress, status)
+        return diagnose(problem, *run.progress, status)
 
 
 def _next_count(count: int, seconds: float) -> int:
@@ -84,38 +84,38 @@ class _Run:
 
     def complete(self, count: int) -> int:
         """Make the updates, with `count` in the first slice, and return why they stopped."""
-        problem, rule, state = self.problem, self.problem.rule, self.progress[0]
-        n, blocks = problem.objective.start.size, self.progress[1]
-        spare, saved = np.empty((N_SPARE, n)), np.empty((len(State._fields), n))
+        problem, monitor, state = self.problem, self.problem.monitor, self.progress[0]
+        n, blocks = problem.objective.x0.size, self.progress[1]
+        work, saved = np.empty((N_WORK_VECTORS, n)), np.empty((len(State._fields), n))
         restarts = Restarts(problem, state) if problem.rate is None else None
-        longest = min(_SLICE_ITEMS, rule.every * max(1, _SLICE_ITEMS // n) or _SLICE_ITEMS)
-        status = PAUSED
-        while status == PAUSED and state.iteration < problem.length:
-            if length(state.gradient) <= rule.tol:  # before asking a schedule for more
+        max_count = min(_SLICE_ITEMS, monitor.every * max(1, _SLICE_ITEMS // n) or _SLICE_ITEMS)
+        status = RUNNING
+        while status == RUNNING and state.iteration < problem.max_iterations:
+            if norm(state.gradient) <= monitor.tol:  # before asking a schedule for more
                 return CONVERGED
             began, start = time.perf_counter(), state.iteration
-            stop = min(start + min(count, longest), problem.length)
-            if rule.every:
-                require_room(stop, rule.every, 16 * n)
-            segment = segment_of(start, stop, rule.every)
+            stop = min(start + min(count, max_count), problem.max_iterations)
+            if monitor.every:
+                require_room(stop, monitor.every, 16 * n)
+            segment = segment_of(start, stop, monitor.every)
             records = np.empty((count_records(segment, stop), 2 * n + 1))
             if restarts:
-                steps: Any = restarts.memory, stop - start
+                steps: Any = restarts.search, stop - start
             elif isinstance(problem.rate, Schedule):
-                steps = problem.rate.rates(start, stop), problem.momentum, spare
+                steps = problem.rate.rates(start, stop), problem.momentum, work
             else:
-                steps = np.full(stop - start, problem.rate), problem.momentum, spare
-            status = self.loop(rule, state, saved, records, *steps)
-            state = restore(saved, state.x)
-            if rule.every:
+                steps = np.full(stop - start, problem.rate), problem.momentum, work
+            status = self.loop(monitor, state, saved, records, *steps)
+            state = load_state(saved, state.x)
+            if monitor.every:
                 blocks.append(records[: count_records(segment, state.iteration)])
             self.progress = state, blocks
             count = _next_count(stop - start, time.perf_counter() - began)
-            if restarts and status in (STALLED, EXPIRED, CRAWLED):
-                if state.iteration == problem.length:
-                    return PAUSED
+            if restarts and status in (STALLED, RESTART_DUE, SLOW_ON_KINKS):
+                if state.iteration == problem.max_iterations:
+                    return RUNNING
                 before, (state, status) = state, restarts.resume(state, status)
-                if state.iteration > before.iteration and _is_recorded(before, rule.every):
+                if state.iteration > before.iteration and _is_recorded(before, monitor.every):
                     blocks.append(np.hstack([before.x, before.gradient, before.cost]))
                 self.progress = state, blocks
         return status

@@ -11,8 +11,17 @@ from .._input.convert import FLOAT64, real_array
 from .._kernels.runtime.simd import Floats
 from .._model.schedule import Schedule, check_rate
 from .._solve.options import BUDGET_UPDATES, check_history, require_room
-from .kernels.differences import WIDTH, gradient_at
-from .kernels.objective import EPSILON, X_LIMIT, Objective, Rule, State, copied, length, value_at
+from .kernels.differences import DEFAULT_WIDTH, gradient_at
+from .kernels.objective import (
+    EPSILON,
+    X_LIMIT,
+    MonitorSpec,
+    Objective,
+    State,
+    norm,
+    value_at,
+    working_copy,
+)
 from .scales import update_scales
 
 
@@ -21,12 +30,12 @@ class Problem(NamedTuple):
     start: State  # with numbers for x and the gradient, if x0 is one
     rate: float | Schedule | None  # None for "auto"
     momentum: float
-    length: int
-    rule: Rule
+    max_iterations: int
+    monitor: MonitorSpec
 
     @property
     def wants_convergence(self) -> bool:
-        return self.rule.until_settled or self.rule.tol >= 0
+        return self.monitor.until_converged or self.monitor.tol >= 0
 
     @property
     def is_scalar(self) -> bool:
@@ -46,22 +55,24 @@ def check_problem(given: dict[str, Any]) -> Problem:
     rate, momentum = check_rate(given["learning_rate"], given["momentum"])
     tol = -1.0 if given["tol"] is None else check_number(given["tol"], "tol", zero_is_fine=True)
     is_open = given["n_iterations"] is None
-    length = BUDGET_UPDATES if is_open else check_count(given["n_iterations"], "n_iterations", 0)
-    every = min(check_history(given["history"], 1), length or 1)
+    max_iterations = (
+        BUDGET_UPDATES if is_open else check_count(given["n_iterations"], "n_iterations", 0)
+    )
+    every = min(check_history(given["history"], 1), max_iterations or 1)
     if every and rate is not None and not is_open and tol < 0:  # else it is checked as it grows
-        require_room(length, every, 2 * x0.nbytes)
+        require_room(max_iterations, every, 2 * x0.nbytes)
 
     objective = _interpreted(f, gradient, args, x0)
     start = _evaluate_start(objective, x0[()] if x0.ndim == 0 else x0, rate is None)
-    rule = Rule(tol, is_open and tol < 0, every)
-    return Problem(objective, start, rate, momentum, length, rule)
+    monitor = MonitorSpec(tol, is_open and tol < 0, every)
+    return Problem(objective, start, rate, momentum, max_iterations, monitor)
 
 
 def _check_start(x0: Any) -> Floats:
     start = np.array(x0 if type(x0) is float else real_array(x0, "x0"), FLOAT64)
     if start.ndim > 1 or not start.size:
         raise ValueError(f"x0 must be a number or a vector, but it has shape {start.shape}.")
-    if not length(start.reshape(-1)) <= X_LIMIT:
+    if not norm(start.reshape(-1)) <= X_LIMIT:
         require_finite(start.reshape(-1), "x0")
         raise ValueError(f"x0 must stay under {X_LIMIT:g}, but it reaches {abs(start).max():.3g}.")
     return start
@@ -87,7 +98,7 @@ def _interpreted(
         cost = f(x, *args)
         return cost if type(cost) is number else _number(cost)
 
-    def slope(x: Any, out: Floats, context: int) -> None:
+    def fill_gradient(x: Any, out: Floats, context: int) -> None:
         if type(x) is array:
             x = x[0] if is_scalar else x.copy()
         result = gradient(x, *args)
@@ -100,9 +111,9 @@ def _interpreted(
 
     start = x0.reshape(-1)
     scales = np.where(start, abs(start), 1.0)
-    estimates = scales, np.array([EPSILON]), np.array([WIDTH])
-    spare = np.empty((2, x0.size))
-    return Objective(value, slope, gradient is not None, 0, start, *estimates, *spare)
+    estimates = scales, np.array([EPSILON]), np.array([DEFAULT_WIDTH])
+    work = np.empty((2, x0.size))
+    return Objective(value, fill_gradient, gradient is not None, 0, start, *estimates, *work)
 
 
 def _number(returned: Any) -> Any:
@@ -114,8 +125,8 @@ def _evaluate_start(objective: Objective, x: Any, is_auto: bool) -> State:
     if not math.isfinite(cost):
         raise ValueError(f"f must be finite at x0, but it is {cost}.")
     if not (is_auto and objective.has_gradient):  # that search needs no scales unless it stalls
-        update_scales(objective, objective.start, cost)
-    gradient = copied(None, gradient_at(objective, x, cost), x)
+        update_scales(objective, objective.x0, cost)
+    gradient = working_copy(None, gradient_at(objective, x, cost), x)
     if not np.isfinite(gradient).all():
         if objective.has_gradient:
             raise ValueError(f"gradient must be finite at x0, but it is {gradient}.")

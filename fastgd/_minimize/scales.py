@@ -6,11 +6,11 @@ import math
 import numpy as np
 
 from .._kernels.runtime.simd import Floats
-from .kernels.differences import MOST_PROBED
+from .kernels.differences import MAX_PROBED_VARIABLES
 from .kernels.objective import Objective, value_at
 
 _FACTOR = 30.0
-_MOST_TRIES = 40  # which spans 1e-59 to 1e59
+_MAX_TRIES = 40  # which spans 1e-59 to 1e59
 
 
 def probe_value(objective: Objective, x: Floats) -> float:
@@ -24,16 +24,16 @@ def probe_value(objective: Objective, x: Floats) -> float:
 
 def guess_scales(objective: Objective, x: Floats) -> None:
     """Give each variable that started at 0 its size at x, or a typical size, with no call of f."""
-    sizes = np.maximum(abs(x), abs(objective.start))
+    sizes = np.maximum(abs(x), abs(objective.x0))
     is_known = sizes > 1e-13 * sizes.max()
-    if is_known.any() and not objective.start.all():
+    if is_known.any() and not objective.x0.all():
         typical = np.sort(sizes[is_known])[(is_known.sum() - 1) // 2]
-        np.copyto(objective.scales, np.where(is_known, sizes, typical), where=objective.start == 0)
+        np.copyto(objective.scales, np.where(is_known, sizes, typical), where=objective.x0 == 0)
 
 
 def update_scales(objective: Objective, x: Floats, cost: float) -> bool:
     """Measure the objective's scales at x, in place, and return whether any grew."""
-    if x.size > MOST_PROBED and objective.has_gradient:
+    if x.size > MAX_PROBED_VARIABLES and objective.has_gradient:
         return False
     before = objective.scales.copy()
     objective.scales[:] = [_find_scale(objective, x, j, cost, abs(cost)) for j in range(x.size)]
@@ -55,7 +55,7 @@ def _find_scale(objective: Objective, x: Floats, j: int, cost: float, level: flo
     def is_flat(pair: list[float], share: float) -> bool:
         return all(abs(change) < share * level for change in pair)
 
-    def is_tame(pair: list[float]) -> bool:
+    def is_moderate(pair: list[float]) -> bool:
         # With no level to go by, ask that f grow no faster than a parabola.
         limit = 1e3 * (level or 3 * max(map(abs, changes(scale / _FACTOR**2))))
         return any(change <= limit for change in pair)
@@ -63,7 +63,7 @@ def _find_scale(objective: Objective, x: Floats, j: int, cost: float, level: flo
     guess = scale = float(objective.scales[j])
     pair = changes(guess / _FACTOR)
     if is_flat(pair, 1e-9 if x[j] else 1e-5):
-        for _ in range(_MOST_TRIES):
+        for _ in range(_MAX_TRIES):
             pair = changes(scale)
             if not all(map(math.isfinite, pair)):
                 break
@@ -72,8 +72,8 @@ def _find_scale(objective: Objective, x: Floats, j: int, cost: float, level: flo
                 return scale
             scale *= _FACTOR
     elif x[j] == 0:
-        for _ in range(_MOST_TRIES):
-            if is_tame(pair):
+        for _ in range(_MAX_TRIES):
+            if is_moderate(pair):
                 return scale
             scale /= _FACTOR
             pair = changes(scale / _FACTOR)

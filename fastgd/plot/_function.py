@@ -96,12 +96,12 @@ def _choose_ranges(runs: list[Run], bounds: ArrayLike | None) -> list[Range]:
 
 def _choose_heights(runs: list[Run], heights: Array, room: float) -> Range:
     """Follow the curve, but at most `room` times the runs' own span beyond them."""
-    gram_product = heights[np.isfinite(heights)]
+    finite = heights[np.isfinite(heights)]
     costs = np.concatenate([run.history.cost[span] for run, span in framing(runs)])
     if np.ptp(costs) > 1e-9 * np.abs(costs).max():
-        within = gram_product.clip(*padded_range(costs, room))
-        gram_product = within if np.ptp(within) else gram_product
-    return padded_range(gram_product)
+        within = finite.clip(*padded_range(costs, room))
+        finite = within if np.ptp(within) else finite
+    return padded_range(finite)
 
 
 def _evaluate(f: Callable[[Any], Any], points: Array) -> Array:

@@ -7,22 +7,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._minimize.diagnostics import judge, summarise
-from .._minimize.kernels.differences import gradient_at, is_settled, natural_rates
-from .._minimize.kernels.given_rate import is_due, last_curvature
+from .._minimize.diagnostics import build_result, diagnose
+from .._minimize.kernels.differences import (
+    gradient_at,
+    inverse_curvatures,
+    is_coordinatewise_minimum,
+)
+from .._minimize.kernels.given_rate import is_test_due, rate_times_curvature
 from .._minimize.kernels.objective import (
     CONVERGED,
+    NOT_FINITE,
     OVERFLOWED,
-    PAUSED,
+    RUNNING,
     STALLED,
-    UNDEFINED,
     X_LIMIT,
     State,
-    copied,
-    length,
+    norm,
     value_at,
+    working_copy,
 )
-from .._minimize.optimality import examine
+from .._minimize.optimality import check_optimality
 from .._minimize.problem import Problem, check_problem
 from .._minimize.scales import update_scales
 from .._model.schedule import Rate, Schedule
@@ -33,22 +37,22 @@ def _descend(given: dict[str, Any]) -> MinimizeResult:
     with np.errstate(all="ignore"):
         problem = check_problem(given)
         if problem.rate is None and problem.objective.has_gradient:  # else they are measured
-            update_scales(problem.objective, problem.objective.start, problem.start.cost)
-        objective, (tol, until_settled, every) = problem.objective, problem.rule
+            update_scales(problem.objective, problem.objective.x0, problem.start.cost)
+        objective, (tol, until_converged, every) = problem.objective, problem.monitor
         made, x, cost, gradient, velocity, _ = problem.start
-        previous, rate, status = gradient, 0.0, PAUSED
+        previous, rate, status = gradient, 0.0, RUNNING
         records: list[Any] = []
 
         def state() -> State:
-            change = last_curvature(velocity, previous, gradient) if problem.rate else np.inf
+            change = rate_times_curvature(velocity, previous, gradient) if problem.rate else np.inf
             return State(made, x, cost, gradient, velocity, change)
 
         try:
-            while made < problem.length:
-                if (tol >= 0 and length(gradient) <= tol) or (
-                    until_settled
-                    and is_due(made)
-                    and is_settled(objective, np.ravel(x), cost, np.ravel(gradient))
+            while made < problem.max_iterations:
+                if (tol >= 0 and norm(gradient) <= tol) or (
+                    until_converged
+                    and is_test_due(made)
+                    and is_coordinatewise_minimum(objective, np.ravel(x), cost, np.ravel(gradient))
                 ):
                     status = CONVERGED
                     break
@@ -70,31 +74,31 @@ def _descend(given: dict[str, Any]) -> MinimizeResult:
                     break
                 new_cost = value_at(objective, new_x)
                 if not math.isfinite(new_cost):
-                    status = OVERFLOWED if new_cost < 0 else UNDEFINED
+                    status = OVERFLOWED if new_cost < 0 else NOT_FINITE
                     break
-                new_gradient = copied(None, gradient_at(objective, new_x, new_cost), x)
+                new_gradient = working_copy(None, gradient_at(objective, new_x, new_cost), x)
                 if not np.isfinite(new_gradient).all():
-                    status = UNDEFINED
+                    status = NOT_FINITE
                     break
                 if every and made % every == 0:
                     records.append(np.hstack([x, gradient, cost]))
                 previous = gradient
                 made, x, cost, gradient = made + 1, new_x, new_cost, new_gradient
             if problem.rate is None and tol < 0 and status in (CONVERGED, STALLED):
-                status = CONVERGED if examine(objective, state()).is_minimum else STALLED
+                status = CONVERGED if check_optimality(objective, state()).is_minimum else STALLED
         except KeyboardInterrupt as interrupt:
-            interrupt.result = summarise(problem, state(), records, False)  # type: ignore[attr-defined]
+            interrupt.result = build_result(problem, state(), records, False)  # type: ignore[attr-defined]
             raise
-        return judge(problem, state(), records, status)
+        return diagnose(problem, state(), records, status)
 
 
 def _search(problem: Problem, state: State, rate: float, previous: Any) -> float:
     """Return 1 / the curvature over the last update, halved until f is lower there."""
     _, x, cost, gradient, velocity, _ = state
     if not rate:
-        rate = natural_rates(problem.objective, np.ravel(x), cost, np.ravel(gradient)).max()
+        rate = inverse_curvatures(problem.objective, np.ravel(x), cost, np.ravel(gradient)).max()
     else:
-        change = last_curvature(velocity, previous, gradient)
+        change = rate_times_curvature(velocity, previous, gradient)
         rate = rate / change if change > 0 else 4 * rate
     while np.any(x - rate * gradient != x) and np.linalg.norm(x - rate * gradient) <= X_LIMIT:
         if value_at(problem.objective, x - rate * gradient) < cost:

@@ -17,14 +17,19 @@ from ..._kernels.runtime.simd import Floats
 
 X_LIMIT = 1e100  # past this norm, x has overflowed
 EPSILON = 2.0**-52
-MOST_NOISE = 1e-5  # as a share of f. A larger change is never put down to noise.
+MAX_NOISE = 1e-5  # as a share of f. A larger change is never put down to noise.
 
 # Why a loop returned. EXPIRED: a search is so slow that a restart should do better.
 # CRAWLED: it keeps crossing kinks, and gains little.
-PAUSED, CONVERGED, STALLED, EXPIRED, CRAWLED, OVERFLOWED, UNDEFINED = range(7)
+RUNNING, CONVERGED, STALLED, RESTART_DUE, SLOW_ON_KINKS, OVERFLOWED, NOT_FINITE = range(7)
 
-VALUE, SLOPE = (kind(float64[::1], float64[::1], intp) for kind in (float64, void))
-_call_value, _call_slope = caller_of(VALUE), caller_of(SLOPE)
+VALUE_SIGNATURE, GRADIENT_SIGNATURE = (
+    kind(float64[::1], float64[::1], intp) for kind in (float64, void)
+)
+_call_value_pointer, _call_gradient_pointer = (
+    caller_of(VALUE_SIGNATURE),
+    caller_of(GRADIENT_SIGNATURE),
+)
 
 
 class Objective(NamedTuple):
@@ -35,22 +40,24 @@ class Objective(NamedTuple):
     """
 
     value: Any
-    slope: Any
+    gradient: Any
     has_gradient: bool
     context: int
-    start: Floats  # x0
+    x0: Floats  # x0
     scales: Floats  # each variable's, for where x itself is near zero
-    precision: Floats  # one number: the noise seen in f, as a share of f
-    width: Floats  # one number: that of central differences, as a share of a variable's size
+    relative_noise: Floats  # one number: the noise seen in f, as a share of f
+    relative_width: (
+        Floats  # one number: that of central differences, as a share of a variable's size
+    )
     scratch: Floats  # for the copy of x that f is lent
     probe: Floats  # for a point beside x
 
 
-class Rule(NamedTuple):
+class MonitorSpec(NamedTuple):
     """When to stop and what to record."""
 
     tol: float  # negative for none
-    until_settled: bool
+    until_converged: bool
     every: int  # updates between records, or 0 for none
 
 
@@ -71,25 +78,25 @@ def value_at(objective: Objective, x: Any) -> float:
 
 @compiled_as(value_at)
 def _value_at(objective: Objective, x: Floats) -> float:
-    return _call_value(objective.value, (x, objective.scratch, objective.context))
+    return _call_value_pointer(objective.value, (x, objective.scratch, objective.context))
 
 
 def call_gradient(objective: Objective, x: Any, out: Floats) -> None:
-    objective.slope(x, out, objective.context)
+    objective.gradient(x, out, objective.context)
 
 
 @compiled_as(call_gradient)
 def _call_gradient(objective: Objective, x: Floats, out: Floats) -> None:
-    _call_slope(objective.slope, (x, out, objective.context))
+    _call_gradient_pointer(objective.gradient, (x, out, objective.context))
 
 
-def combine(out: Any, a: Any, factor: float, b: Any) -> Any:
+def add_scaled(out: Any, a: Any, factor: float, b: Any) -> Any:
     """Return a + factor * b."""
     return a + factor * b
 
 
-@compiled_as(combine)
-def _combine(out: Floats, a: Floats, factor: float, b: Floats) -> Floats:
+@compiled_as(add_scaled)
+def _add_scaled(out: Floats, a: Floats, factor: float, b: Floats) -> Floats:
     for j in range(out.size):
         out[j] = a[j] + factor * b[j]
     return out
@@ -107,12 +114,12 @@ def _dot(a: Floats, b: Floats) -> float:
     return total
 
 
-def multiply(out: Any, matrix: Floats, vector: Floats) -> None:
+def matvec(out: Any, matrix: Floats, vector: Floats) -> None:
     np.matmul(matrix, vector, out)
 
 
-@compiled_as(multiply)
-def _multiply(out: Floats, matrix: Floats, vector: Floats) -> None:
+@compiled_as(matvec)
+def _matvec(out: Floats, matrix: Floats, vector: Floats) -> None:
     for i in range(out.size):  # Numba's own matmul needs SciPy
         out[i] = dot(matrix[i], vector)
 
@@ -137,15 +144,15 @@ def _as_vector(x: Floats) -> Floats:
     return x
 
 
-def copied(out: Any, values: Any, like: Any) -> Any:
+def working_copy(out: Any, values: Any, like: Any) -> Any:
     """Return a copy of the values in the form of `like`, a number or a vector."""
     if type(values) is not np.ndarray:
         return values
     return values.copy() if type(like) is np.ndarray else values[0]
 
 
-@compiled_as(copied)
-def _copied(out: Floats, values: Floats, like: Floats) -> Floats:
+@compiled_as(working_copy)
+def _working_copy(out: Floats, values: Floats, like: Floats) -> Floats:
     assign(out, values)
     return out
 
@@ -161,28 +168,28 @@ def _assign(out: Floats, values: Floats) -> None:
 
 
 @outline
-def _scaled_length(vector: Any) -> float:
-    length = 0.0
+def _scaled_norm(vector: Any) -> float:
+    total = 0.0
     for entry in as_vector(vector):
-        length = math.hypot(length, entry)
-    return length
+        total = math.hypot(total, entry)
+    return total
 
 
 @inline
-def length(vector: Any) -> float:
+def norm(vector: Any) -> float:
     """Return the Euclidean norm, even where its square overflows or underflows."""
     squares = dot(vector, vector)
-    return math.sqrt(squares) if 1e-290 < squares < 1e290 else _scaled_length(vector)
+    return math.sqrt(squares) if 1e-290 < squares < 1e290 else _scaled_norm(vector)
 
 
 @inline
 def noise_at(objective: Objective, cost: float) -> float:
     """Return the largest change in f that may be noise."""
-    return max(2 * objective.precision[0], 1e-14) * abs(cost)
+    return max(2 * objective.relative_noise[0], 1e-14) * abs(cost)
 
 
 @inline
-def keep(records: Floats, row: int, x: Any, gradient: Any, cost: float) -> None:
+def write_record(records: Floats, row: int, x: Any, gradient: Any, cost: float) -> None:
     """Write x, the gradient and the cost, side by side, as a row of the records."""
     n = records.shape[1] // 2
     assign(records[row, :n], x)
@@ -191,7 +198,7 @@ def keep(records: Floats, row: int, x: Any, gradient: Any, cost: float) -> None:
 
 
 @outline
-def save(out: Floats, state: State) -> None:
+def save_state(out: Floats, state: State) -> None:
     """Write a state as the rows of an array, one for each field.
 
     A loop must not return one: Numba builds it with Python code, and crashes if a pending
@@ -203,6 +210,6 @@ def save(out: Floats, state: State) -> None:
     assign(out[4], state.step)
 
 
-def restore(saved: Floats, like: Any) -> State:
-    x, gradient, step = (copied(None, saved[row], like) for row in (1, 3, 4))
+def load_state(saved: Floats, like: Any) -> State:
+    x, gradient, step = (working_copy(None, saved[row], like) for row in (1, 3, 4))
     return State(int(saved[0, 0]), x, saved[2, 0], gradient, step, saved[5, 0])
