@@ -1,11 +1,14 @@
 """Gradient descent on any function."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from ._minimize.driver import solve
+from ._minimize.problem import Options
 from ._model.schedule import Rate
 from .result import MinimizeResult
 
@@ -25,53 +28,63 @@ def minimize(
 ) -> MinimizeResult:
     """Find a local minimum of a function of a number or a vector.
 
-    At a given rate, each update is ``v = momentum * v + gradient(x)``, ``x -= rate * v``.
-    If `f`, and `gradient` when given, are ``@numba.njit`` functions, the loop is compiled.
+    By default this is L-BFGS with a line search. For textbook gradient descent, pass a
+    number as `learning_rate`: each update is then ``v = momentum * v + gradient(x)`` and
+    ``x = x - learning_rate * v``. If `f`, and `gradient` when given, are ``@numba.njit``
+    functions, the whole loop runs compiled.
 
     Parameters
     ----------
     f : callable
-        ``f(x, *args)`` returns one number. x is a float64 in the form of `x0`.
-    x0 : float, or array-like of shape (n,)
-        The start.
+        The function to minimise. ``f(x, *args)`` must return one number. x is a float if
+        `x0` is a number, and otherwise a float64 array.
+    x0 : float or array-like of shape (n,)
+        The starting point.
     gradient : callable, optional
-        ``gradient(x, *args)`` returns n numbers. By default, central differences.
+        ``gradient(x, *args)`` must return n numbers. By default, the gradient is estimated
+        by central differences.
     args : tuple, default ()
-        More arguments for `f` and `gradient`.
+        Extra arguments for `f` and `gradient`.
     learning_rate : "auto", float or callable, default "auto"
-        "auto" searches along quasi-Newton (BFGS) directions, and steps back from where
-        `f` is NaN. A callable maps the update's number, from 0, to its rate; one that is
-        written for arrays is called on arrays.
+        "auto" runs a line search along quasi-Newton directions, and steps back from points
+        where `f` is NaN. A number is a constant rate. A callable is a schedule, which maps
+        the update's number, from 0, to its rate. It must keep no state, because it is called
+        ahead of the run, on an array of update numbers if it accepts one.
     n_iterations : int, optional
-        The number of updates; "auto" makes fewer once none can gain. By default, run
-        until converged, for at most 100,000.
+        The number of updates. "auto" makes fewer if no step can lower `f`. By default, run
+        until convergence, for at most 100,000 updates.
     tol : float, optional
-        Stop once the gradient's norm is at most this, which may be 0. Without it, a run
-        with no length has a scale-free test, which also holds at kinks.
+        Stop once the gradient's norm is at most `tol`, which may be 0. With neither `tol`
+        nor `n_iterations`, the run stops at a point that passes a test for a local minimum.
+        That test does not depend on the units of `f` or x, and also works at kinks.
     momentum : float, default 0.0
-        From 0 to under 1. Not for "auto".
+        At least 0 and less than 1. It cannot be used with "auto".
     history : bool or int, default False
-        Record the start, the end, and every update or every k-th.
+        True records x, the gradient and `f` at the start and after every update. An integer
+        k records them at the start, after every k-th update, and at the end.
 
     Returns
     -------
     MinimizeResult
+        The last point `x`, the value `cost` of `f` there, and whether the run `converged`.
 
     Raises
     ------
     DivergenceError
-        If the rate is too large, or `f` has no minimum. It carries the run as `result`.
+        If the learning rate is too large, or `f` has no minimum. Its `result` attribute
+        holds the run so far.
     KeyboardInterrupt
-        On Ctrl-C, also with a `result`.
+        On Ctrl-C. It also has a `result` attribute.
 
     Warns
     -----
     ConvergenceWarning
-        If a run with a `tol`, or with no length, does not converge.
+        If the run does not converge, unless `n_iterations` was given without `tol`.
 
     Examples
     --------
     >>> minimize(lambda x: 5 * x**2 + 3 * x - 4, 4)
     MinimizeResult(x=-0.3, cost=-4.45, n_iterations=..., converged=True)
     """
-    return solve(locals())
+    options = Options(gradient, args, learning_rate, n_iterations, tol, momentum, history)
+    return solve(f, x0, options)

@@ -1,1 +1,1 @@
-"""From any function to its minimum: checks, the two ways to call it, and the verdict."""
+"""`minimize` for any function: problem.py checks, driver.py runs, and diagnostics.py reports."""

@@ -1,4 +1,4 @@
-"""Hand a user's @njit functions to the cached loops, compiling only a thin wrapper of each."""
+"""Wrap a user's @njit functions as an `Objective`. Only the thin wrappers need compiling."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -12,9 +12,10 @@ from numba.extending import intrinsic, is_jitted, overload
 
 from .._kernels.runtime.boxes import box, unbox
 from .._kernels.runtime.pointers import code_address
-from .kernels.objective import GRADIENT_SIGNATURE, VALUE_SIGNATURE, Objective, assign
+from .kernels.objective import GRADIENT_SIGNATURE, VALUE_SIGNATURE, Objective
+from .kernels.vectors import assign
 
-_NO_ARGUMENTS = types.Tuple(())  # which takes Numba as long to find as a short run does
+_NO_ARGUMENTS = types.Tuple(())  # numba.typeof(()) takes as long as a short run
 
 
 def can_compile(f: Any, gradient: Any) -> bool:
@@ -24,23 +25,23 @@ def can_compile(f: Any, gradient: Any) -> bool:
 
 @contextmanager
 def compiled_objective(
-    interpreted: Objective, f: Any, gradient: Any, args: tuple[Any, ...], is_scalar: bool
+    interpreted: Objective, f: Any, gradient: Any, args: tuple[Any, ...]
 ) -> Iterator[Objective]:
-    kind = numba.typeof(args) if args else _NO_ARGUMENTS
-    value = _wrap_value(f, kind, is_scalar)
-    fill_gradient = (0, None) if gradient is None else _wrap_gradient(gradient, kind, is_scalar)
-    with box(args, kind) as address:
-        yield interpreted._replace(value=value[0], gradient=fill_gradient[0], context=address)
+    args_type, is_scalar = numba.typeof(args) if args else _NO_ARGUMENTS, interpreted.is_scalar
+    value = _wrap_value(f, args_type, is_scalar)
+    fill = (0, None) if gradient is None else _wrap_gradient(gradient, args_type, is_scalar)
+    with box(args, args_type) as address:
+        yield interpreted._replace(value=value[0], gradient=fill[0], context=address)
 
 
 def _compile(signature: Any, function: Any) -> tuple[int, Any]:
-    """Return the address of the code, and what keeps it alive."""
+    """Return the code's address, and its dispatcher, which must be kept for as long."""
     dispatcher = numba.njit(signature)(function)
     return code_address(dispatcher), dispatcher
 
 
 def _entries(result: Any) -> Any:
-    raise NotImplementedError
+    """Return a number, tuple, list or array as a flat sequence. It exists only compiled."""
 
 
 @overload(_entries, strict=False)
@@ -52,12 +53,12 @@ def _choose_entries(result: Any) -> Callable[[Any], Any]:
     return lambda result: np.asarray(result).ravel()
 
 
-def _caller(function: Any, kind: Any, is_scalar: bool) -> Any:
-    """Return call(x, scratch, context), which lends the function a copy of x."""
+def _caller(function: Any, args_type: Any, is_scalar: bool) -> Any:
+    """Return call(x, scratch, context), which calls the function on a copy of x and on `args`."""
 
     @intrinsic
     def arguments(_: Any, address: Any) -> Any:
-        return kind(types.intp), functools.partial(unbox, kind)
+        return args_type(types.intp), functools.partial(unbox, args_type)
 
     def call_with_number(x: Any, scratch: Any, context: int) -> Any:
         return _entries(function(x[0], *arguments(context)))
@@ -70,8 +71,8 @@ def _caller(function: Any, kind: Any, is_scalar: bool) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _wrap_value(f: Any, kind: Any, is_scalar: bool) -> Any:
-    call = _caller(f, kind, is_scalar)
+def _wrap_value(f: Any, args_type: Any, is_scalar: bool) -> Any:
+    call = _caller(f, args_type, is_scalar)
 
     def value(x: Any, scratch: Any, context: int) -> Any:
         entries = call(x, scratch, context)
@@ -83,8 +84,8 @@ def _wrap_value(f: Any, kind: Any, is_scalar: bool) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _wrap_gradient(gradient: Any, kind: Any, is_scalar: bool) -> Any:
-    call = _caller(gradient, kind, is_scalar)
+def _wrap_gradient(gradient: Any, args_type: Any, is_scalar: bool) -> Any:
+    call = _caller(gradient, args_type, is_scalar)
 
     def fill_gradient(x: Any, out: Any, context: int) -> None:
         entries = call(x, out, context)

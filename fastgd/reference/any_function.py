@@ -1,4 +1,11 @@
-"""`minimize`. Under "auto" it takes Barzilai-Borwein steps, which are simpler and slower."""
+"""`minimize` as one plain loop. Its "auto" is the method of Barzilai and Borwein (1988).
+
+    x <- x - rate * gradient,    rate = (s @ s) / (s @ y)
+
+s and y are the last changes in x and the gradient. This is simpler than L-BFGS, and slower.
+"""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable
@@ -8,58 +15,50 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._minimize.diagnostics import build_result, diagnose
-from .._minimize.kernels.differences import (
-    gradient_at,
-    inverse_curvatures,
+from .._minimize.kernels.differences import gradient_at, inverse_curvatures
+from .._minimize.kernels.given_rate import (
     is_coordinatewise_minimum,
+    is_test_due,
+    rate_times_curvature,
 )
-from .._minimize.kernels.given_rate import is_test_due, rate_times_curvature
-from .._minimize.kernels.objective import (
-    CONVERGED,
-    NOT_FINITE,
-    OVERFLOWED,
-    RUNNING,
-    STALLED,
-    X_LIMIT,
-    State,
-    norm,
-    value_at,
-    working_copy,
-)
+from .._minimize.kernels.objective import X_LIMIT, value_at
+from .._minimize.kernels.state import State, Status
+from .._minimize.kernels.vectors import norm
 from .._minimize.optimality import check_optimality
-from .._minimize.problem import Problem, check_problem
+from .._minimize.problem import Options, Problem, check_problem
 from .._minimize.scales import update_scales
 from .._model.schedule import Rate, Schedule
 from ..result import MinimizeResult
 
 
-def _descend(given: dict[str, Any]) -> MinimizeResult:
+def _descend(f: Callable[..., Any], x0: ArrayLike, options: Options) -> MinimizeResult:
     with np.errstate(all="ignore"):
-        problem = check_problem(given)
-        if problem.rate is None and problem.objective.has_gradient:  # else they are measured
-            update_scales(problem.objective, problem.objective.x0, problem.start.cost)
+        problem = check_problem(f, x0, options)
         objective, (tol, until_converged, every) = problem.objective, problem.monitor
-        made, x, cost, gradient, velocity, _ = problem.start
-        previous, rate, status = gradient, 0.0, RUNNING
+        iteration, x, cost, gradient, velocity, _, _ = problem.start
+        if problem.rate is None and objective.has_gradient:  # `check_problem` skips this case
+            update_scales(objective, x, cost)
+        previous, rate, status = gradient, 0.0, Status.RUNNING
         records: list[Any] = []
 
         def state() -> State:
-            change = rate_times_curvature(velocity, previous, gradient) if problem.rate else np.inf
-            return State(made, x, cost, gradient, velocity, change)
+            # The decrease is not tracked. An infinite one turns off the test for an asymptote.
+            product = rate_times_curvature(velocity, previous, gradient)
+            return State(iteration, x, cost, gradient, velocity, np.inf, product)
 
         try:
-            while made < problem.max_iterations:
+            while iteration < problem.max_iterations:
                 if (tol >= 0 and norm(gradient) <= tol) or (
                     until_converged
-                    and is_test_due(made)
-                    and is_coordinatewise_minimum(objective, np.ravel(x), cost, np.ravel(gradient))
+                    and is_test_due(iteration)
+                    and is_coordinatewise_minimum(objective, x, cost, gradient)
                 ):
-                    status = CONVERGED
+                    status = Status.CONVERGED
                     break
                 if problem.rate is None:
-                    rate = _search(problem, state(), rate, previous)
+                    rate = _choose_rate(problem, state(), rate)
                 elif isinstance(problem.rate, Schedule):
-                    rate = problem.rate.rate(made)
+                    rate = problem.rate.rate(iteration)
                 else:
                     rate = problem.rate
 
@@ -67,39 +66,39 @@ def _descend(given: dict[str, Any]) -> MinimizeResult:
                 new_x = x - rate * velocity
 
                 if problem.rate is None and np.array_equal(new_x, x):
-                    status = STALLED
+                    status = Status.STALLED
                     break
                 if not np.linalg.norm(new_x) <= X_LIMIT:
-                    status = OVERFLOWED
+                    status = Status.OVERFLOWED
                     break
                 new_cost = value_at(objective, new_x)
                 if not math.isfinite(new_cost):
-                    status = OVERFLOWED if new_cost < 0 else NOT_FINITE
+                    status = Status.OVERFLOWED if new_cost < 0 else Status.NOT_FINITE
                     break
-                new_gradient = working_copy(None, gradient_at(objective, new_x, new_cost), x)
+                new_gradient = gradient_at(objective, new_x, new_cost)
                 if not np.isfinite(new_gradient).all():
-                    status = NOT_FINITE
+                    status = Status.NOT_FINITE
                     break
-                if every and made % every == 0:
+                if every and iteration % every == 0:
                     records.append(np.hstack([x, gradient, cost]))
                 previous = gradient
-                made, x, cost, gradient = made + 1, new_x, new_cost, new_gradient
-            if problem.rate is None and tol < 0 and status in (CONVERGED, STALLED):
-                status = CONVERGED if check_optimality(objective, state()).is_minimum else STALLED
+                iteration, x, cost, gradient = iteration + 1, new_x, new_cost, new_gradient
+            if problem.rate is None and tol < 0 and status in (Status.CONVERGED, Status.STALLED):
+                is_minimum = check_optimality(objective, state()).is_minimum
+                status = Status.CONVERGED if is_minimum else Status.STALLED
         except KeyboardInterrupt as interrupt:
             interrupt.result = build_result(problem, state(), records, False)  # type: ignore[attr-defined]
             raise
         return diagnose(problem, state(), records, status)
 
 
-def _search(problem: Problem, state: State, rate: float, previous: Any) -> float:
-    """Return 1 / the curvature over the last update, halved until f is lower there."""
-    _, x, cost, gradient, velocity, _ = state
-    if not rate:
-        rate = inverse_curvatures(problem.objective, np.ravel(x), cost, np.ravel(gradient)).max()
+def _choose_rate(problem: Problem, state: State, rate: float) -> float:
+    """Return 1 / f's curvature along the last update, halved until the step lowers f."""
+    _, x, cost, gradient, _, _, product = state
+    if not rate:  # this is the first update
+        rate = inverse_curvatures(problem.objective, x, cost, gradient).max()
     else:
-        change = rate_times_curvature(velocity, previous, gradient)
-        rate = rate / change if change > 0 else 4 * rate
+        rate = rate / product if product > 0 else 4 * rate
     while np.any(x - rate * gradient != x) and np.linalg.norm(x - rate * gradient) <= X_LIMIT:
         if value_at(problem.objective, x - rate * gradient) < cost:
             break
@@ -121,4 +120,5 @@ def minimize(
     history: bool | int = False,
 ) -> MinimizeResult:
     """Find a local minimum of any function, as `fastgd.minimize` does."""
-    return _descend(locals())
+    options = Options(gradient, args, learning_rate, n_iterations, tol, momentum, history)
+    return _descend(f, x0, options)

@@ -1,4 +1,8 @@
-"""Central differences, and the curvatures along the axes that they give."""
+"""Gradients and curvatures by central differences, with a width h that adapts to f.
+
+first = f(x + h) - f(x - h)              derivative = first / 2h
+second = f(x + h) - 2 f(x) + f(x - h)    curvature = second / h²
+"""
 
 import math
 from typing import Any
@@ -7,27 +11,17 @@ import numpy as np
 
 from ..._kernels.runtime.jit import array_helper, inline, outline
 from ..._kernels.runtime.simd import Floats
-from .objective import Objective, as_vector, assign, call_gradient, norm, value_at
+from .objective import Objective, call_gradient, value_at, variable_sizes
+from .vectors import as_vector, assign, norm
 
-MAX_PROBED_VARIABLES = (
-    1000  # variables. With more, and a given gradient, none is probed on its own.
-)
-
-X_TOLERANCE = 1e-10
-
+MAX_PROBED_VARIABLES = 1000  # with more, and a given gradient, probing each one costs too much
 DEFAULT_WIDTH = 6e-6  # the cube root of machine precision balances rounding and truncation
-_FACTOR = 30.0
-
-
-@array_helper
-def variable_sizes(objective: Objective, x: Floats, share: float) -> Floats:
-    """Return each variable's size: its own, or near zero a share of its scale."""
-    return np.maximum(np.abs(x), share * objective.scales)
+_FACTOR = 30.0  # the most that a width changes between tries
 
 
 @outline
 def central_difference(objective: Objective, x: Floats, j: int, cost: float, width: float) -> Any:
-    """Return the slope along variable j, the first and second differences, and the width."""
+    """Return the derivative along variable j, |first|, |second| and the width."""
     moved = objective.probe
     assign(moved, x)
     moved[j] = high = x[j] + width
@@ -39,20 +33,21 @@ def central_difference(objective: Objective, x: Floats, j: int, cost: float, wid
 
 @outline
 def _partial_derivative(objective: Objective, x: Floats, j: int, cost: float) -> Any:
-    """Probe one variable, at a width where f is defined, smooth and above its rounding."""
+    """Return a `central_difference` over which f is defined, smooth and above its rounding."""
     size = max(abs(x[j]), 1e-3 * objective.scales[j]) if x[j] else objective.scales[j]
-    derivative, first, second, width = best = central_difference(
-        objective, x, j, cost, objective.relative_width[0] * size
-    )
+    best = central_difference(objective, x, j, cost, objective.relative_width[0] * size)
+    _, first, second, width = best
     widest = max(size, objective.scales[j]) / _FACTOR
-    least = max(1e-12, 100 * objective.relative_noise[0])  # change in f, as a share, to measure
+    least = max(1e-12, 100 * objective.relative_noise[0])  # bounds on the relative change in f
     most = math.sqrt(least)
+    # Widen until f changes by clearly more than its noise.
     while first + second < least * abs(cost) and width < widest:
         growth = min(_FACTOR, 2 * math.sqrt(least * abs(cost) / (first + second + 1e-300)))
         wider = central_difference(objective, x, j, cost, width * max(growth, 2.0))
-        if not wider[1] + wider[2] < most * abs(cost):  # not a slope, but a distant wall
+        if not wider[1] + wider[2] < most * abs(cost):  # it met a steep region far from x
             break
-        derivative, first, second, width = best = wider
+        _, first, second, width = best = wider
+    # Narrow until f is nearly linear. A narrower result is accepted only while evidence >= 0.
     last, evidence = best, 0
     for _ in range(20):
         derivative, first, second, width = last
@@ -61,13 +56,14 @@ def _partial_derivative(objective: Objective, x: Floats, j: int, cost: float) ->
         if second == 0 or width < 1e-12 * abs(x[j]):
             break
         last = central_difference(objective, x, j, cost, width / _FACTOR)
-        # The second difference falls 900-fold where f is a parabola, and 30-fold at a kink.
-        # If it does not, this is noise or a narrow well, and only two clear falls show a well.
+        # The second difference falls 900-fold on a parabola, and 30-fold at a kink. Otherwise it
+        # is noise or a well narrower than the width, and it takes two clear falls to show a well.
         if math.isfinite(derivative) and not 0 < last[2] < second / (10 if evidence >= 0 else 100):
             evidence = -2
             continue
         if evidence >= 0 and math.isfinite(derivative):
-            # Where it falls faster still, the wide probe's rounding may have hidden the slope.
+            # If both widths agree, keep the wider. Be stricter where f is steeper than a parabola,
+            # as rounding in its large values may have hidden the wider one's derivative.
             rounding = 1e-13 * second if last[2] > second / 1000 else -1e-13 * second
             if abs(last[0] - derivative) * width <= 1e-7 * first + rounding:
                 break
@@ -79,7 +75,7 @@ def _partial_derivative(objective: Objective, x: Floats, j: int, cost: float) ->
 
 @inline
 def fill_gradient(objective: Objective, x: Any, cost: float, out: Floats) -> None:
-    """Set `out` to the given or the numerical gradient."""
+    """Set `out` to the user's gradient, or else to the numerical one."""
     if objective.has_gradient:
         call_gradient(objective, x, out)
     else:
@@ -88,17 +84,17 @@ def fill_gradient(objective: Objective, x: Any, cost: float, out: Floats) -> Non
 
 
 @array_helper
-def gradient_at(objective: Objective, x: Any, cost: float) -> Floats:
-    gradient = np.empty(objective.x0.size)
+def gradient_at(objective: Objective, x: Floats, cost: float) -> Floats:
+    gradient = np.empty(x.size)
     fill_gradient(objective, x, cost, gradient)
     return gradient
 
 
 @array_helper
 def axis_inverse_curvatures(objective: Objective, x: Floats, cost: float) -> Floats:
-    """Return for each variable a rate that suits it: about 1 / its curvature.
+    """Return about 1 / f's curvature along each axis, or 0 where it cannot be measured.
 
-    Where f is nearly straight, the rate instead gives a step of a few times the variable.
+    Where f is nearly linear, it is capped so that a Newton step is a few times the variable.
     """
     rates, sizes = np.empty(x.size), variable_sizes(objective, x, 1.0)
     for j in range(x.size):
@@ -111,7 +107,7 @@ def axis_inverse_curvatures(objective: Objective, x: Floats, cost: float) -> Flo
 
 @array_helper
 def inverse_curvatures(objective: Objective, x: Floats, cost: float, gradient: Floats) -> Floats:
-    """Return the `axis_rates`, or for very many variables one rate, measured along the gradient."""
+    """As `axis_inverse_curvatures`, but very many variables share the one along the gradient."""
     if x.size <= MAX_PROBED_VARIABLES or not objective.has_gradient:
         return axis_inverse_curvatures(objective, x, cost)
     size, gradient_norm = norm(variable_sizes(objective, x, 1e-3)), norm(gradient)
@@ -120,22 +116,3 @@ def inverse_curvatures(objective: Objective, x: Floats, cost: float, gradient: F
     nearby = x - DEFAULT_WIDTH * size / gradient_norm * gradient
     change = norm(gradient_at(objective, nearby, cost) - gradient)
     return np.full(x.size, size / max(gradient_norm / 3, change / DEFAULT_WIDTH))
-
-
-@array_helper
-def is_coordinatewise_minimum(
-    objective: Objective, x: Floats, cost: float, gradient: Floats
-) -> bool:
-    """Return whether each variable is within SETTLED of its size of the lowest point on
-    its own axis, or so near that what f could gain is lost in its rounding."""
-    rates, sizes = (
-        inverse_curvatures(objective, x, cost, gradient),
-        variable_sizes(objective, x, 1e-2),
-    )
-    for j in range(x.size):
-        distance = abs(rates[j] * gradient[j])
-        decrease = distance * abs(gradient[j])
-        near = distance <= X_TOLERANCE * sizes[j] or decrease <= 1e-8 * X_TOLERANCE * abs(cost)
-        if gradient[j] != 0 and not (near and rates[j] > 0):
-            return False
-    return True

@@ -1,4 +1,8 @@
-"""The loop of `minimize` at given rates: v <- momentum * v + gradient, x <- x - rate * v."""
+"""Gradient descent with heavy-ball momentum (Polyak, 1964), at rates that the user gives.
+
+velocity <- momentum * velocity + gradient
+x <- x - rate * velocity
+"""
 
 import math
 from typing import Any
@@ -7,32 +11,18 @@ import numpy as np
 
 from ..._kernels.runtime.jit import array_helper, inline, kernel
 from ..._kernels.runtime.simd import Floats
-from .differences import fill_gradient, is_coordinatewise_minimum
-from .objective import (
-    CONVERGED,
-    NOT_FINITE,
-    OVERFLOWED,
-    RUNNING,
-    X_LIMIT,
-    MonitorSpec,
-    Objective,
-    State,
-    add_scaled,
-    as_vector,
-    dot,
-    norm,
-    save_state,
-    value_at,
-    working_copy,
-    write_record,
-)
+from .differences import fill_gradient, inverse_curvatures
+from .objective import X_LIMIT, Objective, value_at, variable_sizes
+from .state import MonitorSpec, State, Status, save_state, write_record
+from .vectors import add_scaled, as_vector, dot, norm, working_copy
 
 N_WORK_VECTORS = 6
+X_TOLERANCE = 1e-10  # relative to each variable's size
 
 
 @inline
 def is_test_due(iteration: int) -> bool:
-    """Space out the scale-free test, which costs evaluations, by up to a 16th of the run."""
+    """The stopping test calls f, so it is made ever less often, at most a 16th of the run apart."""
     gap = 1
     while gap * 32 <= iteration:
         gap *= 2
@@ -40,8 +30,24 @@ def is_test_due(iteration: int) -> bool:
 
 
 @array_helper
+def is_coordinatewise_minimum(
+    objective: Objective, x: Floats, cost: float, gradient: Floats
+) -> bool:
+    """Return whether a Newton step along each axis would barely change x, or else f."""
+    rates = inverse_curvatures(objective, x, cost, gradient)
+    sizes = variable_sizes(objective, x, 1e-2)
+    for j in range(x.size):
+        distance = abs(rates[j] * gradient[j])
+        decrease = distance * abs(gradient[j])
+        near = distance <= X_TOLERANCE * sizes[j] or decrease <= 1e-8 * X_TOLERANCE * abs(cost)
+        if gradient[j] != 0 and not (near and rates[j] > 0):
+            return False
+    return True
+
+
+@array_helper
 def rate_times_curvature(velocity: Any, before: Any, after: Any) -> float:
-    """Return rate * curvature along an update, from the gradients at its two ends."""
+    """Return the rate times f's curvature along an update, from the gradients at its two ends."""
     size = norm(velocity)
     return float(dot(velocity / size, before - after) / size) if size else 0.0
 
@@ -57,47 +63,42 @@ def given_rate_loop(
     momentum: float,
     work: Floats,
 ) -> int:
-    """Make an update for each rate, save the last finite state, and return why it stopped.
-
-    `spare` has N_SPARE rows as long as x.
-    """
-    iteration, cost = state.iteration, state.cost
-    x, gradient = (
-        working_copy(work[0], state.x, state.x),
-        working_copy(work[1], state.gradient, state.x),
-    )
-    velocity, new_x, new_gradient = working_copy(work[2], state.step, state.x), work[3], work[4]
-    buffer = work[5]
+    """Make an update for each rate, save the last finite state to `out`, and return the status."""
+    iteration, cost, is_scalar = state.iteration, state.cost, objective.is_scalar
+    x = working_copy(work[0], state.x, is_scalar)
+    gradient = working_copy(work[1], state.gradient, is_scalar)
+    velocity = working_copy(work[2], state.step, is_scalar)
+    new_x, new_gradient, buffer = work[3], work[4], work[5]
     tol, until_converged, every = monitor
-    status, n_records = RUNNING, 0
+    status, n_records = Status.RUNNING, 0
     for rate in rates:
         if (tol >= 0 and norm(gradient) <= tol) or (
             until_converged
             and is_test_due(iteration)
             and is_coordinatewise_minimum(objective, as_vector(x), cost, as_vector(gradient))
         ):
-            status = CONVERGED
+            status = Status.CONVERGED
             break
         velocity = add_scaled(velocity, gradient, momentum, velocity)
         new_x = add_scaled(new_x, x, -rate, velocity)
         if not dot(new_x, new_x) <= X_LIMIT * X_LIMIT:
-            status = OVERFLOWED
+            status = Status.OVERFLOWED
             break
         new_cost = value_at(objective, new_x)
         if not math.isfinite(new_cost):
-            status = OVERFLOWED if new_cost < 0 else NOT_FINITE
+            status = Status.OVERFLOWED if new_cost < 0 else Status.NOT_FINITE
             break
         fill_gradient(objective, new_x, new_cost, buffer)
-        new_gradient = working_copy(new_gradient, buffer, x)
+        new_gradient = working_copy(new_gradient, buffer, is_scalar)
         if not math.isfinite(dot(new_gradient, new_gradient)) and not norm(new_gradient) < np.inf:
-            status = NOT_FINITE
+            status = Status.NOT_FINITE
             break
         if every and iteration % every == 0:
             write_record(records, n_records, x, gradient, cost)
             n_records += 1
         x, new_x, gradient, new_gradient = new_x, x, new_gradient, gradient
         iteration, cost = iteration + 1, new_cost
-    # After a whole update, the spare gradient is the one before it.
-    change = rate_times_curvature(velocity, new_gradient, gradient) if status == RUNNING else 0.0
-    save_state(out, State(iteration, x, cost, gradient, velocity, change))
-    return status
+    previous, is_whole = new_gradient, status == Status.RUNNING  # a whole update ends in the swap
+    product = rate_times_curvature(velocity, previous, gradient) if is_whole else 0.0
+    save_state(out, State(iteration, x, cost, gradient, velocity, 0.0, product))
+    return status.value

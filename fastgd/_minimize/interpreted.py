@@ -1,0 +1,49 @@
+"""Wrap a user's Python functions as an `Objective`, checking what they return."""
+
+from typing import Any
+
+import numpy as np
+
+from .._input.convert import FLOAT64, real_array
+from .._kernels.runtime.simd import Floats
+from .kernels.differences import DEFAULT_WIDTH
+from .kernels.objective import EPSILON, Objective
+
+
+def interpreted_objective(f: Any, gradient: Any, args: tuple[Any, ...], x0: Floats) -> Objective:
+    """The functions get a copy of x, or a NumPy float, which gives inf where Python's raises."""
+    is_scalar, array, number = x0.ndim == 0, np.ndarray, np.float64
+
+    def value(x: Any, scratch: Any, context: int) -> Any:
+        if type(x) is array:
+            x = x[0] if is_scalar else x.copy()
+        cost = f(x, *args)
+        if type(cost) is number:
+            return cost
+        return number(cost) if type(cost) is float else _check_result(cost, "f", 1)[0]
+
+    def fill_gradient(x: Any, out: Floats, context: int) -> None:
+        if type(x) is array:
+            x = x[0] if is_scalar else x.copy()
+        result = gradient(x, *args)
+        if isinstance(result, float) and out.size == 1:
+            out[0] = result
+        elif type(result) is array and result.shape == out.shape and result.dtype is FLOAT64:
+            out[:] = result
+        else:
+            out[:] = _check_result(result, "gradient", out.size)
+
+    x0 = x0.reshape(-1)
+    estimates = np.where(x0, abs(x0), 1.0), np.array([EPSILON]), np.array([DEFAULT_WIDTH])
+    work = np.empty((2, x0.size))
+    return Objective(
+        value, fill_gradient, gradient is not None, 0, is_scalar, x0, *estimates, *work
+    )
+
+
+def _check_result(returned: Any, name: str, size: int) -> Floats:
+    entries = real_array(returned, f"The result of {name}")
+    if entries.size != size or entries.size != max(entries.shape, default=1):
+        wanted = "one number" if size == 1 else f"{size} numbers, one for each variable"
+        raise ValueError(f"{name} must return {wanted}, but its result has shape {entries.shape}.")
+    return entries.astype(FLOAT64).reshape(-1)
