@@ -1,4 +1,4 @@
-"""A function, and the way down it."""
+"""Draw a function of one or two variables, with the paths that `minimize` took on it."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -24,16 +24,18 @@ def function(
     ax: "Axes | None" = None,
     **style: Any,
 ) -> "Axes":
-    """Draw a function of one or two variables, and the approach to its minimum.
+    """Draw a function of one or two variables, with the path of each run on it.
 
     Parameters
     ----------
     f : callable
-        As given to `minimize`. Bind any `args` with a lambda.
-    results : MinimizeResult with a history, or a mapping from labels to them
+        The function that was passed to `minimize`. Bind any `args` with a lambda.
+    results : MinimizeResult, or a mapping from labels to them
+        The runs to draw. They need a history.
     bounds : (low, high), or one such pair for each variable, optional
-        By default, a range around the runs.
+        The range to show. By default, a range around the runs.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on.
     **style
         Keywords of `matplotlib.lines.Line2D`.
 
@@ -95,7 +97,10 @@ def _choose_ranges(runs: list[Run], bounds: ArrayLike | None) -> list[Range]:
 
 
 def _choose_heights(runs: list[Run], heights: Array, room: float) -> Range:
-    """Follow the curve, but at most `room` times the runs' own span beyond them."""
+    """Return the y limits: f's range, cut to `room` times the span of the runs' costs beyond them.
+
+    Without the cut, a steep part of f would squash the runs into a flat line.
+    """
     finite = heights[np.isfinite(heights)]
     costs = np.concatenate([run.history.cost[span] for run, span in framing(runs)])
     if np.ptp(costs) > 1e-9 * np.abs(costs).max():
