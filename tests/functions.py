@@ -10,7 +10,7 @@ def parabola(x):
     return 5 * x**2 + 3 * x - 4
 
 
-def parabola_slope(x):
+def parabola_gradient(x):
     return 10 * x + 3
 
 

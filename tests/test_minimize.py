@@ -25,7 +25,7 @@ from .functions import (
     jennrich_sampson,
     meyer,
     parabola,
-    parabola_slope,
+    parabola_gradient,
     powell_badly_scaled,
     rosenbrock,
 )
@@ -37,12 +37,16 @@ def compiled(f, x0, gradient=None, **options):
     return fastgd.minimize(jit(f), x0, gradient=gradient and jit(gradient), **options)
 
 
-WAYS = {"interpreted": fastgd.minimize, "compiled": compiled, "twin": fastgd.reference.minimize}
+WAYS = {
+    "interpreted": fastgd.minimize,
+    "compiled": compiled,
+    "reference": fastgd.reference.minimize,
+}
 each_way = pytest.mark.parametrize("minimize", WAYS.values(), ids=WAYS)
 both_loops = pytest.mark.parametrize("minimize", [fastgd.minimize, compiled], ids=list(WAYS)[:2])
 
 
-def booth_slope(x):
+def booth_gradient(x):
     return np.array([10 * x[0] + 8 * x[1] - 34, 8 * x[0] + 10 * x[1] - 38])
 
 
@@ -60,7 +64,7 @@ def test_the_parabolas_table(minimize):
     assert list(table) == ["iteration", "x", "gradient", "cost"]
     assert table.iteration.tolist() == list(range(1063))
     assert_close(table.x, -0.3 + 4.3 * 0.99**table.iteration, 1e-9)
-    assert_close(table.gradient, parabola_slope(table.x), 1e-9)
+    assert_close(table.gradient, parabola_gradient(table.x), 1e-9)
     assert_close(table.cost, parabola(table.x), 1e-15)
 
 
@@ -68,22 +72,24 @@ def test_the_parabolas_table(minimize):
 def test_tol_zero_with_a_textbook_difference(minimize):
     f = jit(parabola) if minimize is compiled else parabola
 
-    def slope(x):
+    def difference(x):
         return (0.5 * f(x + 1e-6) - 0.5 * f(x - 1e-6)) / 1e-6
 
-    assert minimize(parabola, 4, gradient=slope, learning_rate=0.001, tol=0).n_iterations == 2600
+    assert (
+        minimize(parabola, 4, gradient=difference, learning_rate=0.001, tol=0).n_iterations == 2600
+    )
 
 
 @each_way
-@pytest.mark.parametrize("gradient", [None, parabola_slope])
+@pytest.mark.parametrize("gradient", [None, parabola_gradient])
 def test_oscillation_warns_and_divergence_raises(minimize, gradient):
     with pytest.warns(ConvergenceWarning, match="100,000 updates") as caught:
         assert minimize(parabola, 4, gradient=gradient, learning_rate=0.2).x == pytest.approx(
             4, 1e-4
         )
     assert caught[0].filename == __file__
-    for length, symptom in (None, "overflowed"), (1, "f rose"), (10, "f rose"):
-        options = {"gradient": gradient, "n_iterations": length, "history": True}
+    for n_iterations, symptom in (None, "overflowed"), (1, "f rose"), (10, "f rose"):
+        options = {"gradient": gradient, "n_iterations": n_iterations, "history": True}
         with pytest.raises(DivergenceError, match=f'{symptom}.* rate of 0.0[5-9].*"auto"') as error:
             minimize(parabola, 4, learning_rate=0.21, **options)
         history = pickle.loads(pickle.dumps(error.value)).result.history
@@ -103,16 +109,16 @@ def test_divergence_rules_hold_where_f_is_negative(minimize):
 
 
 @both_loops
-@pytest.mark.parametrize("gradient", [None, booth_slope])
+@pytest.mark.parametrize("gradient", [None, booth_gradient])
 @pytest.mark.parametrize("momentum", [0, 0.8])
 @pytest.mark.parametrize(
     "rate", [0.02, lambda k: 0.05 * 0.999**k, lambda k: 0.03 / math.log(k + 3)]
 )
 @pytest.mark.parametrize("stop", [{"n_iterations": 101}, {"tol": 1e-5}, {}])
-def test_the_twin_has_the_same_history(minimize, gradient, momentum, rate, stop):
+def test_the_reference_has_the_same_history(minimize, gradient, momentum, rate, stop):
     options = {"learning_rate": rate, "momentum": momentum, "history": 7, **stop}
     fast, plain = (
-        way(booth, [5, -4], gradient=gradient, **options) for way in (minimize, WAYS["twin"])
+        way(booth, [5, -4], gradient=gradient, **options) for way in (minimize, WAYS["reference"])
     )
     assert (fast.n_iterations, fast.converged) == (plain.n_iterations, plain.converged)
     for column, values in fast.history.to_frame().items():
@@ -122,7 +128,7 @@ def test_the_twin_has_the_same_history(minimize, gradient, momentum, rate, stop)
 @each_way
 def test_momentum_by_hand(minimize):
     options = {"learning_rate": 0.01, "momentum": 0.5, "n_iterations": 2, "history": True}
-    history = minimize(parabola, 4, gradient=parabola_slope, **options).history
+    history = minimize(parabola, 4, gradient=parabola_gradient, **options).history
     assert_close(history.x, [4, 4 - 0.43, 3.57 - 0.01 * (0.5 * 43 + 38.7)], 1e-15)
 
 
@@ -143,7 +149,7 @@ def test_schedules_are_called_on_arrays_if_they_can_be(gd):
         calls.append(k)
         return 1e-3 / (1 + k)
 
-    fastgd.minimize(parabola, 4, gradient=parabola_slope, learning_rate=decay, n_iterations=5000)
+    fastgd.minimize(parabola, 4, gradient=parabola_gradient, learning_rate=decay, n_iterations=5000)
     assert len(calls) < 500
     wrapping = gd.minimize(parabola, 4, learning_rate=lambda k: 1e-3 / (1 + k**20), n_iterations=99)
     assert wrapping.x == pytest.approx(-0.3 + 4.3 * 0.99 * 0.995, abs=1e-6)
@@ -254,7 +260,7 @@ def test_no_minimum_each_way(minimize, rate):
 
 def test_a_wrong_gradient_warns(gd):
     with pytest.warns(ConvergenceWarning, match="the gradient may be wrong"):
-        gd.minimize(parabola, 4, gradient=lambda x: -parabola_slope(x))
+        gd.minimize(parabola, 4, gradient=lambda x: -parabola_gradient(x))
 
 
 class Trouble(Exception):
@@ -281,14 +287,14 @@ def distance(x, centre, weight):
     return weight * np.sum(x * x)
 
 
-def distance_slope(x, centre, weight):
+def distance_gradient(x, centre, weight):
     x -= centre
     x *= 2 * weight
     return x
 
 
 @each_way
-@pytest.mark.parametrize("options", [{}, {"learning_rate": 0.1, "gradient": distance_slope}])
+@pytest.mark.parametrize("options", [{}, {"learning_rate": 0.1, "gradient": distance_gradient}])
 def test_args_and_a_function_that_changes_x(minimize, options):
     x0 = np.zeros(3)
     for centre in np.arange(3.0), np.full(3, 7.0):
@@ -356,7 +362,7 @@ def test_bad_arguments(gd, f, x0, options, error, message):
 
 @each_way
 def test_ctrl_c_carries_the_run_so_far(minimize):
-    options = {"gradient": parabola_slope, "learning_rate": 1e-12, "history": 10**6}
+    options = {"gradient": parabola_gradient, "learning_rate": 1e-12, "history": 10**6}
     minimize(parabola, 4, n_iterations=9, **options)  # compile first
     with ctrl_c_after(0.15) as caught:
         minimize(parabola, 4, n_iterations=10**12, **options)
@@ -416,7 +422,7 @@ def test_an_object_mode_function_is_interpreted():
     assert fastgd.minimize(numba.jit(forceobj=True)(parabola), 4).x == pytest.approx(-0.3)
 
 
-def honestly(minimize, *arguments, **options):
+def warns_unless_converged(minimize, *arguments, **options):
     """Return the result, having checked that it warned unless it converged."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = minimize(*arguments, **options)
@@ -447,7 +453,7 @@ def regression(norm, n, seed):
 def test_kinked_regressions_are_solved_or_warn(gd, norm, n, seed):
     f, gradient, lowest = regression(norm, n, seed)
     for given in gradient, None:
-        result = honestly(gd.minimize, f, np.zeros(n), gradient=given)
+        result = warns_unless_converged(gd.minimize, f, np.zeros(n), gradient=given)
         assert not result.converged or result.cost == pytest.approx(lowest, 1e-5)
         assert result.converged or not (given and gd is fastgd)
 
@@ -477,7 +483,7 @@ def test_a_given_rate_at_rest_on_a_kink_or_a_maximum_warns(minimize):
 @pytest.mark.parametrize("factor", [1, 10, 100])
 def test_meyers_function_from_afar(factor):
     x0 = factor * np.array([0.02, 4000, 250])
-    result = honestly(fastgd.minimize, meyer, x0, gradient=exact_gradient(meyer))
+    result = warns_unless_converged(fastgd.minimize, meyer, x0, gradient=exact_gradient(meyer))
     assert not result.converged or result.cost == pytest.approx(87.9458, 1e-5)
     assert result.converged or factor > 1
 
@@ -494,7 +500,7 @@ def test_meyers_function_from_afar(factor):
     ],
 )
 def test_no_minimum_is_not_raised_where_there_is_one(f, x0):
-    assert honestly(fastgd.minimize, f, x0).cost < f(x0)
+    assert warns_unless_converged(fastgd.minimize, f, x0).cost < f(x0)
 
 
 @pytest.mark.parametrize(("model", "size"), minimize_calls.MODELS)
@@ -520,11 +526,11 @@ def test_a_given_gradient_at_any_scale(name, x_scale):
 
 @pytest.mark.parametrize("start", [0, 1])
 def test_a_saddle_among_many_variables(start):
-    bends = np.append(np.geomspace(1, 100, 1999), -1)
+    curvatures = np.append(np.geomspace(1, 100, 1999), -1)
     result = fastgd.minimize(
-        lambda x: bends @ x**2 + x[-1] ** 4,
-        start * (bends > 0),
-        gradient=lambda x: 2 * bends * x + 4 * x**3 * (bends < 0),
+        lambda x: curvatures @ x**2 + x[-1] ** 4,
+        start * (curvatures > 0),
+        gradient=lambda x: 2 * curvatures * x + 4 * x**3 * (curvatures < 0),
         history=True,
     )
     assert result.cost == pytest.approx(-0.25)
@@ -539,7 +545,7 @@ def test_differences_adapt_to_float32():
 def in_units(f, x0, units):
     """Return the result of a run with a gradient, on variables in the given units."""
     units, gradient = np.resize(units, len(x0)), exact_gradient(f)
-    return honestly(
+    return warns_unless_converged(
         fastgd.minimize,
         lambda x: f(x / units),
         x0 * units,
@@ -567,7 +573,9 @@ def test_the_sloping_floor_of_a_steep_valley_is_no_minimum():
 def test_a_large_constant_does_not_make_a_kink_a_minimum(n, seed):
     f, gradient, lowest = regression(np.inf, n, seed)
     for given in gradient, None:
-        result = honestly(fastgd.minimize, lambda w: 1e8 + f(w), np.zeros(n), gradient=given)
+        result = warns_unless_converged(
+            fastgd.minimize, lambda w: 1e8 + f(w), np.zeros(n), gradient=given
+        )
         assert not result.converged or f(result.x) < lowest + 1e-4
 
 
@@ -583,14 +591,14 @@ def test_a_relu_network_ends_about_when_scipy_does():
         return np.mean(errors**2) / 2, np.append(inner, hidden.T @ errors) / 200
 
     x0, ours = rng.normal(0, 0.3, 176), minimize_calls.Counted(loss, "float64")
-    honestly(fastgd.minimize, ours.f, x0, gradient=ours.gradient)
+    warns_unless_converged(fastgd.minimize, ours.f, x0, gradient=ours.gradient)
     assert len(ours.costs) < 3000  # SciPy's L-BFGS-B takes 500 to 1,500 on such networks
 
 
 def test_a_slow_smooth_search_is_not_given_up():
-    bends, x0 = np.geomspace(1e-5, 1, 600), np.zeros(600)
+    curvatures, x0 = np.geomspace(1e-5, 1, 600), np.zeros(600)
     result = fastgd.minimize(
-        lambda x: 1 + bends @ (x - 1) ** 2, x0, gradient=lambda x: 2 * bends * (x - 1)
+        lambda x: 1 + curvatures @ (x - 1) ** 2, x0, gradient=lambda x: 2 * curvatures * (x - 1)
     )
     assert result.cost == pytest.approx(1, abs=1e-10)
 
