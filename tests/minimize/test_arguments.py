@@ -7,7 +7,7 @@ from ..functions import (
     booth,
     parabola,
 )
-from .helpers import each_way
+from .helpers import compiled, each_way
 
 
 @each_way
@@ -32,6 +32,8 @@ def test_wrong_shapes(minimize):
         (np.sqrt, 0, {}, ValueError, "on both sides of x0"),
         (parabola, np.nan, {}, ValueError, "x0 has 1 .* NaN"),
         (parabola, [[1, 2]], {}, ValueError, "x0 must be a number or a vector"),
+        (parabola, 1e200, {}, ValueError, "x0 must stay under"),
+        (parabola, 1, {"gradient": lambda x: np.inf}, ValueError, "gradient must be finite .* inf"),
         (parabola, [], {}, ValueError, "x0 must be a number or a vector"),
         (parabola, 1, {"gradient": True}, TypeError, "gradient must be a function"),
         (parabola, 1, {"args": [1]}, TypeError, "args must be a tuple"),
@@ -51,3 +53,8 @@ def test_wrong_shapes(minimize):
 def test_bad_arguments(gd, f, x0, options, error, message):
     with pytest.raises(error, match=message):
         gd.minimize(f, x0, **options)
+
+
+def test_a_compiled_function_whose_result_changes_shape():
+    with pytest.raises(ValueError, match="f must return one number"):
+        compiled(lambda x: np.full(1 if x > 3 else 2, x * x), 4, learning_rate=0.1)

@@ -97,3 +97,12 @@ def test_ctrl_c_carries_the_run_so_far(minimize):
     history = caught.value.result.history
     assert history.iteration[-1] > 0
     assert_close(history.x, -0.3 + 4.3 * np.exp(-1e-11 * history.iteration), 1e-7)
+
+
+def test_a_compiled_function_may_return_a_matrix_with_one_entry():
+    assert compiled(lambda x: np.full((1, 1), (x - 2) ** 2), 0).x == pytest.approx(2)
+
+
+def test_the_result_keeps_the_form_of_a_vector_with_one_entry(gd):
+    result = gd.minimize(parabola, [4], learning_rate=0.05, history=True)
+    assert (result.x.shape, result.history.x.shape[1:]) == ((1,), (1,))

@@ -111,3 +111,43 @@ def test_no_minimum_each_way(minimize, rate):
 )
 def test_no_minimum_is_not_raised_where_there_is_one(f, x0):
     assert warns_unless_converged(fastgd.minimize, f, x0).cost < f(x0)
+
+
+def test_a_tiny_move_away_from_the_minimum_is_not_divergence(gd):
+    result = gd.minimize(lambda x: (x - 1) ** 2, 1 + 1e-8, learning_rate=1.5, n_iterations=2)
+    assert result.x - 1 == pytest.approx(4e-8, rel=1e-3)
+
+
+def parabola_gradient_above_3(x):
+    return 10 * x + 3 if x > 3 else np.nan
+
+
+@each_way
+def test_a_gradient_that_is_not_finite_ends_the_run_at_the_last_good_point(minimize):
+    with pytest.raises(DivergenceError, match="update 3 led to where f or its gradient") as caught:
+        minimize(parabola, 4, gradient=parabola_gradient_above_3, learning_rate=0.01)
+    assert caught.value.result.x == pytest.approx(-0.3 + 4.3 * 0.9**2)
+
+
+def test_auto_warns_at_the_edge_of_the_gradients_domain():
+    with pytest.warns(ConvergenceWarning, match="edge of its domain"):
+        result = fastgd.minimize(parabola, 4, gradient=parabola_gradient_above_3)
+    assert 3 < result.x < 4
+
+
+def test_auto_steps_back_from_minus_infinity():
+    def f(x):
+        return -np.inf if x < 0 else (x - 0.1) ** 2
+
+    assert fastgd.minimize(f, 0.5, gradient=lambda x: 2 * (x - 0.1)).x == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(
+    ("f", "x0"),
+    [
+        (lambda x: 1 + np.exp(-x) + max(x - 30, 0) ** 2, 0),
+        (lambda x: 1 + (1e6 * x[0] - 1) ** 4 + (x[1] - 1e7) ** 4, [0, 1e7 + 2]),
+    ],
+)
+def test_long_last_moves_towards_a_flat_minimum_are_no_asymptote(f, x0):
+    assert fastgd.minimize(f, x0).cost == pytest.approx(1, abs=1e-12)

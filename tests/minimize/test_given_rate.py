@@ -103,3 +103,17 @@ def test_a_schedule_that_means_something_else_on_arrays(gd):
 def test_cancellation_in_f_does_not_stop_a_given_gradient_early(gd):
     result = gd.minimize(lambda x: np.exp(x) - 1 - x, 2, gradient=np.expm1, learning_rate=0.1)
     assert abs(result.x) < 1e-7
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_very_many_variables_are_not_probed_one_by_one(gd, start):
+    calls = []
+
+    def f(x):
+        calls.append(None)
+        return np.sum((x - 1) ** 2)
+
+    result = gd.minimize(f, np.full(2000, start), gradient=lambda x: 2 * (x - 1), learning_rate=0.2)
+    assert result.converged
+    assert_close(result.x, np.ones(2000), 1e-9)
+    assert len(calls) < 2000

@@ -1,5 +1,6 @@
 """A run claims a minimum only at one: not on a saddle or a plateau, or in noise."""
 
+import math
 import warnings
 
 import numpy as np
@@ -66,3 +67,21 @@ def test_a_given_rate_at_rest_on_a_kink_or_a_maximum_warns(minimize):
         with pytest.warns(ConvergenceWarning, match="at rest"):
             assert not minimize(f, x0, learning_rate=0.1).converged
     assert minimize(lambda x: x * x, 3, learning_rate=0.1).converged
+
+
+def test_probes_outside_the_gradients_domain_do_not_raise():
+    result = fastgd.minimize(
+        lambda x: sum(math.sqrt(value) ** 3 for value in x),
+        [0, 0, 0],
+        gradient=lambda x: [1.5 * math.sqrt(value) for value in x],
+    )
+    assert (result.cost, result.converged) == (0, True)
+
+
+def test_a_stall_on_the_last_allowed_update_is_still_tested():
+    def f(x):
+        return 1 + (x - 1) ** 4
+
+    whole = fastgd.minimize(f, 3)
+    exact = fastgd.minimize(f, 3, n_iterations=whole.n_iterations)
+    assert (exact.x, exact.converged) == (whole.x, True)
