@@ -1,4 +1,9 @@
-"""Fast, trustworthy gradient descent for linear least squares."""
+"""Fast, trustworthy gradient descent for linear least squares.
+
+`batch_descent`, `stochastic_descent` and `minibatch_descent` fit a linear model, and `minimize`
+finds a minimum of any function. `GDRegressor` is the scikit-learn estimator; it needs the
+"sklearn" extra, and is imported on first use.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -45,3 +50,13 @@ def __getattr__(name: str) -> Any:
             'GDRegressor needs scikit-learn, which the "sklearn" extra installs.'
         ) from error
     return GDRegressor
+
+
+def __dir__() -> list[str]:
+    names = [*__all__, *(name for name in globals() if name.startswith("__"))]
+    # `help` fetches every name listed here, so it would fail on one that cannot be imported.
+    try:
+        __getattr__("GDRegressor")
+    except ImportError:
+        return names
+    return [*names, "GDRegressor"]

@@ -1,5 +1,6 @@
 """Fit a line with each descent, time it against the NumPy reference, and draw its path."""
 
+import argparse
 import timeit
 from functools import partial
 from typing import Any
@@ -13,6 +14,12 @@ PICTURE = "fastgd-paths.png"
 
 
 def main() -> None:
+    argparse.ArgumentParser(
+        prog="python -m fastgd",
+        description=f"A demonstration of fastgd. {__doc__}",
+        epilog=f"The picture is saved as {PICTURE} in the current folder.",
+    ).parse_args()
+
     state = np.random.RandomState(0)
     x = 5 * state.rand(500, 1)
     y = 4 + 3 * x + state.randn(500, 1)
