@@ -65,7 +65,7 @@ def two_passes(X, y):
 
 def print_files(folder, gigabytes):
     columns = ["file", "from", "read (s)", "a gradient", '"auto", two passes', "extra memory (MB)"]
-    print_header("A memory map, in times the time to read its file", columns)
+    print_header("A memory map: times as multiples of the time to read its file", columns)
     limits = resource.getrlimit(resource.RLIMIT_DATA)
     for dtype, share in ("float64", 0.1), ("float64", 1), ("int16", 1):
         path = Path(folder) / f"{dtype}-{share}"

@@ -133,7 +133,8 @@ def print_minimize():
         return list(measure(calls).values())
 
     ways = any_function.WAYS
-    print_header("minimize, 100,000 updates (ms)", ["function, gradient", *ways, "speed-up"])
+    columns = ["function, gradient", "compiled", "interpreted", "NumPy reference", "speed-up"]
+    print_header("minimize, 100,000 updates (ms)", columns)
     for case in cases:
         row = times(ways, case, **any_function.LONG_RUN)
         print_row([", ".join(case), *map(milliseconds, row), f"{row[2] / row[0]:.0f}×"])
@@ -175,10 +176,10 @@ def main():
             cases = (
                 (label, epoch_calls(X, y, 1, options.epochs)) for label, X, y in problems(table)
             )
-            print_table("Single-row epochs", peers, cases)
+            print_table("Stochastic epochs", peers, cases)
         elif table == "mini":
             cases = (
-                (f"{label}, by {size}", epoch_calls(X, y, size, options.epochs))
+                (f"{label}, batches of {size}", epoch_calls(X, y, size, options.epochs))
                 for label, X, y in problems(table)
                 for size in (10, 256)
             )

@@ -82,7 +82,10 @@ def compare(model, size, dtype, seed=0):
 
 
 def main():
-    print("| loss | variables | type | to SciPy's cost | SciPy | whole run | SciPy, no tolerance |")
+    print(
+        "| loss | variables | dtype | fastgd, to SciPy's cost | SciPy | fastgd, whole run "
+        "| SciPy, no tolerance |"
+    )
     print("|---|--:|---|--:|--:|--:|--:|")
     for (model, size), dtype in itertools.product(MODELS, ["float64", "float32"]):
         result, ours, default, fullest = compare(model, size, dtype)

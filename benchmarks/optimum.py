@@ -41,12 +41,12 @@ def fastest_peer(X, y, penalty, goal):
 
 
 def print_fits(cases):
-    columns = ["design, shape, penalty", "fastgd", "speed-up", "on 1 thread", "scikit-learn", "by"]
-    print_header("Time to the optimum (ms)", columns)
+    columns = ["data, shape, penalty", "fastgd", "speed-up", "speed-up, `n_jobs=-1`"]
+    print_header("Time to the optimum (ms)", [*columns, "scikit-learn", "its solver"])
     ratios = []
     for case in cases:
         X, y, penalty = regression(case)
-        ours = [fastgd.GDRegressor(n_jobs=n, **penalty).fit(X, y) for n in (-1, 1)]
+        ours = [fastgd.GDRegressor(n_jobs=n, **penalty).fit(X, y) for n in (None, -1)]
         lowest = excess(ours[0], X, y, **penalty)
         with warnings.catch_warnings(action="ignore"):
             name, peer = fastest_peer(X, y, penalty, lowest + EXCESS)
@@ -56,10 +56,12 @@ def print_fits(cases):
                 if times[k] == np.inf or times[k] < 3:
                     time.sleep(COOL_DOWN)
                     times[k] = min(times[k], best_time(partial(model.fit, X, y)))
-        ratios.append(times[2] / times[0])
-        speed_ups = f"{ratios[-1]:,.1f}×", f"{times[2] / times[1]:,.1f}×"
+        ratios.append(times[2] / times[:2])
+        speed_ups = (f"{ratio:,.1f}×" for ratio in ratios[-1])
         print_row([case, milliseconds(times[0]), *speed_ups, milliseconds(times[2]), name])
-    print_summary(ratios)
+    default, all_cores = zip(*ratios, strict=True)
+    print_summary(default, "Speed-up with default settings")
+    print_summary(all_cores, "Speed-up with `n_jobs=-1`")
 
 
 def print_grid_search():

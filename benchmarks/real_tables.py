@@ -51,8 +51,15 @@ def main():
             with warnings.catch_warnings(record=True, action="always") as caught:
                 result = getattr(fastgd, name)(X, y, fit_intercept=True, **options)
             found.append((excess(X, y, result), bool(caught)))
-    columns = ["descent", "tables", "bound", "over it", "largest excess", "warnings"]
-    print_header("Raw real tables, with nothing tuned", columns)
+    columns = [
+        "descent",
+        "tables",
+        "allowed excess",
+        "tables above it",
+        "largest excess",
+        "warnings",
+    ]
+    print_header("Unscaled real tables, with default settings", columns)
     for name, found in rows.items():
         excesses, warned = np.array(found).T
         over, counts = (excesses > BOUNDS[name]).sum(), f"{len(found):,}"

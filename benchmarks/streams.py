@@ -1,4 +1,4 @@
-"""Compare streams past the budget with their peers: python -m benchmarks.streams."""
+"""Compare approximate streams with their peers: python -m benchmarks.streams."""
 
 import time
 import tracemalloc
@@ -20,8 +20,8 @@ SIZES = 1, 100, 10_000
 
 
 def print_errors():
-    columns = ["design, rows", "Vowpal Wabbit", "tuned SGD", *(f"chunks of {n:,}" for n in SIZES)]
-    print_header("Held-out RMSE, and fastgd's over the better peer's", columns)
+    columns = ["data, rows", "Vowpal Wabbit", "tuned SGD", *(f"chunks of {n:,}" for n in SIZES)]
+    print_header("Error on the test rows", columns)
     for case in CASES:
         X, y = stream(case)
         split, error = (
@@ -45,8 +45,8 @@ def print_times():
     }
     designs["dense, 2,500 columns"] = partial(stream, "correlated 6000")
     print_header(
-        "A call's mean time (ms), and that over SGDRegressor's",
-        ["design", *(f"chunks of {n:,}" for n in (1, 100, 1000, 10_000))],
+        "Mean time per call (ms), and its ratio to SGDRegressor's",
+        ["data", *(f"chunks of {n:,}" for n in (1, 100, 1000, 10_000))],
     )
     for name, make in designs.items():
         X, y = make()
@@ -67,7 +67,8 @@ def print_times():
 
 
 def print_fits():
-    print_header("fit on 30,000 hashed flights", ["columns", "ms", "Ridge's", "peak MB", "Ridge's"])
+    columns = ["columns", "fastgd (ms)", "Ridge (ms)", "fastgd (peak MB)", "Ridge (peak MB)"]
+    print_header("fit on 30,000 hashed flights", columns)
     for bits in 20, 24:
         X, y = hashed_flights(30_000 - N_TEST, d=2**bits)
         seconds, peaks = [], []

@@ -105,7 +105,7 @@ def gradient(case):
     return partial(fastgd.batch_gradient, ours, theta, y), peers, 1, ()
 
 
-def some_rows(case):
+def minibatch_gradient(case):
     _, X, y = case.data()
     theta, rng = np.ones(case.d, case.dtype), np.random.default_rng(0)
     rows = rng.integers(case.m, size=case.batch_size)
@@ -122,7 +122,7 @@ def some_rows(case):
     )
 
 
-def one_row(case):
+def stochastic_gradient(case):
     _, X, y = case.data()
     x, theta, target = X[0], np.ones(case.d, case.dtype), y[0]
     peers = {"NumPy": lambda: (x @ theta - target) * x}
@@ -166,7 +166,7 @@ def batch_updates(case):
     )
 
 
-def epochs(case):
+def minibatch_epochs(case):
     ours, X, y = case.data()
     rate, n_epochs, options = stable_rate(X), max(3, LEAST_ROWS // case.m), case.options()
     peers = {}
@@ -186,13 +186,14 @@ def epochs(case):
     return call, peers, n_epochs + 1, ("batch_size", "intercept", "weights", "l2", "history")
 
 
-def single_rows(case):
-    return *epochs(case._replace(batch_size=1))[:3], ("intercept", "weights", "l2", "history")
+def stochastic_epochs(case):
+    used = "intercept", "weights", "l2", "history"
+    return *minibatch_epochs(case._replace(batch_size=1))[:3], used
 
 
 def sparse_epochs(case):
     case = case._replace(batch_size=1, intercept=True, l2=1e-4, history=False)
-    return *epochs(case)[:3], ("weights",)
+    return *minibatch_epochs(case)[:3], ("weights",)
 
 
 def _ridges(case, X, y):
@@ -234,12 +235,12 @@ def minimize(case):
 
 DENSE, ALL = ["C", "C", "C", "F", "frame"], ["C", "C", "C", "F", "frame", "CSR"]
 WORKS = {  # the group, the forms of X, and the cases in a round
-    single_rows: ("epochs", DENSE, 3),
-    epochs: ("epochs", DENSE, 3),
+    stochastic_epochs: ("epochs", DENSE, 3),
+    minibatch_epochs: ("epochs", DENSE, 3),
     gradient: ("gradient", ALL, 4),
     sparse_epochs: ("sparse epochs", ["CSR"], 2),
-    some_rows: ("other", ["C", "C", "F", "CSR"], 1),
-    one_row: ("other", ["C"], 1),
+    minibatch_gradient: ("other", ["C", "C", "F", "CSR"], 1),
+    stochastic_gradient: ("other", ["C"], 1),
     **dict.fromkeys([cost, predict, batch_updates, auto, fit, partial_fit], ("other", ALL, 1)),
     minimize: ("other", ["C"], 1),
 }
@@ -266,9 +267,11 @@ def measure(work, case):
     seconds, X = times.pop(None), case.data()[1]
     peer = min(times, key=times.get)
     group = WORKS[work][0] if work is not gradient or X.size >= 10_000 else "other"
-    words = [f"by {case.batch_size}" if k == "batch_size" else k for k in used if getattr(case, k)]
+    batches = f"batches of {case.batch_size}"
+    words = [batches if k == "batch_size" else k for k in used if getattr(case, k)]
     label = ", ".join([f"{case.m:,} × {case.d:,}", case.dtype, case.form, *words])
-    label = {minimize: "compiled", one_row: f"{case.d:,} columns, {case.dtype}"}.get(work, label)
+    one_row = f"{case.d:,} columns, {case.dtype}"
+    label = {minimize: "compiled", stochastic_gradient: one_row}.get(work, label)
     over_limit = seconds / (passes * time_to_read(X)) if passes and X.size > 1e6 else np.inf
     name = work.__name__.replace("_", " ")
     return Timing(name, group, label, seconds, peer, times[peer] / seconds, over_limit)
@@ -283,14 +286,14 @@ def sweep(seed, rounds, names=None):
 
 
 def print_cases(title, timings):
-    print_header(title, ["call", "case", "ms", "speed-up", "over"])
+    print_header(title, ["call", "case", "ms", "speed-up", "fastest peer"])
     for t in timings:
-        mark = "" if t.over_limit > NEAR_LIMIT else " (at the limit)"
+        mark = "" if t.over_limit > NEAR_LIMIT else " (memory-bound)"
         print_row([t.work, t.label, milliseconds(t.seconds), f"{t.speed_up:.1f}×{mark}", t.peer])
 
 
 def print_groups(timings):
-    columns = ["work", "cases", "geometric mean", "aim", "least", "aim", "cases under it"]
+    columns = ["work", "cases", "geometric mean", "target", "lowest", "target", "cases below it"]
     print_header("Random shapes and options", columns)
     for group, (mean, least) in GOALS.items():
         if found := [t for t in timings if t.group == group]:

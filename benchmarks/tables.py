@@ -17,5 +17,6 @@ def milliseconds(seconds):
     return f"{float(f'{1e3 * seconds:.3g}'):,g}"
 
 
-def print_summary(ratios):
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}×, least {min(ratios):.1f}×.")
+def print_summary(ratios, label="Speed-up"):
+    mean = statistics.geometric_mean(ratios)
+    print(f"\n{label}: geometric mean {mean:.1f}×, lowest {min(ratios):.1f}×.")
