@@ -18,4 +18,7 @@ class DivergenceError(ArithmeticError):
 
 
 class ConvergenceWarning(UserWarning):
-    """A run with a `tol`, or with no length, ended before it converged."""
+    """A run that was to converge ended before it did.
+
+    That is a run with a `tol`, or with neither `n_iterations` nor `n_epochs`.
+    """

@@ -12,42 +12,29 @@ from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import errors
-from ._data.blocked.memory_map import find_map
-from ._data.compiled import KernelDataset
+from ._data.dataset import Dataset
+from ._data.passes import check_threads
 from ._data.predict import predict_linear
-from ._data.sources import open_dataset
+from ._data.sources import find_source, open_dataset
 from ._input.array_api import is_api_array
-from ._input.checks import (
-    WeightlessError,
-    check_count,
-    check_flag,
-    check_number,
-    check_threads,
-    check_vector,
-)
+from ._input.checks import WeightlessError, check_count, check_flag, check_number, check_vector
 from ._input.convert import (
-    REAL_KINDS,
     EncodingError,
-    column_names,
+    find_map,
     float_array,
     is_dask,
     real_array,
     refuse_unreadable,
 )
-from ._input.frames import is_arrow_frame
+from ._input.frames import REAL_KINDS, column_names, is_arrow_frame
 from ._input.sparse import is_sparse
 from ._kernels.runtime.limits import cpu_quota
+from ._model.loss import SQUARED
 from ._model.schedule import Rate
-from ._solve.stream import (
-    BLANK,
-    Outcome,
-    Parameters,
-    extend_stream,
-    from_format_0_2,
-    has_all_rows,
-    start_stream,
-    to_store,
-)
+from ._solve.least_squares.stream import from_format_0_2, has_all_rows, to_store
+from ._solve.options import Arguments
+from ._solve.stream import extend_stream, start_stream
+from ._solve.stream_state import EMPTY_STREAM, Outcome, Parameters
 
 _METHODS = "auto", "batch", "stochastic", "minibatch"
 _MOST_EPOCHS = 10**7
@@ -157,23 +144,23 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         -------
         self
         """
-        method, given = self._arguments()
+        given = self._arguments()
         is_warm = check_flag(self.warm_start, "warm_start") and hasattr(self, "coef_")
         draft = self._draft()
         dataset = draft._open(X, y, sample_weight, reset=not is_warm)
         start = self._parameters(dataset.d) if is_warm else None
-        outcome = start_stream(dataset, method, given, start, getattr(self, "_stream", BLANK))
-        return self._adopt(draft, outcome, [])
+        outcome = start_stream(dataset, given, start, getattr(self, "_stream", EMPTY_STREAM))
+        return self._commit(draft, outcome, [])
 
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Take in more rows. A call that fails, or whose weights are all 0, changes nothing.
 
-        Under "auto" this gives the optimum over all rows seen so far, as long as their running
-        sums fit in a budget, and past that is SGD which tunes itself; `is_exact_` says which.
-        At a given rate it is one more epoch of one unbroken run. Updates start from `coef_`
-        and `intercept_`, which you may set.
+        Under "auto" the stream is exact: this gives the optimum over all rows seen so far. If
+        their running sums grow too large it becomes approximate, and uses self-tuning SGD.
+        `is_exact_` says which. At a given rate, a call is one more epoch of a single run.
+        Updates start from `coef_` and `intercept_`, which you may set.
 
         Parameters
         ----------
@@ -185,15 +172,15 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         -------
         self
         """
-        method, given = self._arguments()
-        state, draft = getattr(self, "_stream", BLANK), self._draft()
+        given = self._arguments()
+        state, draft = getattr(self, "_stream", EMPTY_STREAM), self._draft()
         try:
-            dataset = draft._open(X, y, sample_weight, reset=state is BLANK)
+            dataset = draft._open(X, y, sample_weight, reset=state is EMPTY_STREAM)
         except WeightlessError:
             return self
         start = self._parameters(dataset.d) if hasattr(self, "coef_") else None
-        outcome = extend_stream(dataset, method, given, start, state)
-        return self._adopt(draft, outcome, [] if state is BLANK else self.loss_curve_)
+        outcome = extend_stream(dataset, given, start, state)
+        return self._commit(draft, outcome, [] if state is EMPTY_STREAM else self.loss_curve_)
 
     def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
         """Return ``X @ coef_ + intercept_``.
@@ -230,7 +217,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             return super().score(X, y, sample_weight)
         check_is_fitted(self, "coef_")
         dataset = self._open(X, y, sample_weight, reset=False)
-        cost = dataset.evaluate(self._parameters(dataset.d).theta(dataset.ones)).cost
+        cost = dataset.evaluate(SQUARED, self._parameters(dataset.d).theta(dataset.ones)).cost
         if not np.isfinite(cost):
             dataset.check_values()
         variance = dataset.y_moments()[1]
@@ -248,7 +235,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self, "_stream")
         kept = {key: self._stream[key] for key in ("epochs", "updates", "seed", "n_rows", "weight")}
-        self._stream = BLANK | kept
+        self._stream = EMPTY_STREAM | kept
         return self
 
     @property
@@ -279,8 +266,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         draft.__dict__ = dict(vars(self))
         return draft
 
-    def _arguments(self) -> tuple[str, dict[str, Any]]:
-        """Return the descent, and its arguments by name."""
+    def _arguments(self) -> Arguments:
         if not isinstance(self.method, str) or self.method not in _METHODS:
             raise ValueError(f"method must be one of {_METHODS}, but it is {self.method!r}.")
         if isinstance(self.learning_rate, str) and self.learning_rate in _SGD_RATES:
@@ -304,22 +290,19 @@ class GDRegressor(RegressorMixin, BaseEstimator):
                 f"be at most {_MOST_EPOCHS:,}. Leave it as None to run until converged."
             )
         batch_size = check_count(self.batch_size, "batch_size", 1)
-        return method, {
-            "learning_rate": self.learning_rate,
-            "l1": alpha * l1_ratio,
-            "l2": alpha * (1 - l1_ratio),
-            "batch_size": batch_size if method == "minibatch" else 1,
-            "n_epochs": self.max_iter,
-            "tol": self.tol,
-            "rng": rng,
-            "sampling": "shuffle",
-            "momentum": 0.0,
-            **dict.fromkeys(["n_iterations", "resume"]),
-            **dict.fromkeys(["history", "progress"], False),
-        }
+        return Arguments(
+            method,
+            self.learning_rate,
+            n_epochs=self.max_iter,
+            tol=self.tol,
+            l1=alpha * l1_ratio,
+            l2=alpha * (1 - l1_ratio),
+            batch_size=batch_size if method == "minibatch" else 1,
+            rng=rng,
+        )
 
     def _as_matrix(self, X: Any) -> Any:
-        """Leave to fastgd what it reads in place, or has better errors for."""
+        """Return X, converted by scikit-learn only if fastgd cannot read it or name its fault."""
         if is_dask(X) and column_names(X) is None and np.isnan(X.shape[1:]).any():
             return X.copy().compute_chunk_sizes()
         if _is_elsewhere(X):
@@ -340,15 +323,15 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         return check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
 
     def _check_columns(self, X: Any, y: Any, reset: bool) -> None:
-        """Keep or check the columns' number and names. scikit-learn is slow to find no names."""
+        """Store or check the columns' number and names. An array skips a slow search for names."""
         if type(X) is np.ndarray and y is not None and not hasattr(self, "feature_names_in_"):
             if reset:
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == getattr(self, "n_features_in_", None):
                 return
-        validate_data(self, _outline(X), y, reset=reset, skip_check_array=True)
+        validate_data(self, _columns_only(X), y, reset=reset, skip_check_array=True)
 
-    def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> KernelDataset:
+    def _open(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Dataset:
         X = self._as_matrix(X)
         self._check_columns(X, y, reset)
         is_complex = isinstance(y, np.ndarray) and y.dtype.kind == "c"
@@ -364,7 +347,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         intercept = check_vector(getattr(self, "intercept_", 0), "intercept_", 1, "or be a number")
         return Parameters(float_array(coef.reshape(-1)), float(intercept.item()))
 
-    def _adopt(self, draft: Self, outcome: Outcome, losses: list[float]) -> Self:
+    def _commit(self, draft: Self, outcome: Outcome, losses: list[float]) -> Self:
         parameters, state, costs, is_exact, warning = outcome
         if warning:
             warnings.warn(warning, ConvergenceWarning, stacklevel=3)
@@ -377,11 +360,12 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
 
 def _is_elsewhere(value: Any) -> bool:
-    return is_dask(value) or is_api_array(value)
+    """Return whether scikit-learn would copy or refuse data that fastgd reads where it is."""
+    return is_api_array(value) or find_source(value) is not None
 
 
-def _outline(X: Any) -> Any:
-    """Return X or, if scikit-learn would fetch it or miss its names, a stand-in with no rows."""
+def _columns_only(X: Any) -> Any:
+    """Return X or, if scikit-learn would fetch it or miss its names, an empty surrogate."""
     if is_arrow_frame(X):
         columns = X.column_names
     elif not _is_elsewhere(X):

@@ -4,16 +4,20 @@ These let NaN and inf through without an error, and change none of their argumen
 of CuPy, PyTorch or JAX data is in that library, and on the data's device.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._data.fast_path import COST, GRADIENT, fast_pass, fast_row, fast_selection
+from ._data.passes import check_threads
 from ._data.selection import selected_gradient
-from ._data.sources import open_dataset, select_rows
+from ._data.sources import find_source, open_dataset
 from ._input.array_api import like
-from ._input.checks import check_row, check_theta, check_threads, fetched
+from ._input.checks import check_row, check_selection, check_theta, fetched
+from ._model.loss import SQUARED
 from ._model.penalty import check_penalty
 
 Gradient = NDArray[np.floating[Any]]
@@ -48,7 +52,7 @@ def batch_gradient(
         return found[0]
     dataset = open_dataset(X, y, False, n_threads)
     theta = check_theta(theta, "theta", dataset.d)
-    gradient = dataset.evaluate(theta.reshape(-1)).gradient
+    gradient = dataset.evaluate(SQUARED, theta.reshape(-1)).gradient
     return like(X, gradient.astype(dataset.dtype, copy=False).reshape(theta.shape))
 
 
@@ -114,7 +118,10 @@ def minibatch_gradient(
         check_threads(n_threads)
     if found := fast_selection(X, theta, y, rows, n_threads):
         return found[0]
-    matrix, target, indices = select_rows(X, y, rows)
+    source = find_source(X)
+    matrix, target, indices = (
+        (*source.select_rows(X, y, rows), None) if source else check_selection(X, y, rows)
+    )
     if indices is None:
         gradient = batch_gradient(matrix, theta, target, n_threads=n_threads)
         return like(X, fetched(gradient))
@@ -168,4 +175,4 @@ def cost(
     dataset = open_dataset(X, y, fit_intercept, n_threads, sample_weight)
     theta = check_theta(theta, "theta", dataset.d, bool(dataset.ones)).reshape(-1)
     penalty = check_penalty(l1, l2, dataset.ones)
-    return float(dataset.costs(theta[np.newaxis])[0] + penalty.costs(theta))
+    return float(dataset.costs(SQUARED, theta[np.newaxis])[0] + penalty.costs(theta))

@@ -2,9 +2,12 @@ import numba
 import pytest
 
 import fastgd
-from fastgd._data import cost_model, fast_path, gram, passes
-from fastgd._kernels.runtime import fork_join
-from fastgd._solve import batch, driver, gathering, minibatch
+from fastgd._solve import driver
+from fastgd._solve.batch import BatchDescent
+from fastgd._solve.least_squares.dual_descent import DualDescent
+from fastgd._solve.least_squares.gram_descent import GramDescent
+from fastgd._solve.solver import Phase
+from fastgd._tuning import TUNING
 
 
 @pytest.fixture(params=[fastgd, fastgd.reference], ids=["compiled", "reference"])
@@ -18,44 +21,39 @@ def descent(request, gd):
 
 
 @pytest.fixture
+def tune(monkeypatch):
+    """Give a function that changes fields of `TUNING` until the test ends."""
+
+    def change(**values):
+        for name, value in values.items():
+            monkeypatch.setattr(TUNING, name, value)
+
+    return change
+
+
+@pytest.fixture
 def force_path(monkeypatch):
-    """Give a function that makes batch descent take one internal path."""
+    """Give a function that makes batch descent use certain solvers."""
 
     def force(name):
-        def plan(table, options):
-            rows = batch.BatchDescent(table, options, options.length)
-            return {
-                "rows": [rows],
-                "gram": [batch.GramDescent(table, options, options.length), rows],
-                "rows-gram": [
-                    batch.BatchDescent(table, options, min(5, options.length)),
-                    batch.GramDescent(table, options, options.length),
-                    rows,
-                ],
-                "dual": [batch.DualDescent(table, options, options.length - 1), rows],
-            }[name]
+        def select(problem, options):
+            end = options.length
+            shortcuts = {
+                "rows": [],
+                "gram": [Phase(GramDescent, end)],
+                "rows-gram": [Phase(BatchDescent, min(5, end)), Phase(GramDescent, end)],
+                "dual": [Phase(DualDescent, end - 1)],
+            }
+            return [*shortcuts[name], Phase(BatchDescent, end)]
 
-        monkeypatch.setattr(driver, "select_solvers", plan)
+        monkeypatch.setattr(driver, "select_solvers", select)
 
     return force
 
 
 @pytest.fixture
-def as_if_large(monkeypatch):
-    """Treat small data as large data is: in parts, on threads, and gathered by blocks."""
-    monkeypatch.setattr(cost_model, "_PART", 1.0)
-    for module in fork_join, gram:
-        monkeypatch.setattr(module, "HAND_OFF", 1.0)
-    monkeypatch.setattr(cost_model, "TRIFLE", 1.0)
-    for module in fork_join, cost_model:
-        monkeypatch.setattr(module, "QUICK_HAND_OFF", 1.0)
-    remembered = [
-        (fast_path, name)
-        for name in ("_prepare_dense", "_prepare_sparse", "_prepare_selection", "partition_dense")
-    ]
-    for module, name in [*remembered, (passes, "partition_dense")]:
-        monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
-    monkeypatch.setattr(gathering, "GATHER_BYTES", 2000)
-    monkeypatch.setattr(gathering, "_SMALL_COPY", 0)
-    monkeypatch.setattr(minibatch, "_SMALL_PASS", 0.0)
+def as_if_large(tune, monkeypatch):
+    """Treat small data as large data is: in parts, on threads, and copied by the kernels."""
+    tune(part_time=1.0, hand_off=1.0, quick_hand_off=1.0, negligible_time=1.0)
+    tune(sampled_bytes=2000, numpy_copy_entries=0, serial_test_time=0.0)
     monkeypatch.setattr(numba.config, "NUMBA_DEFAULT_NUM_THREADS", 8)

@@ -10,11 +10,11 @@ from sklearn.linear_model import ElasticNet, Lasso, Ridge
 import fastgd
 from benchmarks import real_tables
 from fastgd import ConvergenceWarning
-from fastgd._data import cost_model
 from fastgd._data.csr import SparseDataset
-from fastgd._data.dataset import Dataset
-from fastgd._data.in_memory import DenseDataset
+from fastgd._data.dense import DenseDataset
+from fastgd._data.in_memory import InMemoryDataset
 from fastgd._solve.least_squares import restarts
+from fastgd._tuning import TUNING
 
 from .cases import assert_close, assert_identical, gaussian, outside_data
 
@@ -158,9 +158,9 @@ def test_constant_columns_under_a_penalty(penalty):
 @pytest.mark.parametrize(
     ("shortcut", "options"),
     [
-        ("solve_dual", {"l2": 1e-4, "fit_intercept": True}),
-        ("solve_dual", {"l2": 1e-4}),
-        ("solve_dual", {"fit_intercept": True}),
+        (None, {"l2": 1e-4, "fit_intercept": True}),
+        (None, {"l2": 1e-4}),
+        (None, {"fit_intercept": True}),
         ("solve_working_set", {"l1": 0.05, "fit_intercept": True}),
         ("solve_working_set", {"l1": 0.05, "l2": 0.01, "sample_weight": np.arange(60) % 3}),
     ],
@@ -168,10 +168,10 @@ def test_constant_columns_under_a_penalty(penalty):
 def test_wide_shortcuts_end_where_the_rows_do(shortcut, options, monkeypatch):
     X = gaussian(60, 700)[0].cumsum(axis=1) / 10 + 1
     y = X[:, ::100].sum(axis=1)
-    calls, real = [], getattr(restarts, shortcut)
-    monkeypatch.setattr(restarts, shortcut, lambda *args: calls.append(1) or real(*args))
+    calls, real = [], restarts.solve_working_set
+    monkeypatch.setattr(restarts, "solve_working_set", lambda *args: calls.append(1) or real(*args))
     result = fastgd.batch_descent(X, y, history=True, **options)
-    assert calls
+    assert bool(calls) == bool(shortcut)
     assert_identical(result, fastgd.batch_descent(X, y, **options))
     assert (np.diff(result.history.cost) <= 1e-12 * result.history.cost[0]).all()
     by_rows = fastgd.batch_descent(sparse.csr_array(X), y, **options)
@@ -217,7 +217,7 @@ def test_history_threads_and_slices_change_no_bit(form, extra, length, monkeypat
         recorded = descent(form(X), y, history=3, n_threads=3, **given)
         assert_identical(plain, recorded)
         with monkeypatch.context() as patch:
-            patch.setattr(cost_model, "SLICE", 5000.0)
+            patch.setattr(TUNING, "slice_time", 5000.0)
             sliced = descent(form(X), y, history=3, **given)
         assert_identical(plain, sliced)
         history = recorded.history
@@ -326,10 +326,10 @@ def test_the_summary_has_numpys_moments(d, kind):
     table = {
         "dense": lambda X: DenseDataset(X, y, False, 3, weights),
         "sparse": lambda X: SparseDataset(sparse.csr_array(X), y, False, 3, weights),
-        "numpy": lambda X: Dataset(X, y, False, weights),
+        "numpy": lambda X: InMemoryDataset(X, y, False, 1, weights),
     }[kind](X + shift)
     table.build_stats()
-    found = table.summary
+    found = table.stats
     expected = np.cov(X + shift - shift, y, rowvar=False, aweights=weights, bias=True)
     np.testing.assert_allclose(found.cross, expected[-1, :d], rtol=1e-10)
     np.testing.assert_allclose(

@@ -10,7 +10,8 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LassoLars
 
 import fastgd
-from fastgd._data import cost_model, sufficient_stats
+from fastgd._data import cost_model
+from fastgd._tuning import TUNING
 
 from .cases import assert_close, gaussian
 
@@ -29,7 +30,7 @@ def path(request, monkeypatch):
     if request.param != "factorised":
         monkeypatch.setattr(cost_model, "factorisation", lambda d: 1e9)
     if request.param == "past the budget":
-        monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 0)
+        monkeypatch.setattr(TUNING, "stats_entries", 0)
     return request.param
 
 
@@ -102,7 +103,7 @@ def test_principal_components_beyond_the_rank_get_no_weight(descent, dtype, solv
     A, y = gaussian(200, 6)
     X = A @ np.random.default_rng(0).normal(size=(6, 25))
     scores = PCA(svd_solver=solver).fit_transform(X.astype(dtype))
-    if descent.__module__.startswith("fastgd.reference") and not sufficient_stats.MOST_ENTRIES:
+    if descent.__module__.startswith("fastgd.reference") and not TUNING.stats_entries:
         return  # the reference has the rule only within the budget
     coef = descent(scores, y, fit_intercept=True).coef
     assert_close(coef, np.append(lstsq(scores[:, :6], y), np.zeros(19)), 1e-4)
@@ -204,7 +205,7 @@ def test_a_tiny_l1_on_wide_or_dependent_columns_matches_lars(seed):
 @pytest.mark.parametrize("kind", ["near-duplicates", "huge row"])
 @may_be_too_fine
 def test_past_the_budget_converged_means_a_small_standardised_gradient(kind, monkeypatch):
-    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 0)
+    monkeypatch.setattr(TUNING, "stats_entries", 0)
     X, y, _ = hard_design(kind, 300, 20)
     result = fastgd.batch_descent(X, y, fit_intercept=True)
     residuals = X.astype(np.longdouble) @ result.coef + result.intercept - y

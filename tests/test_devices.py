@@ -11,10 +11,11 @@ import pandas as pd
 import pytest
 
 import fastgd
-from fastgd._data import sufficient_stats
+from fastgd._data import operations
 from fastgd._data.blocked import device
 from fastgd._data.sources import open_dataset
 from fastgd._input import array_api
+from fastgd._tuning import TUNING
 
 from . import mock_cupy
 from .cases import assert_close, gaussian
@@ -62,7 +63,7 @@ NAMES += [f"{kind} {place}" for kind in ("torch", "jax") for place in ("cpu", "a
 
 @pytest.fixture(params=NAMES)
 def library(request, monkeypatch):
-    monkeypatch.setattr(device, "BLOCK_BYTES", 3500)
+    monkeypatch.setattr(TUNING, "device_block_bytes", 3500)
     return find(request.param, monkeypatch)
 
 
@@ -108,7 +109,7 @@ def test_gradients_and_predictions_stay_where_x_is(library, data):
 )
 def test_batch_descent(data, options, has_gram, monkeypatch):
     far, near, tolerance = data
-    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 100 * has_gram)
+    monkeypatch.setattr(TUNING, "stats_entries", 100 * has_gram)
     result, expected = (
         fastgd.batch_descent(*d, fit_intercept=True, history=4, **options) for d in (far, near)
     )
@@ -147,15 +148,16 @@ def test_x_is_never_copied(library, monkeypatch):
         assert np.shares_memory(open_dataset(A, b, False, 1).X, np.asarray(A))
         return
     sizes = []
-    monkeypatch.setattr(
-        device, "to_host", lambda a: sizes.append(compat.size(a)) or array_api.to_host(a)
-    )
+    for module in device, operations:
+        monkeypatch.setattr(
+            module, "to_host", lambda a: sizes.append(compat.size(a)) or array_api.to_host(a)
+        )
     fastgd.GDRegressor().fit(A, b).predict(A)
     assert 0 < max(sizes) <= 6 * 6
 
 
 def test_long_float32_sums_keep_their_digits(library, monkeypatch):
-    monkeypatch.setattr(device, "BLOCK_BYTES", 2**26)
+    monkeypatch.setattr(TUNING, "device_block_bytes", 2**26)
     A, b = np.full((2_000_000, 2), 0.1, np.float32), np.full(2_000_000, 0.7, np.float32)
     gradient = fastgd.batch_gradient(library.put(A), [0, 0], library.put(b))
     assert_close(array_api.to_host(gradient), -A[0] * b[0], 2e-7)
@@ -227,8 +229,8 @@ def test_jax_that_is_old_or_on_a_device_without_float64(monkeypatch):
 ON_A_MESH = """
 import contextlib, jax, numpy as np, fastgd
 from jax.sharding import NamedSharding, PartitionSpec
-from fastgd._data.blocked import device
-device.BLOCK_BYTES = 8 * 5 * 11  # blocks that the devices cannot share evenly
+from fastgd._tuning import TUNING
+TUNING.device_block_bytes = 8 * 5 * 11  # blocks that the devices cannot share evenly
 rng = np.random.default_rng(0)
 X, y, theta = rng.integers(-9, 9, (24, 4)) * 1.0, rng.integers(0, 9, 24) * 1.0, np.ones(4)
 def same(found, expected):

@@ -6,6 +6,7 @@ import signal
 import time
 import tracemalloc
 import weakref
+from functools import partial
 
 import dask
 import dask.array as da
@@ -16,11 +17,10 @@ import pytest
 from distributed import Client, LocalCluster, wait
 
 import fastgd
-from fastgd._data import sufficient_stats
 from fastgd._data.blocked import memory_map
 from fastgd._data.blocked.shuffle import BlockShuffle
 from fastgd._kernels.sampling.order import SEQUENTIAL, Order
-from fastgd._solve import gathering
+from fastgd._tuning import TUNING
 
 from .cases import assert_close, assert_identical, ctrl_c_after, gaussian
 
@@ -65,10 +65,10 @@ SOURCES = {
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(memory_map, "_COPIED_BYTES", 3000)
-    monkeypatch.setattr(memory_map, "_IN_PLACE_BYTES", 3000)
-    monkeypatch.setattr(memory_map, "_SHUFFLED_BYTES", 400)
-    monkeypatch.setattr(memory_map, "_WINDOW_BLOCKS", 8)
+    monkeypatch.setattr(TUNING, "map_copied_bytes", 3000)
+    monkeypatch.setattr(TUNING, "map_in_place_bytes", 3000)
+    monkeypatch.setattr(TUNING, "map_shuffled_bytes", 400)
+    monkeypatch.setattr(TUNING, "map_window_blocks", 8)
 
 
 @pytest.fixture(params=SOURCES.values(), ids=SOURCES)
@@ -112,7 +112,7 @@ def test_batch_descent(source, options, has_gram, monkeypatch):
         options["tol"] = (
             fastgd.batch_descent(X, Y, **options | {"tol": None}, n_epochs=5).gradient_norm * 1.001
         )
-    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 100 * has_gram)
+    monkeypatch.setattr(TUNING, "stats_entries", 100 * has_gram)
     near = fastgd.batch_descent(X, Y, **options)
     far = fastgd.batch_descent(*source(X, Y), **options)
     assert_close(far.theta, near.theta, 1e-11)
@@ -164,17 +164,18 @@ def test_windows_give_whole_epochs_and_distinct_batches(seed):
         held.append(len(blocks))
         return [(rows := np.arange(cuts[k], cuts[k + 1]), rows, None) for k in blocks]
 
-    windows = BlockShuffle(Order(seed, m, size, m, m), cuts, window, fetch)
+    take = partial(BlockShuffle(cuts, window).take, fetch)
     for epoch in range(2):
-        pieces = [windows.take(epoch * m + k, min(7, m - k))[1] for k in range(0, m, 7)]
+        pieces = [
+            take(Order(seed, m, size, m, m), epoch * m + k, min(7, m - k))[1]
+            for k in range(0, m, 7)
+        ]
         np.testing.assert_array_equal(np.sort(np.concatenate(pieces)), np.arange(m))
     assert max(held) <= window
-    in_turn = BlockShuffle(Order(SEQUENTIAL, m, size, m, m), cuts, window, fetch).take(m, m)[1]
+    in_turn = take(Order(SEQUENTIAL, m, size, m, m), m, m)[1]
     np.testing.assert_array_equal(in_turn, np.arange(m))
     total = -(-m // size) * size
-    drawn = BlockShuffle(Order(seed, m, size, size, total), cuts, window, fetch).take(total, total)[
-        1
-    ]
+    drawn = take(Order(seed, m, size, size, total), total, total)[1]
     assert {len(set(batch)) for batch in drawn.reshape(-1, size)} == {size}
 
 
@@ -187,7 +188,7 @@ def test_a_map_that_fits_keeps_the_order_of_memory(kind, rate, tmp_path):
 
 
 def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory_map, "_COPIED_BYTES", 2**16)
+    monkeypatch.setattr(TUNING, "map_copied_bytes", 2**16)
     peaks = []
     for m in 1000, 40_000, 400_000:  # the first compiles
         table = as_map(tmp_path / f"{m}.npy", np.random.default_rng(0).integers(1, 9, (m, 5), "i1"))
@@ -201,7 +202,7 @@ def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
 
 def test_a_map_by_columns_is_gathered_in_fixed_room(tmp_path, monkeypatch):
     """In memory, the room would be an eighth of X."""
-    monkeypatch.setattr(gathering, "GATHER_BYTES", 2**16)
+    monkeypatch.setattr(TUNING, "sampled_bytes", 2**16)
     for m in 10_000, 400_000:  # the first compiles
         table = as_map(tmp_path / f"{m}.npy", np.ones((m, 21), order="F"))
         tracemalloc.start()
@@ -229,7 +230,7 @@ def test_a_call_does_not_hold_on_to_its_rows(tmp_path, length):
 
 
 def test_more_rows_than_an_int32_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory_map, "_COPIED_BYTES", 2**22)
+    monkeypatch.setattr(TUNING, "map_copied_bytes", 2**22)
     m = 2**31 + 5
     column = np.memmap(tmp_path / "holes", np.int8, "w+", shape=m)
     column[-1] = 3

@@ -7,9 +7,9 @@ import pytest
 
 import fastgd
 from fastgd import reference
-from fastgd._data import cost_model
-from fastgd._data.dataset import Dataset
-from fastgd._data.in_memory import DenseDataset
+from fastgd._data.dense import DenseDataset
+from fastgd._data.in_memory import InMemoryDataset
+from fastgd._tuning import TUNING
 
 from .cases import CASES, assert_close, assert_identical, assert_same_run, each_case, gaussian, runs
 
@@ -101,11 +101,16 @@ def test_both_stop_at_the_same_update(case, large, request):
 @pytest.mark.usefixtures("as_if_large")
 def test_moments(case):
     X, y, _ = case.build()
-    fast, plain = DenseDataset(X, y, case.fit_intercept, 3), Dataset(X, y, case.fit_intercept)
-    assert_close(fast.column_squares(), plain.column_squares(), case.m * 1e-15)
+    fast, plain = (
+        DenseDataset(X, y, case.fit_intercept, 3),
+        InMemoryDataset(X, y, case.fit_intercept),
+    )
+    assert_close(fast.column_sizes**2, plain.column_sizes**2, case.m * 1e-15)
     assert_close(fast.column_moments(), plain.column_moments(), case.m * 1e-15)
     assert_close(fast.y_moments(), plain.y_moments(), case.m * 1e-15)
-    assert_close(fast.unpad(fast.gram().diagonal) / case.m, plain.column_squares(), case.m * 1e-15)
+    fast.build_stats()
+    squares = fast.stats.means**2 + fast.stats.variances
+    assert_close(squares, plain.column_sizes[plain.ones :] ** 2, case.m * 1e-15)
 
 
 def test_batches_longer_than_the_queue_of_rows():
@@ -144,7 +149,7 @@ def test_history_changes_no_bit(case, history):
 @some_cases
 def test_slice_length_changes_no_bit(case, monkeypatch):
     whole = runs(case, history=2)
-    monkeypatch.setattr(cost_model, "SLICE", 250.0)
+    monkeypatch.setattr(TUNING, "slice_time", 250.0)
     for one, sliced in zip(whole, runs(case, history=2), strict=True):
         assert_identical(one, sliced)
         assert_close(sliced.history.theta, one.history.theta, case.tolerance / 1000)

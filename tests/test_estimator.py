@@ -16,7 +16,8 @@ from sklearn.utils import estimator_checks
 
 import fastgd
 from fastgd import GDRegressor
-from fastgd._data import fast_path, sufficient_stats
+from fastgd._data import fast_path
+from fastgd._tuning import TUNING
 
 from .cases import assert_close, gaussian
 from .test_auto import raw
@@ -159,7 +160,7 @@ def test_partial_fit_goes_on_from_fit_and_fit_forgets(forms):
 @pytest.mark.parametrize("size", [10, 200])
 @pytest.mark.parametrize("most", [0, 250])
 def test_past_the_budget_steps_adapt_to_scale(form, size, most, monkeypatch):
-    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", most)
+    monkeypatch.setattr(TUNING, "stats_entries", most)
     X, y = raw(2000, 20, density=0.3)
     coef = GDRegressor().fit(X, y).coef_
     y[:1000] -= X[:1000, 1:10] @ coef[1:10]

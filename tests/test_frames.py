@@ -238,5 +238,5 @@ def test_unpickled_data_has_the_usual_dtype_objects(form, dtype):
     copies = pickle.loads(pickle.dumps(given))
     table = open_dataset(*copies, True, 1)
     assert table.dtype is dtype
-    assert table.is_distant or table.X.dtype is table.y.dtype is dtype
+    assert table.is_blocked or table.X.dtype is table.y.dtype is dtype
     assert (fastgd.batch_descent(*copies).theta == fastgd.batch_descent(*given).theta).all()

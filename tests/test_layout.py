@@ -8,9 +8,10 @@ import fastgd
 
 PACKAGE = Path(fastgd.__file__).parent
 LAYERS = [
-    {"_kernels"},
-    {"_input"},
-    {"_model", "_data"},
+    {"_tuning", "_docstrings"},
+    {"_kernels", "_input"},
+    {"_model"},
+    {"_data"},
     {"result", "errors"},
     {"_solve"},
     {"_minimize"},

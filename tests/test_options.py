@@ -10,7 +10,7 @@ from sklearn.linear_model import ElasticNet, SGDRegressor
 
 import fastgd
 from fastgd import DivergenceError
-from fastgd._data import cost_model
+from fastgd._tuning import TUNING
 
 from .cases import (
     CASES,
@@ -65,10 +65,10 @@ def test_paths_of_large_data(case, mix, force_path):
 @pytest.mark.parametrize("mix", [NAMES, NAMES[:3], NAMES[2:], NAMES[::2]], ids="-".join)
 @pytest.mark.usefixtures("as_if_large")
 def test_history_threads_and_slices_change_no_bit(case, mix, monkeypatch):
-    monkeypatch.setattr(cost_model, "SPARSE_WINDOW", 1000.0)
+    monkeypatch.setattr(TUNING, "sparse_window_time", 1000.0)
     options = extras(case, mix)
     plain, others = runs(case, n_threads=1, **options), runs(case, history=True, **options)
-    monkeypatch.setattr(cost_model, "SLICE", 250.0)
+    monkeypatch.setattr(TUNING, "slice_time", 250.0)
     for one, *more in zip(plain, others, runs(case, n_threads=3, **options), strict=True):
         for other in more:
             assert_identical(one, other)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import fastgd
 from fastgd._data import cost_model
-from fastgd._solve import gathering
+from fastgd._tuning import TUNING
 
 from .cases import assert_close, assert_identical, gaussian
 
@@ -107,7 +107,7 @@ def test_a_helper_that_lists_the_rows_changes_no_bit(batch_size, sampling):
 @pytest.mark.parametrize("d", [2, 9, 131, 300])
 @pytest.mark.parametrize("room", [2000, 2**23], ids=["in blocks", "whole"])
 def test_gathered_rows_are_those_of_the_order(dtype, d, room, as_if_large, monkeypatch):
-    monkeypatch.setattr(gathering, "GATHER_BYTES", room)
+    monkeypatch.setattr(TUNING, "sampled_bytes", room)
     X, y = (array.astype(dtype) for array in gaussian(1501, d))
     options = {"learning_rate": 0.1 / d, "n_epochs": 2, "rng": 0}
     by_rows = fastgd.minibatch_descent(X, y, 7, **options)
@@ -137,7 +137,7 @@ def test_a_result_whose_arrays_are_mapped_predicts(tmp_path):
 )
 def test_stripes_of_wide_rows_make_the_textbook_updates(d, batch_size, layout, extra, as_if_large):
     X, y = gaussian(45, d)
-    assert cost_model.feature_block_batch(batch_size, d, X.nbytes)[1] > 1
+    assert cost_model.column_parallel_batch(batch_size, d, X.nbytes)[1] > 1
     options = {"learning_rate": 1e-4, "rng": 0, "history": 2} | extra
     descend = partial(fastgd.minibatch_descent, LAYOUTS[layout](X), y, batch_size, **options)
     whole = descend(n_iterations=400, n_threads=1)

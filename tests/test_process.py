@@ -174,8 +174,8 @@ def test_the_cache_is_used_and_never_stale(tmp_path):
     place = {"cwd": tmp_path, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert python("-c", script, **place).split() == ["-2.5", "0"]
     assert python("-c", script, **place).split() == ["-2.5", "1"]
-    callee = tmp_path / "fastgd" / "_kernels" / "passes" / "sweeps.py"
-    callee.write_bytes(callee.read_bytes().replace(b"prediction - target", b"prediction + target"))
+    callee = tmp_path / "fastgd" / "_kernels" / "model" / "loss.py"
+    callee.write_bytes(callee.read_bytes().replace(b"z - y", b"z + y"))
     assert python("-B", "-c", script, **place, PYTHONPYCACHEPREFIX="none").split() == ["2.5", "0"]
 
 

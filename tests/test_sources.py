@@ -11,9 +11,9 @@ import pytest
 from scipy import sparse
 
 import fastgd
-from fastgd._data import sufficient_stats
-from fastgd._data.blocked import memory_map
-from fastgd._solve import driver
+from fastgd._solve.batch import BatchDescent
+from fastgd._solve.least_squares.gram_descent import GramDescent
+from fastgd._tuning import TUNING
 
 from .cases import assert_close, gaussian
 from .test_distant import as_map
@@ -63,8 +63,8 @@ def test_solvers_on_sources(solver, source, has_room, tmp_path, monkeypatch):
         if "tol" in options:
             warnings.simplefilter("ignore", fastgd.ConvergenceWarning)
         expected = getattr(fastgd.reference, name)(X, Y, **options)
-        monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 100 * has_room)
-        monkeypatch.setattr(memory_map, "_COPIED_BYTES", 3000)
+        monkeypatch.setattr(TUNING, "stats_entries", 100 * has_room)
+        monkeypatch.setattr(TUNING, "map_copied_bytes", 3000)
         result = getattr(fastgd, name)(SOURCES[source](X, tmp_path), Y, **options)
     assert_close(result.theta, expected.theta, 1e-9)
 
@@ -73,7 +73,7 @@ def test_solvers_on_sources(solver, source, has_room, tmp_path, monkeypatch):
 @pytest.mark.parametrize("rate", ["auto", 0.01])
 @pytest.mark.parametrize("has_room", [True, False], ids=["within the budget", "past it"])
 def test_streams_on_sources(source, rate, has_room, tmp_path, monkeypatch):
-    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 100 * has_room)
+    monkeypatch.setattr(TUNING, "stats_entries", 100 * has_room)
     models = [fastgd.GDRegressor(learning_rate=rate, alpha=0.1) for _ in range(2)]
     for model, data in zip(models, (X, SOURCES[source](X, tmp_path)), strict=True):
         model.partial_fit(data, Y).partial_fit(data, Y[::-1], WEIGHTS)
@@ -81,14 +81,19 @@ def test_streams_on_sources(source, rate, has_room, tmp_path, monkeypatch):
     assert models[0].is_exact_ == models[1].is_exact_ == (has_room and rate == "auto")
 
 
-@pytest.mark.filterwarnings("ignore::fastgd.ConvergenceWarning")
 def test_a_solver_that_takes_over_has_slices_of_its_own_length(monkeypatch):
     """On the rows, as many updates as fit in a slice on XᵀX would hold up Ctrl-C for minutes."""
     A, b = gaussian(50_000, 4)
-    lengths, real = [], driver._Run._slice_length
-    monkeypatch.setattr(
-        driver._Run, "_slice_length", lambda *args: lengths.append(real(*args)) or lengths[-1]
-    )
-    fastgd.batch_descent(A, b, learning_rate=0.5, l2=0.1, tol=0.0, n_iterations=200)
-    assert len(lengths) == 2
-    assert lengths[1] < lengths[0] / 100
+    lengths = {}
+    for solver in GramDescent, BatchDescent:
+
+        def step(self, point, state, stop, test, real=solver.step):
+            lengths.setdefault(type(self), stop - point.iteration)
+            if type(self) is BatchDescent:
+                raise KeyboardInterrupt
+            return real(self, point, state, stop, test)
+
+        monkeypatch.setattr(solver, "step", step)
+    with pytest.raises(KeyboardInterrupt):
+        fastgd.batch_descent(A, b, learning_rate=0.5, l2=0.1, tol=0.0, n_iterations=10**9)
+    assert lengths[BatchDescent] < lengths[GramDescent] / 100

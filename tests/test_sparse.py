@@ -6,8 +6,8 @@ from scipy import sparse
 
 import fastgd
 from fastgd._data.csr import SparseDataset
-from fastgd._data.dataset import Dataset
-from fastgd._solve import minibatch
+from fastgd._data.in_memory import InMemoryDataset
+from fastgd._solve.sparse_minibatch import SparseDescent
 
 from .cases import SPARSE_CASES, assert_close
 
@@ -107,8 +107,11 @@ def test_decay_that_is_strong_total_or_past_zero(l2, extra):
 def test_moments(case, weighted):
     matrix, y, _ = case.build()
     weights = (1 + np.arange(case.m)) % 3 if weighted else None
-    dense = Dataset(matrix.toarray(), y, True, weights)
-    for table in SparseDataset(matrix, y, True, 3, weights), Dataset(matrix, y, True, weights):
+    dense = InMemoryDataset(matrix.toarray(), y, True, 1, weights)
+    for table in (
+        SparseDataset(matrix, y, True, 3, weights),
+        InMemoryDataset(matrix, y, True, 1, weights),
+    ):
         assert_close(table.column_moments(), dense.column_moments(), 1e-12)
         assert table.largest_row_squares() == pytest.approx(dense.largest_row_squares())
 
@@ -185,13 +188,13 @@ def test_a_matrix_too_large_to_be_dense():
 
 @pytest.mark.parametrize("extra", [{"history": True, "l2": 0.1}, {"momentum": 0.5, "l1": 0.1}])
 def test_updates_that_sweep_wide_data_come_in_short_slices(extra, monkeypatch):
-    lengths, real = [], minibatch.SparseDescent.advance
+    lengths, real = [], SparseDescent.step
 
-    def advance(solver, point, stop, test):
+    def step(solver, point, state, stop, test):
         lengths.append(stop - point.iteration)
-        return real(solver, point, stop, test)
+        return real(solver, point, state, stop, test)
 
-    monkeypatch.setattr(minibatch.SparseDescent, "advance", advance)
+    monkeypatch.setattr(SparseDescent, "step", step)
     d = 2**14 if "history" in extra else 2**20
     options = {"learning_rate": 0.1, "n_epochs": 1, "theta0": np.ones(d)}  # all are in use
     fastgd.stochastic_descent(sparse.eye_array(150, d), np.ones(150), **options, **extra)

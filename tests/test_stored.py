@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 from fastgd import GDRegressor
-from fastgd._data import sufficient_stats
+from fastgd._tuning import TUNING
 
 from .cases import assert_close
 
@@ -22,13 +22,13 @@ def chunk(seed, d=6):
     return X, values @ np.arange(6) + 0.1 * rng.normal(size=200)
 
 
-def stored_streams(summary):
+def stored_streams():
     """Return a fit, an exact stream of mostly empty columns, and a stream past its budget."""
     wide, y = chunk(0, 2100)
     models = [GDRegressor().fit(*chunk(0)), GDRegressor().partial_fit(sparse.csr_array(wide), y)]
-    budget, sufficient_stats.MOST_ENTRIES = sufficient_stats.MOST_ENTRIES, 0
+    budget, TUNING.stats_entries = TUNING.stats_entries, 0
     models.append(GDRegressor().partial_fit(*chunk(0)))
-    sufficient_stats.MOST_ENTRIES = budget
+    TUNING.stats_entries = budget
     return models
 
 
@@ -38,7 +38,7 @@ def test_stored_streams_go_on(version):
     stored = (Path(__file__).parent / "stored" / f"streams-{version}.pickle").read_bytes()
     assert b"fastgd._" not in stored
     assert b"scipy" not in stored
-    for old, new in zip(pickle.loads(stored), stored_streams(sufficient_stats), strict=True):
+    for old, new in zip(pickle.loads(stored), stored_streams(), strict=True):
         assert old.is_exact_ == new.is_exact_
         X, y = chunk(1, old.n_features_in_)
         old.partial_fit(X, y), new.partial_fit(X, y)

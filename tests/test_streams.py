@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fastgd
 from fastgd import GDRegressor
-from fastgd._data import sufficient_stats
+from fastgd._tuning import TUNING
 
 from .cases import assert_close, gaussian
 from .test_estimator import feed, theta
@@ -22,7 +22,7 @@ from .test_estimator import feed, theta
 
 @pytest.fixture
 def no_budget(monkeypatch):
-    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 0)
+    monkeypatch.setattr(TUNING, "stats_entries", 0)
 
 
 def design(kind, m, d):
@@ -118,7 +118,7 @@ def test_the_budget_counts_columns_in_use():
 
 
 def test_a_stream_that_outgrows_its_budget_says_so_and_goes_on(monkeypatch):
-    monkeypatch.setattr(sufficient_stats, "MOST_ENTRIES", 9000)
+    monkeypatch.setattr(TUNING, "stats_entries", 9000)
     X, y = hashed(6000, 2**16, 400)
     model, errors, flags = GDRegressor(alpha=1e-3), [], []
     for start in range(0, 5000, 100):

@@ -1,1 +1,1 @@
-"""Users' data: reading it, checking it, and the questions that a descent asks of it."""
+"""Datasets: the sums that solvers need of the rows. Nothing here depends on a solver."""

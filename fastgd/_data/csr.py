@@ -1,4 +1,4 @@
-"""Sparse rows in this process's memory, answered by the kernels."""
+"""Sparse rows in memory, read by the kernels."""
 
 from functools import cached_property
 from itertools import pairwise
@@ -12,65 +12,98 @@ from .._kernels.passes.csr import N_COLUMN_SUMS, SparseMoments
 from .._kernels.passes.layouts import SparseRows
 from .._kernels.passes.sparse_gram import add_frequent_rows
 from .._kernels.runtime.simd import aligned_zeros
+from .._tuning import TUNING
 from . import cost_model
-from .compiled import KernelDataset, sparse_parts
-from .gram import BUDGET_BYTES
+from .dataset import Dataset
+from .in_memory import InMemoryDataset
 from .passes import PassRunner
-from .sufficient_stats import is_within_budget
+from .sufficient_stats import SufficientStats, is_within_budget
 
 _BLOCK_PRODUCTS = _DENSE_ENTRIES = 2**22
 
 
-class SparseDataset(KernelDataset):
-    _is_too_dense = False
+def sparse_rows(X: Sparse, y: Array, ones: int, weights: Array | None = None) -> SparseRows:
+    values, columns, starts = map(np.ascontiguousarray, (X.data, X.indices, X.indptr))
+    return SparseRows(values, columns, starts, X.shape[1], y, ones, weights)
+
+
+class SparseDataset(InMemoryDataset):
+    rows: SparseRows
+    _is_too_dense = False  # whether XᵀX has proved to have too many entries
 
     def __init__(
-        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
+        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any = None, sample_weight: Any = None
     ) -> None:
-        super().__init__(X, y, fit_intercept, sample_weight)
-        self._attach(self._view(self.X), n_threads)
+        super().__init__(X, y, fit_intercept, n_threads, sample_weight)
+        self.rows = sparse_rows(self.X, self.y, self.ones, self.weights)
 
-    def distinct_rows(self) -> SparseRows:
-        return self._view(self.distinct)
+    def pass_time(self) -> float:
+        return cost_model.sparse_pass(self.m, self.n_entries, self.width)
 
-    def _view(self, X: Sparse) -> SparseRows:
-        return SparseRows(*sparse_parts(X), self.y, self.ones, self.weights)
+    def sampled_rows(self, n_visits: int, distinct: bool = False) -> SparseRows:
+        return self._distinct_rows() if distinct else self.rows
+
+    def _distinct_rows(self) -> SparseRows:
+        return sparse_rows(self.distinct, self.y, self.ones, self.weights)
+
+    def used_columns(self, also: Array) -> Array:
+        if 100 * (self.n_entries + len(also)) < self.d:
+            columns = np.union1d(self.X.indices, also).astype(np.int64)
+        else:
+            is_used = np.zeros(self.d, bool)
+            is_used[self.X.indices] = is_used[also] = True
+            columns = np.flatnonzero(is_used)
+        return columns if columns.size else np.zeros(1, np.int64)
+
+    def select_columns(self, columns: Array) -> Dataset:
+        X = self.X
+        if 100 * self.n_entries < self.d:
+            indices = np.searchsorted(columns, X.indices).astype(X.indices.dtype)
+        else:
+            places = np.empty(self.d, X.indices.dtype)
+            places[columns] = np.arange(len(columns))
+            indices = places.take(X.indices)
+        return self._with_columns(
+            type(X)((X.data, indices, X.indptr), (self.m, len(columns))), columns
+        )
 
     def _sum_entries(self, origin: Array) -> Array:
-        point, model = aligned_zeros(self.width), SparseMoments(self.distinct_rows())
+        point, operand = aligned_zeros(self.width), SparseMoments(self._distinct_rows())
         point[: self.d] = origin
-        space = PassRunner(model, self.width, self.n_threads, N_COLUMN_SUMS * self.width)
-        return space.run(point).reshape(-1, N_COLUMN_SUMS)[: self.d].T
+        runner = PassRunner(operand, self.width, self.n_threads, N_COLUMN_SUMS * self.width)
+        return runner.run(point).reshape(-1, N_COLUMN_SUMS)[: self.d].T
 
     @cached_property
     def _n_products(self) -> float:
-        """How many there are in XᵀX."""
+        """The multiplications that XᵀX takes."""
         lengths = np.diff(self.X.indptr)
         return float(np.einsum("i,i", lengths, lengths, dtype=np.float64))
 
-    def _summary_effort(self) -> float:
-        if self._is_too_dense:
-            return np.inf
-        return cost_model.sparse_square(self.m, self.X.nnz, self._n_products, self.d)
+    def stats_time(self) -> float:
+        if self.stats or self._is_too_dense:
+            return np.inf if self._is_too_dense else 0.0
+        return cost_model.sparse_gram(self.m, self.n_entries, self._n_products, self.d)
 
-    def build_stats(self, most_entries: float | None = None) -> None:
-        """Only a column with an entry in every row is shifted, so the sums stay sparse."""
-        if self.stats:
-            return
+    def compute_stats(
+        self, with_matrix: bool, most_entries: float | None = None
+    ) -> SufficientStats | None:
+        """Only a column with an entry in every row is shifted, so that the matrix stays sparse."""
+        if not with_matrix:
+            return super().compute_stats(False)
         if most_entries is None:  # if it cannot be factorised, it must be quicker than the rows
-            quicker = min(BUDGET_BYTES / 12, self.X.nnz / 3 + 2**16)
+            quicker = min(TUNING.scratch_bytes / 12, self.n_entries / 3 + 2**16)
             most_entries = self.d**2 if is_within_budget(self.d) else quicker
-        moments, lengths = self.moments(), np.diff(self.distinct.indptr)
-        origin = np.where(self.is_full, moments.means, 0.0)
-        found = None
+        means, variances = (moments[self.ones :] for moments in self.column_moments())
+        origin, lengths = np.where(self.full_columns(), means, 0.0), np.diff(self.distinct.indptr)
+        found, y_moments = None, self.y_moments()
         if lengths.max() <= most_entries**0.5:
-            found = self._sum_products(origin, moments.y_mean, lengths, most_entries)
+            found = self._sum_products(origin, y_moments[0], lengths, most_entries)
         self._is_too_dense = found is None
-        if found:
-            matrix, offsets, cross = (sums / self.m for sums in found)
-            self.stats = moments._replace(
-                origin=origin, offsets=offsets, cross=cross, matrix=matrix
-            )
+        if found is None:
+            return None
+        matrix, offsets, cross = (sums / self.m for sums in found)
+        moments = origin, offsets, variances, *y_moments
+        return SufficientStats(self.total_weight, self.m, *moments, cross, matrix)
 
     def _sum_products(
         self, origin: Array, y_mean: float, lengths: Array, most_entries: float
@@ -82,7 +115,7 @@ class SparseDataset(KernelDataset):
         """
         from scipy.sparse import csr_array
 
-        d, data, counts = self.d, self.distinct_rows(), self.entry_counts
+        d, data, counts = self.d, self._distinct_rows(), self.entry_counts()
         frequent = np.flatnonzero(counts * lengths.mean() > d / 2)
         frequent = np.sort(frequent[np.argsort(-counts[frequent])[: _DENSE_ENTRIES // d]])
         ranks, sums = np.full(d, -1, np.int32), np.zeros((len(frequent) + 2, d))

@@ -1,223 +1,247 @@
-"""A checked least-squares problem, and the questions that are asked of any source of rows."""
+"""`Dataset`: all that a solver may ask of the rows, wherever they are."""
 
-from collections.abc import Iterator
-from functools import cached_property
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from .._input.checks import (
-    BLOCK_ITEMS,
-    check_data,
-    check_flag,
-    check_weights,
-    require_finite,
-    row_blocks,
+from .._input.convert import Array
+from .._input.frames import Names
+from .._kernels.passes.base import LOSS_SUM, Y_SQUARES, Y_SUM
+from .._kernels.passes.layouts import ColumnMajor, RowMajor, SparseRows
+from .._kernels.runtime.simd import LANES, Floats, aligned_zeros, padded
+from .._kernels.sampling.order import SEQUENTIAL, Order
+from .._model.loss import Evaluation, Loss
+from .._tuning import TUNING
+from . import cost_model
+from .gram import RowSpace
+from .operations import (
+    Block,
+    Combine,
+    Map,
+    Means,
+    Operations,
+    Result,
+    Scan,
+    combine_maxima,
+    combine_means,
+    combine_scans,
 )
-from .._input.convert import FLOAT64, Array, Names, column_names, float_array
-from .._input.sparse import Sparse, canonical
-from .sufficient_stats import Evaluation, SufficientStats
+from .passes import ExternalPassRunner, PassRunner
+from .sufficient_stats import SufficientStats
 
 # With theta under its own limit, data under this one leaves every sum finite.
 LARGEST_VALUE = 1e45
-SMALLEST_VALUE = 1e-90  # for the root mean square of a column that "auto" must scale
+SMALLEST_VALUE = 1e-90  # for the root mean square of a column that must be squared
 
 
-class Dataset:
-    """X (m, d), dense or CSR, and y (m,) as floats, with or without an intercept and weights.
+class Dataset(ABC):
+    """X of shape (m, d), y and any weights, after `ones` columns of ones for the intercept.
 
-    Every answer here is plain NumPy in float64, a block of rows at a time. A subclass
-    overrides those that need to be fast. Parameters are in the user's order. Weights have
-    a mean of 1, and every mean is weighted.
+    `InMemoryDataset` and `BlockedDataset` implement it. Each sets the attributes below, and defines
+    `map_reduce`, from which the other methods follow. Where it also sets `rows`, passes use the
+    kernels. Every mean is weighted, and parameters have the intercept first unless they are padded.
     """
 
-    weights: Array | None = None
-    is_weighted = False
-    heaviest = 0  # the row that sums are measured from, so that variances survive large means
-    is_blocked = False  # whether the kernels cannot read the rows where they are
-    has_rows = True  # or only their sums
-    stats: SufficientStats | None = None  # with its matrix, once that is built
-    whole: "Dataset | None" = None  # the table that this one has only some `columns` of
-    columns: Array | None = None
-    is_full: Array  # which sparse columns have an entry in every row that has weight
-    entry_counts: Any = 1  # how many entries of rows with weight each sparse column has
-    _given: Any = None
-    _is_sound = False
-    _moments: tuple[Array, Array] | None = None
+    m: int
+    d: int
+    ones: int
+    size: int  # the number of parameters
+    width: int  # of padded parameters, as kernels take them: coefficients, intercept, then zeros
+    dtype: np.dtype[Any]  # float32 or float64: that of theta in a result
+    n_threads: int
+    total_weight: float
+    effective_rows: float  # the total weight over the largest
+    operations: Operations
+    nbytes = 0  # of X, if that is in memory. Some memory allowances grow with it.
+    n_entries: int  # that X stores
+    is_weighted = is_sparse = is_blocked = False
+    has_rows = True  # and not only their statistics
+    rows: RowMajor | ColumnMajor | SparseRows | None = None  # if kernels can read them in place
 
-    def __init__(self, X: Any, y: Any, fit_intercept: Any, sample_weight: Any = None) -> None:
-        self.ones = int(check_flag(fit_intercept, "fit_intercept"))
-        matrix, target = check_data(X, y)
-        if matrix is not X:
-            self._given = X
-        self.is_sparse = not isinstance(matrix, np.ndarray)
-        self.X: Any = matrix if self.is_sparse else float_array(matrix)
-        self.y = float_array(target)
-        self.dtype: np.dtype[Any] = self.X.dtype
-        self.m, self.d = self.X.shape
-        self.size = self.d + self.ones
-        self.nbytes = self.X.size * self.dtype.itemsize
-        self.total_weight = float(self.m)
-        if sample_weight is not None:
-            self.weights, self.total_weight = check_weights(sample_weight, self.m)
-            self.heaviest, self.is_weighted = int(self.weights.argmax()), True
+    stats: SufficientStats | None = None  # with its matrix, after `build_stats`
+    _column_moments: tuple[Array, Array] | None = None
+    _y_moments: tuple[float, float] | None = None
+    _last_runner: tuple[Loss, PassRunner] | None = None
+    _is_checked = False
+
+    @abstractmethod
+    def map_reduce(self, function: Map[Result], combine: Combine[Result], n_vectors: int) -> Result:
+        """Return `function` of every block of rows, combined in a fixed order.
+
+        The function multiplies each block by about `n_vectors`, which may guide the blocks' size.
+        """
+
+    @abstractmethod
+    def compute_stats(
+        self, with_matrix: bool, most_entries: float | None = None
+    ) -> SufficientStats | None:
+        """Return new sufficient statistics, or None if a sparse XᵀX has over `most_entries`.
+
+        By default that is as many as could be of use to a solver.
+        """
+
+    def _reduce(
+        self, operation: Any, combine: Combine[Result], *args: Any, n_vectors: int = 0
+    ) -> Result:
+        with np.errstate(all="ignore"):
+            return self.map_reduce(partial(_quietly, operation, args), combine, n_vectors)
+
+    def _means(self, operation: Any, *args: Any, n_vectors: int = 0) -> Means:
+        return self._reduce(operation, combine_means, *args, n_vectors=n_vectors)
+
+    # Parameters
 
     @property
     def names(self) -> Names:
         """The columns' names, if X was a frame."""
-        if self.whole is not None:
-            return self.whole.names
-        return None if self._given is None else column_names(self._given)
+        return None
 
-    @cached_property
-    def distinct(self) -> Sparse:
-        """Sparse X without duplicate entries, as squares need it."""
-        return canonical(self.X)
+    def label(self, j: int) -> str | int:
+        """Return what messages call a column."""
+        return names[j] if (names := self.names) else j
 
-    def blocks(self, n_vectors: int = 0) -> Iterator[tuple[slice, Any]]:
-        """Yield each block's rows and its float64 values, after the ones if there are any."""
-        for rows in row_blocks(self.X, n_vectors):
-            block = self.distinct[rows] if self.is_sparse else self.X[rows]
-            yield rows, (with_ones(block) if self.ones else block).astype(FLOAT64, copy=False)
+    def _set_shape(self, m: int, d: int, ones: int) -> None:
+        self.m, self.d, self.ones, self.size, self.width = m, d, ones, d + ones, padded(d + ones)
 
-    def weigh(self, values: Array, rows: slice = slice(None)) -> Array:
-        """Return values, whose last axis is of some rows, times their weights."""
-        return values if self.weights is None else values * self.weights[rows]
+    def pad(self, theta: Array) -> Floats:
+        """Return a padded copy of parameters, (size,) or (k, size)."""
+        out = aligned_zeros(self.width) if theta.ndim == 1 else np.zeros((len(theta), self.width))
+        if self.ones:
+            out[..., : self.d], out[..., self.d] = theta[..., 1:], theta[..., 0]
+        else:
+            out[..., : self.d] = theta
+        return out
 
-    def evaluate(self, theta: Array) -> Evaluation:
-        squares, gradient = 0.0, np.zeros(self.size)
-        for rows, block in self.blocks():
-            residuals = block @ theta - self.y[rows]
-            weighted = self.weigh(residuals, rows)
-            squares += float(weighted @ residuals)
-            gradient += weighted @ block
-        return Evaluation(squares / (2 * self.m), gradient / self.m)
+    def unpad(self, values: Floats) -> Floats:
+        """Return an unpadded copy of padded parameters."""
+        if self.ones:
+            return np.concatenate([values[..., self.d : self.d + 1], values[..., : self.d]], -1)
+        return values[..., : self.d].copy()
 
-    def costs(self, thetas: Array) -> Array:
-        """Return the cost at each row of `thetas`."""
-        squares = np.zeros(len(thetas))
-        for rows, block in self.blocks(len(thetas)):
-            residuals = thetas @ block.T - self.y[rows]
-            squares += np.einsum("ij,ij->i", self.weigh(residuals, rows), residuals)
-        return squares / (2 * self.m)
+    # Passes over the rows
 
-    def project(self, directions: Array) -> tuple[Array, Array]:
-        """Return UᵀU / m and XᵀU / m, for U = X @ directions with y taken from its last column.
+    def pass_time(self) -> float:
+        """Return about how many nanoseconds a pass takes."""
+        return cost_model.row_pass(self.m, self.d)
 
-        The directions are (size, k). Unlike XᵀX, U keeps what is left where columns cancel.
-        """
-        k = directions.shape[1]
-        sums, step = (
-            np.zeros((k + self.size, k)),
-            max(k, BLOCK_ITEMS // (self.X.size // self.m + k)),
-        )
-        for start in range(0, self.m, step):
-            rows = slice(start, start + step)
-            block = self.X[rows].astype(FLOAT64, copy=False)
-            shares = self.weigh(np.full(block.shape[0], 1 / self.m), rows)
-            sums += project_rows(np, block, self.y[rows], shares, directions)
-        return sums[:k], sums[k:]
+    def pass_runner(self, loss: Loss) -> PassRunner:
+        """Return what makes passes for the summed loss and its gradient, from inside a loop."""
+        if self.rows is None:
+            return self._external_runner(partial(self.evaluate, loss))
+        if self._last_runner is None or self._last_runner[0] is not loss:
+            rows = self.rows if self.rows.loss == loss.code else self.rows._replace(loss=loss.code)
+            self._last_runner = loss, PassRunner(rows, self.width, self.n_threads)
+        return self._last_runner[1]
 
-    def build_stats(self, most_entries: float | None = None) -> None:
-        """Set `summary`. A sparse table may find that it has too many entries, and not."""
-        if self.stats:
-            return
-        means = self.column_moments()[0][self.ones :]
-        y_mean, products = self.y_moments()[0], np.zeros((self.d, self.d + 1))
-        for rows in row_blocks(self.X, self.d):
-            block = (self.X[rows].toarray() if self.is_sparse else self.X[rows]) - means
-            targets = self.y[rows] - np.float64(y_mean)
-            products += self.weigh(block.T, rows) @ np.column_stack([block, targets]) / self.m
-        self.stats = self.moments()._replace(cross=products[:, -1], matrix=products[:, :-1])
+    def gram_runner(self) -> PassRunner:
+        """Like `pass_runner`, for the loss ‖X @ theta‖² / 2, whose gradient is XᵀX @ theta."""
+        if self.rows is None:
+            return self._external_runner(self._quadratic_form)
+        zeros = np.broadcast_to(self.rows.y.dtype.type(0), self.m)
+        return PassRunner(self.rows._replace(y=zeros), self.width, self.n_threads)
 
-    def moments(self) -> SufficientStats:
-        """Return the summary without a matrix."""
-        means, variances = (moments[self.ones :] for moments in self.column_moments())
-        zeros, sizes = np.zeros(self.d), (self.total_weight, self.m)
-        return SufficientStats(*sizes, means, zeros, variances, *self.y_moments(), zeros, None)
+    def _external_runner(self, evaluate: Callable[[Array], Evaluation]) -> PassRunner:
+        def make_pass(point: Floats) -> Floats:
+            cost, gradient = evaluate(self.unpad(point))
+            sums = np.append(self.pad(gradient), np.zeros(LANES))
+            sums[self.width + LOSS_SUM] = cost
+            return sums * self.m
+
+        return ExternalPassRunner(make_pass, self.width, self.pass_time())
+
+    def _quadratic_form(self, direction: Array) -> Evaluation:
+        means = self._means(self.operations.gram_product, direction)
+        return Evaluation(means.values[-1], means.values[:-1])
+
+    def evaluate(self, loss: Loss, theta: Array) -> Evaluation:
+        """Return the mean loss and its gradient. The same pass may find y's moments."""
+        if self.rows is None:
+            means = self._means(self.operations.evaluate, loss, theta)
+            self._y_moments = self._y_moments or (means.y_mean, means.y_variance)
+            return Evaluation(float(means.values[-1]), means.values[:-1])
+        sums = self.pass_runner(loss).run(self.pad(theta))
+        means = (sums[self.width :] / self.m).tolist()
+        if not (self._y_moments or self.is_weighted or self.is_sparse):
+            variance = max(means[Y_SQUARES] - means[Y_SUM] * means[Y_SUM], 0.0)
+            self._y_moments = self.rows.y.item(0) + means[Y_SUM], variance
+        return Evaluation(means[LOSS_SUM], self.unpad(sums) / self.m)
+
+    def is_quick_to_read(self) -> bool:
+        """Return whether a pass is short enough to make after Ctrl-C."""
+        return True
+
+    def costs(self, loss: Loss, thetas: Array) -> Array:
+        """Return the mean loss at each row of `thetas`."""
+        if self.rows is None or (len(thetas) >= 8 and not self.is_sparse):  # a matrix product
+            return self._means(self.operations.costs, loss, thetas, n_vectors=len(thetas)).values
+        runner = PassRunner(self.rows._replace(loss=loss.code), self.width, self.n_threads, LANES)
+        return np.array([runner.run(self.pad(theta))[LOSS_SUM] for theta in thetas]) / self.m
+
+    def cost_time(self) -> float:
+        """Return about how many nanoseconds `costs` takes for each of many thetas."""
+        return 10e3 + self.pass_time()
+
+    def constant_costs(self, loss: Loss, constants: Array) -> Array:
+        """Return the mean loss of each constant prediction."""
+        return self._means(self.operations.constant_costs, loss, constants).values
 
     def gram_product(self, direction: Array) -> Array:
-        """Return the Hessian, XᵀX / m, times a direction."""
-        product = np.zeros(self.size)
-        for rows, block in self.blocks():
-            product += self.weigh(block @ direction, rows) @ block
-        return product / self.m
+        """Return XᵀX @ direction / m."""
+        if self.stats and self.stats.matrix.size < self.n_entries:
+            return self.stats.gram_product(direction)
+        if self.rows is None:
+            return self._quadratic_form(direction).gradient
+        return self.unpad(self.gram_runner().run(self.pad(direction))) / self.m
+
+    def project(self, directions: Array) -> tuple[Array, Array]:
+        """Return UᵀU / m and XᵀU / m, where U is X @ directions with y taken from its last column.
+
+        The directions are (size, k). Unlike XᵀX, this keeps its digits where columns cancel.
+        """
+        k = directions.shape[1]
+        stacked = self._means(self.operations.project, directions, n_vectors=k).values
+        return stacked[:k], stacked[k:]
+
+    def largest_row_squares(self) -> float:
+        """Return the largest ‖row‖² times its weight, for weights with a mean of 1."""
+        found = self._reduce(self.operations.largest_row_squares, combine_maxima)
+        return float(found.values) * self.m / found.weight
+
+    # Statistics
+
+    def build_stats(self, most_entries: float | None = None) -> None:
+        """Set `stats`, unless `compute_stats` gives None."""
+        if self.stats is None and (stats := self.compute_stats(True, most_entries)):
+            self.stats, self._y_moments = stats, (stats.y_mean, stats.y_variance)
+
+    def stats_time(self) -> float:
+        """Return the nanoseconds that `build_stats` would take, or inf if XᵀX is too large."""
+        if self.stats:
+            return 0.0
+        fits = self.d**2 <= TUNING.stats_entries
+        return cost_model.gram_matrix(self.m, self.d) if fits else np.inf
+
+    def column_moments(self) -> tuple[Array, Array]:
+        """Return each column's mean and variance, the ones included. They are measured once."""
+        if self._column_moments is None:
+            stats = self.stats or self.compute_stats(with_matrix=False)
+            assert stats is not None
+            means, variances = np.ones(self.size), np.zeros(self.size)
+            means[self.ones :], variances[self.ones :] = stats.means, stats.variances
+            self._column_moments = means, variances
+            self._y_moments = self._y_moments or (stats.y_mean, stats.y_variance)
+        return self._column_moments
 
     def y_moments(self) -> tuple[float, float]:
         """Return y's mean and variance."""
-        origin, shift, squares = self.y.item(self.heaviest), 0.0, 0.0
-        for rows in row_blocks(self.y):
-            deviations = np.subtract(self.y[rows], origin, dtype=FLOAT64)
-            weighted = self.weigh(deviations, rows)
-            shift += float(weighted.sum()) / self.m
-            squares += float(np.einsum("i,i", weighted, deviations)) / self.m
-        return origin + shift, max(squares - shift * shift, 0.0)
-
-    def y_scale(self) -> float:
-        """Return what errors are measured against: y's standard deviation, as a rule.
-
-        Without an intercept, even a constant y is something to fit, so its mean counts a little.
-        """
-        mean, variance = self.y_moments()
-        return max(variance**0.5, 0.0 if self.ones else 1e-3 * abs(mean))
-
-    def best_intercept(self) -> Array:
-        """Return the best theta whose coefficients are all 0."""
-        theta = np.zeros(self.size)
-        theta[: self.ones] = self.y_moments()[0]
-        return theta
-
-    def origin(self) -> Array:
-        """Return the heaviest row of X, (d,)."""
-        if self.is_sparse:
-            start, end = self.X.indptr[self.heaviest : self.heaviest + 2]
-            return np.bincount(self.X.indices[start:end], self.X.data[start:end], self.d) + 0.0
-        return self.X[self.heaviest].astype(FLOAT64)
-
-    def column_moments(self) -> tuple[Array, Array]:
-        """Return each column's mean and variance. They are measured once."""
-        if self._moments is None:
-            origin = self.origin()
-            sums, squares = self._sum_deviations(origin)
-            offsets = sums / self.m
-            self.set_moments(origin, offsets, squares / self.m - offsets * offsets)
-        assert self._moments is not None
-        return self._moments
-
-    def set_moments(self, origin: Array, offsets: Array, variances: Array) -> None:
-        """Keep the columns' moments, from the means of X - origin and the variances."""
-        self._moments = np.ones(self.size), np.zeros(self.size)
-        self._moments[0][self.ones :] = origin + offsets
-        self._moments[1][self.ones :] = np.maximum(variances, 0)
-
-    def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
-        """Return the sums of X - origin and of its squares, each (d,)."""
-        if self.is_sparse:
-            sums, squares, stored, counts = self._sum_entries(origin)
-            n_rows = self.m if self.weights is None else np.count_nonzero(self.weights)
-            self.is_full, self.entry_counts = counts == n_rows, counts
-            absent = np.where(self.is_full, 0.0, self.m - stored)
-            return sums - absent * origin, squares + absent * origin * origin
-        sums, squares = np.zeros(self.d), np.zeros(self.d)
-        for rows in row_blocks(self.X):
-            deviations = (self.X[rows] - origin).T
-            weighted = self.weigh(deviations, rows)
-            sums += weighted.sum(axis=1)
-            squares += np.einsum("ij,ij->i", weighted, deviations)
-        return sums, squares
-
-    def _sum_entries(self, origin: Array) -> Array:
-        """Return the sums of `SparseMoments`, (4, d)."""
-        X = self.distinct
-        weights = np.repeat(self.weigh(np.ones(self.m)), np.diff(X.indptr))
-        deviations = X.data - origin[X.indices]
-        terms = weights * deviations, weights * deviations**2, weights, weights > 0
-        return np.array([np.bincount(X.indices, term, self.d) for term in terms])
-
-    def column_squares(self) -> Array:
-        """Return each column's mean square."""
-        means, variances = self.column_moments()
-        return means * means + variances
+        if self._y_moments is None:
+            self.column_moments()
+        assert self._y_moments is not None
+        return self._y_moments
 
     @cached_property
     def column_sizes(self) -> Array:
@@ -225,99 +249,93 @@ class Dataset:
         means, variances = self.column_moments()
         return np.sqrt(means * means + variances)
 
-    @cached_property
-    def effective_rows(self) -> float:
-        """How many rows of the largest weight would weigh what all of them do."""
-        return self.m if self.weights is None else self.m / self.weights[self.heaviest]
+    def entry_counts(self) -> Any:
+        """Return how many entries each column stores in rows that have weight, or one number."""
+        return self.m
 
-    def largest_row_squares(self) -> float:
-        blocks = self.blocks()
-        return max(float(self.weigh((b * b).sum(axis=1), rows).max()) for rows, b in blocks)
+    def full_columns(self) -> Array:
+        """Return which columns store an entry in every row that has weight."""
+        return np.ones(self.d, bool)
 
     def constant_column(self) -> int | None:
         """Return the place in theta of the intercept, or of a constant column other than 0."""
         if self.ones:
             return 0
-        if self._moments is None and not (self.is_weighted or self.is_sparse or self.is_blocked):
-            first, sample = self.X[0], self.X[:: 1 + self.m // 16]
-            if not ((first != 0) & (sample == first).all(axis=0)).any():
-                return None
         means, variances = self.column_moments()
         candidates = (means != 0) & (variances == 0)
         return int(candidates.argmax()) if candidates.any() else None
 
+    # Checks. They take passes, so solvers call them only once a sum looks wrong.
+
+    def scan(self, part: str) -> Scan:
+        """Scan "X" or "y"."""
+        return self._reduce(self.operations.scan, combine_scans, part)
+
     def check_values(self) -> None:
-        """Raise if the data, and not the descent, is why a sum was not finite."""
-        if self.whole is not None:
-            return self.whole.check_values()
-        if self._is_sound:
-            return None
-        require_finite(self.X, "X", self.names)
-        require_finite(self.y, "y")
-        for name, array in ("X", self.X.data if self.is_sparse else self.X), ("y", self.y):
-            largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
-            require_moderate(name, largest)
-        self._is_sound = True
-        return None
+        """Raise if X or y has a value that is not finite, or so large that sums can overflow."""
+        if self._is_checked:
+            return
+        scans = {name: self.scan(name) for name in "Xy"}
+        for name, scan in scans.items():
+            scan.require_finite(name, self.label)
+        for name, scan in scans.items():
+            if (largest := max(scan.highest[0], -scan.lowest[0])) > LARGEST_VALUE:
+                raise ValueError(
+                    f"{name} has values as large as {largest:.3g}, and the descent's sums "
+                    f"overflowed. Rescale it to under {LARGEST_VALUE:g}."
+                )
+        self._is_checked = True
 
     def check_scales(self) -> None:
         """Raise unless y and each column are all zeros, or of a size that can be squared."""
         mean, variance = self.y_moments()
-        y_size = (mean * mean + variance) ** 0.5
-        if not self.column_sizes.max() + y_size < LARGEST_VALUE:
+        sizes = np.append(self.column_sizes[self.ones :], (mean * mean + variance) ** 0.5)
+        if not sizes.max() < LARGEST_VALUE / 2:
             self.check_values()
-        is_tiny = (self.column_sizes[self.ones :] < SMALLEST_VALUE) & (self.entry_counts > 0)
-        if not (y_size < SMALLEST_VALUE or is_tiny.any()):
-            return
-        columns = np.flatnonzero(is_tiny)
-        *sizes, y_size = self._absolute_sums(columns, y_size < SMALLEST_VALUE)
-        if y_size or any(sizes):
-            j = int(columns[np.argmax(sizes)]) if sizes else 0
-            j = j if self.columns is None else int(self.columns[j])
-            name = "y" if y_size else f"X's column {self.names[j] if self.names else j!r}"
+        is_tiny = sizes < SMALLEST_VALUE
+        is_tiny[:-1] &= self.entry_counts() > 0
+        if is_tiny.any():  # squares underflow, so only absolute values can tell these from zeros
+            columns = np.flatnonzero(is_tiny[:-1])
+            sums = self._reduce(self.operations.absolute_sums, operator.add, columns)
+            is_tiny[np.append(columns, -1)] &= sums > 0
+        if is_tiny.any():
+            name = "y" if is_tiny[-1] else f"X's column {self.label(int(is_tiny.argmax()))!r}"
             raise ValueError(
                 f"{name} is too small to square. Rescale it to over {SMALLEST_VALUE:g}."
             )
 
-    def _absolute_sums(self, columns: Array, with_y: bool) -> Array:
-        """Return the weighted sums of some columns' absolute values, and then of y's or 0."""
-        sums = np.zeros(columns.size + 1)
-        sums[-1] = with_y and self.weigh(np.abs(self.y)).sum()
-        for rows in row_blocks(self.X) if columns.size else ():
-            values = abs(self.X[rows][:, columns])
-            sums[:-1] += values.T @ self.weigh(np.ones(values.shape[0]), rows)
-        return sums
+    # Rows for sampled updates
 
-    def evaluate_in_haste(self, theta: Array) -> Evaluation:
-        """Evaluate after Ctrl-C: in any way that is quick, or else as NaN."""
-        return self.evaluate(theta)
+    def sampled_rows(self, n_visits: int, distinct: bool = False) -> RowMajor | SparseRows | None:
+        """Return all rows, in a form that a loop can visit at random, or None to use `copy_rows`.
 
+        With `distinct`, sparse rows have no duplicate entries.
+        """
+        return None
 
-def require_moderate(name: str, largest: float) -> None:
-    if largest > LARGEST_VALUE:
-        raise ValueError(
-            f"{name} has values as large as {largest:.3g}, and the descent's sums "
-            f"overflowed. Rescale it to under {LARGEST_VALUE:g}."
-        )
+    def copy_rows(self, order: Order, first: int, count: int) -> RowMajor:
+        """Return the dense rows at some consecutive positions of an order, within one epoch."""
+        raise NotImplementedError
 
+    def consecutive_rows(self, first: int, count: int) -> RowMajor:
+        """Return some dense rows in their stored order, which may be a view."""
+        return self.copy_rows(Order(SEQUENTIAL, self.m, 1, self.m, self.m), first, count)
 
-def project_rows(xp: Any, X: Any, y: Any, shares: Any, directions: Any) -> Any:
-    """Return the two results of `Table.project`, stacked, for float64 rows of any library."""
-    ones = directions.shape[0] - X.shape[1]
-    U = X @ directions[ones:, :]
-    if ones:
-        U += directions[0, :]
-    U = xp.concat([U[:, :-1], U[:, -1:] - y[:, None]], axis=1)
-    weighted = U * shares[:, None]
-    means = xp.sum(weighted, axis=0, keepdims=True)
-    return xp.concat([U.T @ weighted, means[:ones, :], X.T @ weighted])
+    # Columns, which only a dataset in memory gives
+
+    def used_columns(self, also: Array) -> Array:
+        """Return in order the columns that are not all zeros, or are in `also`: one at least."""
+        raise NotImplementedError
+
+    def select_columns(self, columns: Array) -> "Dataset":
+        """Return a dataset of some columns. If X is sparse, the others must have no entries."""
+        raise NotImplementedError
+
+    def row_space(self) -> RowSpace | None:
+        """Return the products for working on XXᵀ, if this dataset has them."""
+        return None
 
 
-def with_ones(X: Any) -> Any:
-    """Return a copy of dense or CSR X, after a column of ones."""
-    ones = np.ones((X.shape[0], 1), X.dtype)
-    if isinstance(X, np.ndarray):
-        return np.hstack([ones, X])
-    from scipy.sparse import hstack
-
-    return hstack([type(X)(ones), X], format="csr")
+def _quietly(operation: Callable[..., Result], args: tuple[Any, ...], block: Block) -> Result:
+    with np.errstate(all="ignore"):  # on whichever thread; bad values are reported with their place
+        return operation(block, *args)

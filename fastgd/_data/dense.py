@@ -1,88 +1,124 @@
-"""What dense tables answer from their Gram matrix, once they have one."""
+"""Dense rows in memory, read by the kernels."""
+
+from typing import Any
 
 import numpy as np
 
-from .._input.convert import Array
-from .._kernels.passes.layouts import RowMajor
-from .._kernels.passes.quadratic import Quadratic, expand_costs
-from .._kernels.runtime.simd import Floats, aligned_zeros
-from .._kernels.sampling.order import Order
+from .._input.convert import Array, find_map
+from .._kernels.passes.layouts import ColumnMajor, RowMajor, Strided
+from .._kernels.passes.moments import ColumnMoments, RowMoments
+from .._kernels.passes.quadratic import unpack
+from .._kernels.passes.transpose import copy_to_row_major
+from .._kernels.runtime.fork_join import request_workers, run_parallel
+from .._kernels.runtime.limits import memory
+from .._kernels.runtime.simd import aligned_zeros, padded
+from .._kernels.sampling.order import Order, sample_rows
+from .._tuning import TUNING
 from . import cost_model
-from .compiled import KernelDataset
-from .gram import Gram
+from .dataset import Dataset
+from .gram import RowSpace, is_affordable, packed_gram
+from .in_memory import InMemoryDataset
+from .operations import pick_rows
 from .passes import PassRunner
+from .sufficient_stats import SufficientStats
+
+# Copying all of F-ordered X takes as long as picking out about this share of its rows.
+_REPAYS_COPY = 1 / 16
 
 
-class GramDataset(KernelDataset):
-    _gram: Gram | None = None
-    _anchor: tuple[Floats, float, Quadratic] | None = None
+class DenseDataset(InMemoryDataset):
+    rows: RowMajor | ColumnMajor
 
-    def gram(self) -> Gram:
-        """Return the Gram sums of the columns. They are built once."""
-        if self._gram is None:
-            self._gram = self._build_gram()
-        return self._gram
+    def __init__(
+        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any = None, sample_weight: Any = None
+    ) -> None:
+        super().__init__(X, y, fit_intercept, n_threads, sample_weight)
+        (down, across), others = self.X.strides, (self.y, self.ones, self.weights)
+        has_contiguous_rows = across == self.X.itemsize or self.d == 1
+        if down == self.X.itemsize and self.m > 1 and not has_contiguous_rows:
+            self.rows = ColumnMajor(self.X.T, *others)
+        else:
+            self.X = self.X if has_contiguous_rows else np.ascontiguousarray(self.X)
+            self.rows = RowMajor(self.X, *others)
 
-    def affords_gram(self, size: int) -> bool:
-        raise NotImplementedError
-
-    def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
-        """Return a copy of some consecutive rows of an order's stream, within one epoch."""
-        raise NotImplementedError
-
-    def _build_gram(self) -> Gram:
-        raise NotImplementedError
-
-    def _row_costs(self, thetas: Array) -> Array:
-        raise NotImplementedError
-
-    def _row_cost_effort(self) -> float:
+    def cost_time(self) -> float:
         return cost_model.matrix_product(self.m, self.size)
 
-    def _summary_effort(self) -> float:
-        return cost_model.gram_matrix(self.m, self.d) if self.affords_gram(self.d + 1) else np.inf
+    def stats_time(self) -> float:
+        if self.stats:
+            return 0.0
+        fits = is_affordable(self.d, self.nbytes)
+        return cost_model.gram_matrix(self.m, self.d) if fits else np.inf
 
-    def gram_product(self, direction: Array) -> Array:
-        if self._gram is None:
-            return super().gram_product(direction)
-        model = Quadratic(self._gram.model.matrix, np.zeros(self.width))
-        product = PassRunner(model, self.width, self.n_threads).run(self.pad(direction))
-        return self.unpad(product) / self.m
+    def compute_stats(
+        self, with_matrix: bool, most_entries: float | None = None
+    ) -> SufficientStats | None:
+        if not with_matrix:
+            return super().compute_stats(False)
+        # One Gram matrix, of [X, 1, y] less its heaviest row's X and y, has all the moments.
+        m, d, origin = self.m, self.d, np.zeros(padded(self.d + 2))
+        origin[:d], origin[d + 1] = self.X[self.heaviest], self.y[self.heaviest]
+        source = Strided(self.X, self.y, 1, origin, self.weights)
+        moments = np.empty((d + 2, d + 2))
+        unpack(packed_gram([source], self.n_threads), 1 / m, moments)
+        matrix, offsets, y_offset = moments[:d, :d], moments[d, :d], moments.item(d, d + 1)
+        of_columns = origin[:d], offsets, np.maximum(matrix.diagonal() - offsets * offsets, 0.0)
+        of_y = origin.item(d + 1) + y_offset, max(moments.item(-1) - y_offset * y_offset, 0.0)
+        cross = moments[d + 1, :d] - offsets * y_offset
+        return SufficientStats(self.total_weight, m, *of_columns, *of_y, cross, matrix)
 
-    def column_squares(self) -> Array:
-        if self._gram is None:
-            return super().column_squares()
-        return self.unpad(self._gram.diagonal) / self.m
+    def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
+        rows, width, point = self.rows, self.width, aligned_zeros(self.width)
+        point[: self.d] = origin
+        operand = RowMoments(rows) if isinstance(rows, RowMajor) else ColumnMoments(rows)
+        sums = PassRunner(operand, width, self.n_threads, 2 * width).run(point)
+        return sums[width : width + self.d], sums[: self.d]
 
-    def plan_costs(self, n_records: int) -> float:
-        m, size = self.m, self.size
-        by_rows, by_gram = self._row_cost_effort(), cost_model.gram_step(size)
-        worthwhile = n_records * (by_rows - by_gram) > cost_model.gram_matrix(m, size)
-        if worthwhile and self.affords_gram(size):
-            self.gram()
-        return by_rows if self._gram is None else by_gram
+    def constant_column(self) -> int | None:
+        if not (self._column_moments or self.stats or self.ones or self.is_weighted):
+            first, sample = self.X[0], self.X[:: 1 + self.m // 16]
+            if not ((first != 0) & (sample == first).all(axis=0)).any():  # so no pass is needed
+                return None
+        return super().constant_column()
 
-    def costs(self, thetas: Array) -> Array:
-        if self._gram is not None:
-            return self._costs_from_gram(self._gram, thetas)
-        return self._row_costs(thetas)
+    def sampled_rows(self, n_visits: int, distinct: bool = False) -> RowMajor | None:
+        """Each value of an F-ordered row has its own cache line, so X is copied if that pays."""
+        if isinstance(self.rows, RowMajor):
+            return self.rows
+        if self.nbytes > TUNING.sampled_bytes:
+            is_worthwhile = n_visits >= _REPAYS_COPY * self.m and find_map(self.X) is None
+            if not (is_worthwhile and self.nbytes <= memory().available / 4):
+                return None
+        return RowMajor(self._row_major(self.X), self.y, self.ones, self.weights)
 
-    def _costs_from_gram(self, gram: Gram, thetas: Array) -> Floats:
-        """Expand the cost around an anchor with known residuals; move it when digits go."""
-        points, costs = self.pad(thetas), np.empty(len(thetas))
-        norms, product = np.sqrt(gram.diagonal), aligned_zeros(self.width)
-        done, reach = 0, len(thetas)
-        while done < len(thetas):
-            if self._anchor is not None:
-                anchor, cost, model = self._anchor
-                moves = points[done : done + reach] - anchor
-                trusted = expand_costs(model, cost, moves, norms, costs[done:], product)
-                done, reach = done + trusted, 2 * trusted + 64
-                if trusted == len(moves):
-                    continue
-            at = self.evaluate(thetas[done])
-            costs[done] = at.cost * self.m
-            model = Quadratic(gram.model.matrix, self.pad(at.gradient * self.m))
-            self._anchor = points[done].copy(), at.cost * self.m, model
-            done += 1
-        return costs / self.m
+    def copy_rows(self, order: Order, first: int, count: int) -> RowMajor:
+        X, y, weights = pick_rows(self.X, self.y, self.weights, sample_rows(order, first, count))
+        return RowMajor(self._row_major(X), y, self.ones, weights)
+
+    def consecutive_rows(self, first: int, count: int) -> RowMajor:
+        rows = slice(first, first + count)
+        weights = None if self.weights is None else self.weights[rows]
+        return RowMajor(np.ascontiguousarray(self.X[rows]), self.y[rows], self.ones, weights)
+
+    def _row_major(self, X: Array) -> Array:
+        """Return a C-ordered X, or a copy of one with contiguous columns."""
+        if X.flags.c_contiguous or X.size < TUNING.numpy_copy_entries:
+            return np.ascontiguousarray(X)
+        copy, nanoseconds = np.empty(X.shape, X.dtype), 0.2 * X.size
+        n_parts = cost_model.count_parts(nanoseconds, len(X) / 64)
+        n_workers = request_workers(nanoseconds, n_parts, self.n_threads)
+        run_parallel(n_workers, copy_to_row_major, ColumnMajor(X.T, self.y, 0), copy, n_parts)
+        return copy
+
+    def used_columns(self, also: Array) -> Array:
+        self.check_scales()  # or a tiny column would pass for zeros
+        is_used = self.column_sizes[self.ones :] > 0
+        is_used[also] = is_used[0] = True
+        return np.flatnonzero(is_used)
+
+    def select_columns(self, columns: Array) -> Dataset:
+        return self._with_columns(self.X[:, columns], columns)
+
+    def row_space(self) -> RowSpace | None:
+        fits = not self.is_weighted and is_affordable(self.m, self.nbytes)
+        return RowSpace(self.X, self.rows, self.n_threads) if fits else None

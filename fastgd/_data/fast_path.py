@@ -1,33 +1,25 @@
 """Gradients, costs and predictions of plain float arrays, after under a microsecond of checks.
 
-Each function returns None for anything else, which then takes the usual way to its answer or
-its error. What depends only on the arrays' forms is decided once, and remembered.
+Each function returns None for any other input, and if the cost is NaN. The caller then opens a
+dataset, which gives the result or the error. What depends only on shapes and dtypes is cached.
 """
 
 import math
 import threading
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy import empty, ndarray
 
-from .._input.checks import check_threads
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._input.frames import frame_view
 from .._input.sparse import is_plain_csr, is_sparse
-from .._kernels.passes.fast_path import (
-    REFUSED,
-    by_columns,
-    by_entries,
-    by_rows,
-    of_one_row,
-    of_some_rows,
-)
+from .._kernels.passes.fast_path import by_columns, by_entries, by_rows, of_one_row, of_some_rows
 from .._kernels.runtime.fork_join import SERIAL, request_workers, run_parallel
 from .._kernels.runtime.simd import LANES, address_of, aligned_zeros, padded
-from .passes import PAGE_ITEMS, Partition, partition_dense, partition_sparse
+from .._tuning import cached_by_shape
+from .passes import PAGE_ITEMS, Partition, check_threads, partition_dense, partition_sparse
 
 LONGEST_PASS = 2**25  # entries of dense X in one call, during which Ctrl-C waits
 GRADIENT, COST, PREDICTIONS = range(3)
@@ -39,13 +31,13 @@ _NUMBERS = frozenset({float, np.float64, np.float32})
 
 Shape = tuple[int, ...]
 Answer = tuple[Array, float]  # a task's array, and the cost
-# A kernel, its output's size and dtype, the fields of its cut, and its items of memory. A plain
+# A kernel, its output's size and dtype, its partition's fields, and its items of memory. A plain
 # tuple unpacks faster than a named one.
 _Call = tuple[Callable[..., float], int, Any, float, int, int, int]
 
 
 class _Memory(threading.local):
-    """What each thread keeps for its calls."""
+    """Scratch that each thread keeps, since allocating it would take longer than a small call."""
 
     address = 0
 
@@ -53,38 +45,43 @@ class _Memory(threading.local):
 _memory = _Memory()
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shape
 def _fits(
-    shape: Shape,
-    dtype: Any,
-    theta_shape: Shape,
-    theta_dtype: Any,
-    y_shape: Any,
-    y_dtype: Any,
+    shape: Shape, dtype: Any, theta_shape: Shape, theta_dtype: Any, y_shape: Any, y_dtype: Any
 ) -> bool:
-    """The arguments after X's are called `forms` elsewhere. A number for y has none."""
+    """Return whether the kernels take these. The last four are called `forms` in this module."""
     if len(shape) != 2 or 0 in shape or theta_shape != shape[1:] or {dtype, theta_dtype} - _FLOATS:
         return False
     return y_shape is None or (y_shape == shape[:1] and y_dtype in _FLOATS)
 
 
-def _call(task: int, kernel: Any, shape: Shape, x_dtypes: Any, forms: Any, cut: Partition) -> _Call:
+def _call(
+    task: int, kernel: Any, shape: Shape, x_dtypes: Any, forms: Any, partition: Partition
+) -> _Call:
     (m, d), dtype, theta_dtype = shape, x_dtypes[0], forms[1]
     if task == PREDICTIONS:
         y_dtype, out_size, dtype = None, m, np.promote_types(dtype, theta_dtype)
     else:
         y_dtype, out_size = forms[3], d if task == GRADIENT else 0
-    n_scratch = cut.n_scratch + PAGE_ITEMS * (cut.n_parts > 1)
-    n_items = padded(d) + cut.n_parts * (padded(d) + LANES + n_scratch)
+    n_scratch = partition.n_scratch + PAGE_ITEMS * (partition.n_parts > 1)
+    n_items = padded(d) + partition.n_parts * (padded(d) + LANES + n_scratch)
     entry_point = kernel[(*x_dtypes, theta_dtype, y_dtype, dtype)]
-    return entry_point, out_size, dtype, cut.nanoseconds, cut.n_parts, n_scratch, n_items
+    return (
+        entry_point,
+        out_size,
+        dtype,
+        partition.nanoseconds,
+        partition.n_parts,
+        n_scratch,
+        n_items,
+    )
 
 
 def _has_contiguous(axis: int, shape: Shape, strides: Shape, dtype: Any) -> bool:
     return bool(strides[axis] == dtype.itemsize or shape[axis] == 1)
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shape
 def _prepare_dense(
     task: int, shape: Shape, strides: Shape, dtype: Any, *forms: Any
 ) -> _Call | None:
@@ -99,24 +96,24 @@ def _prepare_dense(
     return None
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shape
 def _prepare_sparse(
     task: int, shape: Shape, n_entries: int, index: Any, dtype: Any, *forms: Any
 ) -> _Call | None:
     if not _fits(shape, dtype, *forms):
         return None
-    cut = partition_sparse(shape[0], n_entries, padded(shape[1]))
-    return _call(task, by_entries, shape, [dtype, index, index], forms, cut)
+    partition = partition_sparse(shape[0], n_entries, padded(shape[1]))
+    return _call(task, by_entries, shape, [dtype, index, index], forms, partition)
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shape
 def _prepare_selection(
     n_rows: int, shape: Shape, strides: Shape, dtype: Any, *forms: Any
 ) -> _Call | None:
     if not (n_rows and _fits(shape, dtype, *forms) and _has_contiguous(1, shape, strides, dtype)):
         return None
-    cut = partition_dense(n_rows, shape[1], padded(shape[1]), False)
-    return _call(GRADIENT, of_some_rows, shape, [dtype, _INT64], forms, cut)
+    partition = partition_dense(n_rows, shape[1], padded(shape[1]), False)
+    return _call(GRADIENT, of_some_rows, shape, [dtype, _INT64], forms, partition)
 
 
 def _run(call: _Call, arrays: tuple[Any, ...], n_threads: Any) -> Answer | None:
@@ -133,11 +130,11 @@ def _run(call: _Call, arrays: tuple[Any, ...], n_threads: Any) -> Answer | None:
     else:
         n_workers = request_workers(nanoseconds, n_parts, check_threads(n_threads))
         cost = run_parallel(n_workers, kernel, *arrays, out, n_parts, n_scratch, address)
-    return None if cost == REFUSED else (out, cost)
+    return None if math.isnan(cost) else (out, cost)
 
 
 def fast_pass(task: int, X: Any, theta: Any, y: Any, n_threads: Any) -> Answer | None:
-    """Predictions are the residuals from a y that is one number: the intercept's negative."""
+    """Run a task. For PREDICTIONS, y is minus the intercept, so that they are the residuals."""
     if type(theta) is not ndarray:
         return None
     if task == PREDICTIONS:

@@ -1,104 +1,139 @@
-"""Dense rows in this process's memory, answered by the kernels."""
+"""Rows in this process's memory."""
 
-from typing import Any
+from functools import cached_property, reduce
+from typing import Any, Self
 
 import numpy as np
 
-from .._input.convert import Array
-from .._kernels.passes.layouts import ColumnMajor, RowMajor, Strided
-from .._kernels.passes.moments import ColumnMoments, RowMoments
-from .._kernels.passes.transpose import N_BUCKETS, Gathered, gather_rows
-from .._kernels.runtime.fork_join import request_workers, run_parallel
-from .._kernels.runtime.simd import Floats, aligned_zeros, padded
-from .._kernels.sampling.order import Order
-from . import cost_model
-from .compiled import KernelDataset
+from .._input.checks import BLOCK_ITEMS, check_data, check_flag, check_weights, row_blocks
+from .._input.convert import FLOAT64, Array, Label, float_array
+from .._input.frames import Names, column_names
+from .._input.sparse import canonical
 from .dataset import Dataset
-from .dense import GramDataset
-from .gram import Gram, build_gram, is_affordable, unpack
-from .passes import PassRunner
-from .sufficient_stats import SufficientStats
+from .operations import Block, Combine, Map, Operations, Result
+from .passes import check_threads
+from .sufficient_stats import SufficientStats, merge
 
 
-def kernel_view(X: Array, y: Array, ones: int, weights: Array | None) -> RowMajor | ColumnMajor:
-    """Describe float data to the kernels. Only X with no contiguous axis is copied."""
-    down, across = X.strides
-    if across == X.itemsize or X.shape[1] == 1:
-        return RowMajor(X, y, ones, weights)
-    if down == X.itemsize and len(X) > 1:
-        return ColumnMajor(X.T, y, ones, weights)
-    return RowMajor(np.ascontiguousarray(X), y, ones, weights)
+class InMemoryDataset(Dataset):
+    """X, dense or CSR, and y as floats, with weights that are scaled to a mean of 1.
 
+    This class uses only NumPy and compiles nothing, so it serves the reference and the plots.
+    `DenseDataset` and `SparseDataset` add the kernels.
+    """
 
-class DenseDataset(GramDataset):
+    weights: Array | None = None
+    heaviest = 0  # the row that moments are measured from, so that large means cost no digits
+    _label: Label | None = None  # if these are some of another's columns
+    _entry_counts: Array
+
     def __init__(
-        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
+        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any = None, sample_weight: Any = None
     ) -> None:
-        Dataset.__init__(self, X, y, fit_intercept, sample_weight)
-        self._attach(kernel_view(self.X, self.y, self.ones, self.weights), n_threads)
-        if type(self.data) is RowMajor:
-            self.X = self.data.X
+        ones = int(check_flag(fit_intercept, "fit_intercept"))
+        self._given, (matrix, target) = X, check_data(X, y)
+        self.is_sparse = not isinstance(matrix, np.ndarray)
+        self.X: Any = matrix if self.is_sparse else float_array(matrix)
+        self.y = float_array(target)
+        m, d = self.X.shape
+        self._set_shape(m, d, ones)
+        self.dtype, self.n_entries = self.X.dtype, self.X.size
+        self.nbytes = self.n_entries * self.dtype.itemsize
+        self.total_weight = self.effective_rows = float(self.m)
+        if sample_weight is not None:
+            self.weights, self.total_weight = check_weights(sample_weight, self.m)
+            self.heaviest, self.is_weighted = int(self.weights.argmax()), True
+            self.effective_rows /= self.weights[self.heaviest]
+        self.n_threads = check_threads(n_threads)
 
-    def combine_rows(self, weights: Floats) -> Floats:
-        """Return weights @ X, padded: the gradient's sum at zero, with -weights for y."""
-        runner = PassRunner(self.data._replace(y=-weights), self.width, self.n_threads)
-        return runner.run(aligned_zeros(self.width))[: self.width]
+    @cached_property
+    def operations(self) -> Operations:  # type: ignore[override]
+        return Operations(np, self.ones)
+
+    @cached_property
+    def distinct(self) -> Any:
+        """X without duplicate entries, which would make sums of squares wrong."""
+        return canonical(self.X) if self.is_sparse else self.X
+
+    @property
+    def names(self) -> Names:
+        return None if self._given is self.X else column_names(self._given)
+
+    def label(self, j: int) -> str | int:
+        return (self._label or super().label)(j)
+
+    def map_reduce(self, function: Map[Result], combine: Combine[Result], n_vectors: int) -> Result:
+        # Each block's result may have an entry for every column, so it needs as many itself.
+        n_items = max(BLOCK_ITEMS, self.d * (1 + n_vectors))
+        n_rows = max(min(n_vectors, 256), n_items // (self.n_entries // self.m + n_vectors + 1), 1)
+        whole = Block(self.distinct, self.y, self.weights, 0)
+        blocks = (whole.cut(start, n_rows) for start in range(0, self.m, n_rows))
+        return reduce(combine, map(function, blocks if n_rows < self.m else [whole]))
+
+    def compute_stats(
+        self, with_matrix: bool, most_entries: float | None = None
+    ) -> SufficientStats | None:
+        if with_matrix:
+            found = self._reduce(self.operations.stats, merge, True, n_vectors=self.d)
+            return found._replace(weight=self.total_weight)
+        origin = self.distinct[self.heaviest : self.heaviest + 1].astype(FLOAT64)
+        origin = origin.toarray()[0] if self.is_sparse else origin[0]
+        if self.is_sparse:
+            sums, squares, stored, self._entry_counts = self._sum_entries(origin)
+            absent = np.where(self._is_full(), 0.0, self.m - stored)  # the weight of the zeros
+            sums, squares = sums - absent * origin, squares + absent * origin * origin
+        else:
+            sums, squares = self._sum_deviations(origin)
+        offsets = sums / self.m
+        variances = np.maximum(squares / self.m - offsets * offsets, 0)
+        moments = origin, offsets, variances, *self.y_moments()
+        return SufficientStats(self.total_weight, self.m, *moments, np.zeros(self.d), None)
+
+    def y_moments(self) -> tuple[float, float]:
+        if self._y_moments is None:
+            origin = self.y.item(self.heaviest)
+            shift, squares = np.ravel(self._sum_blocks(self.y[:, np.newaxis], origin)).tolist()
+            shift /= self.m
+            self._y_moments = origin + shift, max(squares / self.m - shift * shift, 0.0)
+        return self._y_moments
+
+    def entry_counts(self) -> Any:
+        self.column_moments()
+        return self._entry_counts if self.is_sparse else self.m
+
+    def full_columns(self) -> Array:
+        self.column_moments()
+        return self._is_full() if self.is_sparse else super().full_columns()
+
+    def _is_full(self) -> Array:
+        n_rows = self.m if self.weights is None else np.count_nonzero(self.weights)
+        return self._entry_counts == n_rows
 
     def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
-        data, width, point = self.data, self.width, aligned_zeros(self.width)
-        point[: self.d] = origin
-        model = RowMoments(data) if isinstance(data, RowMajor) else ColumnMoments(data)
-        sums = PassRunner(model, width, self.n_threads, 2 * width).run(point)
-        return sums[width : width + self.d], sums[: self.d]
+        """Return the column sums of dense X - origin, and of its squares."""
+        return self._sum_blocks(self.X, origin)
 
-    def affords_gram(self, size: int) -> bool:
-        return is_affordable(size, self.nbytes)
+    def _sum_blocks(self, matrix: Array, origin: Any) -> tuple[Array, Array]:
+        sums, squares = np.zeros((2, matrix.shape[1]))
+        for rows in row_blocks(matrix):
+            deviations = np.subtract(matrix[rows], origin, dtype=FLOAT64).T
+            weighted = deviations if self.weights is None else deviations * self.weights[rows]
+            sums += weighted.sum(axis=1)
+            squares += np.einsum("ij,ij->i", weighted, deviations)
+        return sums, squares
 
-    def _build_gram(self) -> Gram:
-        return build_gram([Strided(self.X, self.y, self.ones, self.weights)], self.n_threads)
-
-    def _row_costs(self, thetas: Array) -> Array:
-        return (KernelDataset if len(thetas) < 8 else Dataset).costs(self, thetas)
-
-    def build_stats(self, most_entries: float | None = None) -> None:
-        if self.stats:
-            return
-        m, d = self.m, self.d
-        origin = np.zeros(padded(d + 2))
-        origin[:d], origin[d + 1] = self.X[self.heaviest], self.y[self.heaviest]
-        gram = build_gram([Strided(self.X, self.y, 1, self.weights, origin)], self.n_threads)
-        sums, y_sums = unpack(gram.model.matrix, d + 1), gram.model.offset / -m
-        sums /= m
-        matrix, offsets, y_offset = sums[:d, :d], sums[d, :d], y_sums.item(d)
-        self.set_moments(origin[:d], offsets, matrix.diagonal() - offsets * offsets)
-        y_variance = max(gram.y_squares / m - y_offset * y_offset, 0.0)
-        self._y_moments = y_moments = origin.item(d + 1) + y_offset, y_variance
-        columns = origin[:d], offsets, self.column_moments()[1][self.ones :]
-        cross = y_sums[:d] - offsets * y_offset
-        self.stats = SufficientStats(self.total_weight, m, *columns, *y_moments, cross, matrix)
-
-    def row_gram(self, ones: int) -> Floats:
-        """Return X @ X.T + ones, as the matrix of a `Quadratic`."""
-        no_y = self.y[:0]
-        blocks = [Strided(self.X.T, no_y, 0)]
-        if ones:
-            blocks.append(Strided(np.ones((1, self.m), self.X.dtype), no_y, 0))
-        return build_gram(blocks, self.n_threads).model.matrix
-
-    def consecutive_rows(self, first: int, count: int) -> RowMajor:
-        rows = slice(first, first + count)
-        weights = None if self.weights is None else self.weights[rows]
-        return RowMajor(np.ascontiguousarray(self.X[rows]), self.y[rows], self.ones, weights)
-
-    def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
-        assert type(self.data) is ColumnMajor
-        weights = None if self.weights is None else np.empty(count)
-        out = Gathered(
-            np.empty((count, self.d), self.dtype), np.empty(count, self.y.dtype), weights
+    def _sum_entries(self, origin: Array) -> Array:
+        """Return the sums that the `SparseMoments` kernel does, (4, d)."""
+        X = self.distinct
+        weights = np.repeat(
+            np.ones(self.m) if self.weights is None else self.weights, np.diff(X.indptr)
         )
-        nanoseconds = count * (6.0 + self.d)
-        n_parts = cost_model.count_parts(nanoseconds, min(count, 2 * self.n_threads))
-        lists, scratch = np.empty((3, count), np.int64), np.empty((n_parts, N_BUCKETS), np.int64)
-        n_workers = request_workers(nanoseconds, n_parts, self.n_threads)
-        run_parallel(n_workers, gather_rows, self.data, order, first, out, lists, scratch)
-        return RowMajor(out.X, out.y, self.ones, weights)
+        deviations = X.data - origin[X.indices]
+        terms = weights * deviations, weights * deviations**2, weights, weights > 0
+        return np.array([np.bincount(X.indices, term, self.d) for term in terms])
+
+    def _with_columns(self, X: Any, columns: Array) -> Self:
+        """Return this dataset with X, which has only some of its columns."""
+        some = type(self)(X, self.y, bool(self.ones), self.n_threads, self.weights)
+        some.total_weight, some._label = self.total_weight, lambda j: self.label(int(columns[j]))
+        return some

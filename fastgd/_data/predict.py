@@ -1,4 +1,4 @@
-"""X @ coef + intercept, where X is."""
+"""X @ coef + intercept, computed wherever X is."""
 
 import math
 from collections.abc import Iterator
@@ -8,23 +8,15 @@ from typing import Any
 import numba
 import numpy as np
 
-from .._input.array_api import is_on_device, like
-from .._input.checks import check_matrix, require_finite, row_blocks
-from .._input.convert import (
-    Array,
-    Names,
-    column_names,
-    float_array,
-    float_dtype,
-    is_dask,
-    is_read_in_place,
-    real_array,
-)
+from .._input.array_api import like
+from .._input.checks import check_matrix, require_columns, require_finite, row_blocks
+from .._input.convert import Array, float_array, float_dtype, is_read_in_place, real_array
+from .._input.frames import Names, column_names
 from .._input.sparse import is_sparse
-from .blocked.device import device_matrix, predict_on_device
 from .fast_path import LONGEST_PASS, PREDICTIONS, fast_pass
+from .sources import find_source
 
-_HAS_KERNELS = not numba.config.DISABLE_JIT  # the twin's results must predict without them
+_HAS_KERNELS = not numba.config.DISABLE_JIT  # the reference's results must predict without them
 
 
 def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None = None) -> Any:
@@ -32,20 +24,10 @@ def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None 
     if found and found[1] < math.inf:  # a finite cost shows that X is finite
         return found[0]
     coef = float_array(real_array(coef, "coef_").reshape(-1))  # it may be mapped, or set by hand
-    if is_dask(X):
-        from .blocked.dask_array import predict_lazily
-
-        return predict_lazily(X, partial(_predict, coef.copy(), intercept, 1, column_names(X)))
-    if is_on_device(X):
-        matrix = device_matrix(X)
-        _require_columns(tuple(matrix.shape), len(coef))
-        return predict_on_device(X, matrix, coef, intercept)
+    if source := find_source(X):
+        predict_block = partial(_predict, coef.copy(), intercept, 1, column_names(X))
+        return source.predict(X, coef, intercept, predict_block)
     return like(X, _predict(coef, intercept, n_threads, None, X, 0), by_rows=True)
-
-
-def _require_columns(shape: tuple[int, ...], fitted: int) -> None:
-    if shape[1] != fitted:
-        raise ValueError(f"X must have shape (n, {fitted}), as in the fit, but it has {shape}.")
 
 
 def _predict(
@@ -53,13 +35,11 @@ def _predict(
 ) -> Array:
     """Predict rows from number `start`, or from an unknown one in a larger array."""
     matrix = check_matrix(X)
-    _require_columns(matrix.shape, len(coef))
+    require_columns(matrix.shape, len(coef))
     out = np.empty(matrix.shape[0], np.promote_types(float_dtype(matrix.dtype), coef.dtype))
     is_finite = True
     for rows, block in _readable_blocks(matrix):
-        if _HAS_KERNELS:
-            found = fast_pass(PREDICTIONS, block, coef, -intercept, n_threads)
-            assert found is not None
+        if _HAS_KERNELS and (found := fast_pass(PREDICTIONS, block, coef, -intercept, n_threads)):
             out[rows], cost = found
         else:
             with np.errstate(all="ignore"):

@@ -7,8 +7,9 @@ import numpy as np
 from .._input.checks import BLOCK_ITEMS
 from .._input.convert import Array, float_array, float_dtype
 from .._kernels.runtime.simd import Integers
+from .._model.loss import SQUARED
+from .dense import DenseDataset
 from .fast_path import fast_selection
-from .in_memory import DenseDataset
 
 
 def selected_gradient(X: Array, y: Array, rows: Integers, theta: Array, n_threads: Any) -> Array:
@@ -20,5 +21,5 @@ def selected_gradient(X: Array, y: Array, rows: Integers, theta: Array, n_thread
     for start in range(0, len(rows), step):
         some = rows[start : start + step]
         block = DenseDataset(X[some], y[some], False, n_threads)
-        total += block.evaluate(theta).gradient * len(some)
+        total += block.evaluate(SQUARED, theta).gradient * len(some)
     return (total / len(rows)).astype(float_dtype(X.dtype), copy=False)

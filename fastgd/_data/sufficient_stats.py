@@ -1,4 +1,4 @@
-"""Sufficient statistics: the moments of some rows, which merge with those of others."""
+"""Sufficient statistics: the first and second moments of some rows, which merge with others'."""
 
 from typing import Any, NamedTuple
 
@@ -6,20 +6,12 @@ import numpy as np
 
 from .._input.convert import Array
 from .._input.sparse import is_sparse
-
-MOST_ENTRIES = 2048**2  # of a matrix that is kept, sent or factorised
+from .._tuning import TUNING
 
 
 def is_within_budget(d: int) -> bool:
-    """Return whether a dense matrix for so many columns is."""
-    return d * d <= MOST_ENTRIES
-
-
-class Evaluation(NamedTuple):
-    """The cost and its gradient at some theta, over all rows."""
-
-    cost: float
-    gradient: Array
+    """Return whether a dense XᵀX of so many columns may be stored, sent or factorised."""
+    return d * d <= TUNING.stats_entries
 
 
 class SufficientStats(NamedTuple):
@@ -30,7 +22,7 @@ class SufficientStats(NamedTuple):
     (d,), or (d + 1,) with an intercept first.
     """
 
-    weight: float  # in all
+    weight: float  # of all the rows
     n_rows: int
     origin: Array
     offsets: Array  # the means less the origin, which keeps digits that the means would lose
@@ -44,26 +36,29 @@ class SufficientStats(NamedTuple):
     def means(self) -> Array:
         return self.origin + self.offsets
 
-    def evaluate(self, theta: Array) -> Evaluation:
-        """Return the cost and gradient, to the rounding of y's variance."""
-        products, pulls = self.project(theta[:, np.newaxis])
-        return Evaluation(max(0.0, products.item()) / 2, pulls[:, 0])
+    def gram_product(self, directions: Array) -> Array:
+        """Return XᵀX @ directions / m, for a vector or a matrix."""
+        return self._products(directions, 0.0)[0]
 
     def project(self, directions: Array) -> tuple[Array, Array]:
-        """Return what `Table.project` does."""
-        means, ones = self.means, len(directions) - len(self.origin)
-        coefs = directions[ones:]
-        levels = means @ coefs + ones * directions[0]  # each combination's mean
-        levels[-1] -= self.y_mean
-        pulls = np.zeros(coefs.shape)
-        if coefs.any():
-            pulls = self.matrix @ coefs - self.offsets[:, np.newaxis] * (self.offsets @ coefs)
-        pulls[:, -1] -= self.cross
-        products = coefs.T @ pulls + levels[:, np.newaxis] * levels
+        """Return what `Dataset.project` does, to the rounding of y's variance."""
+        is_last = np.arange(directions.shape[1]) == directions.shape[1] - 1
+        gradients, covariances, means = self._products(directions, is_last)
+        coefs = directions[-len(self.origin) :]
+        products = coefs.T @ covariances + means[:, np.newaxis] * means
         products[-1] -= self.cross @ coefs
         products[-1, -1] += self.y_variance
-        pulls += means[:, np.newaxis] * levels
-        return products, np.concatenate([levels[np.newaxis], pulls]) if ones else pulls
+        return products, gradients
+
+    def _products(self, directions: Array, of_y: Any) -> tuple[Array, Array, Array]:
+        """For U = X @ directions - y * of_y, return XᵀU / m, cov(X, U) and U's means."""
+        outer, ones = np.multiply.outer, len(directions) - len(self.origin)
+        coefs, covariances = directions[ones:], -outer(self.cross, of_y)
+        means = self.means @ coefs + ones * directions[0] - self.y_mean * of_y
+        if coefs.any():
+            covariances += self.matrix @ coefs - outer(self.offsets, self.offsets @ coefs)
+        gradients = covariances + outer(self.means, means)
+        return np.concatenate([[means], gradients]) if ones else gradients, covariances, means
 
     def to_plain(self) -> dict[str, Any]:
         """Return the fields as numbers and arrays, which any later version can unpickle."""
@@ -90,17 +85,18 @@ def pool(means: Any, variances: Any, gap: Any, a: float, b: float) -> tuple[Any,
     return means + b * gap, a * variances[0] + b * variances[1] + a * b * gap * gap
 
 
-def merge(old: SufficientStats, new: SufficientStats, share: float) -> SufficientStats:
-    """Return the summary of both, in which `new` has a given share of the weight."""
+def merge(old: SufficientStats, new: SufficientStats) -> SufficientStats:
+    """Return the statistics of both sets of rows, by the pairwise update of Chan et al."""
+    share = new.weight / (old.weight + new.weight) if new.weight else 0.0
     (major, a), (minor, b) = sorted([(old, 1 - share), (new, share)], key=lambda pair: -pair[1])
     shift = minor.origin - major.origin
     gap, y_gap = shift + (minor.offsets - major.offsets), minor.y_mean - major.y_mean
     cross, matrix = np.zeros(len(gap)), None
     if major.matrix is not None and minor.matrix is not None:
-        # The lighter sums move to the other's origin, which loses the fewest digits.
+        # Moving the lighter matrix to the other's origin loses the fewest digits.
         half = _outer(shift * b, minor.offsets + shift / 2, is_sparse(major.matrix))
         total = major.matrix * a + minor.matrix * b + (half + half.T)
-        if total.size <= MOST_ENTRIES:  # for CSR, those that it stores
+        if total.size <= TUNING.stats_entries:  # a CSR matrix counts only what it stores
             cross, matrix = a * major.cross + b * minor.cross + a * b * y_gap * gap, total
     return SufficientStats(
         old.weight + new.weight,

@@ -1,1 +1,1 @@
-"""What is particular to each library that users keep their data in."""
+"""From users' objects to checked arrays, or to a clear error. Nothing here is compiled."""

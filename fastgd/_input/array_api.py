@@ -144,7 +144,7 @@ def to_host(array: Any) -> NDArray[Any]:
 
 
 def like(model: Any, values: Any, by_rows: bool = False) -> Any:
-    """Return values in the library and on the device of a model, if that is foreign.
+    """Return values in the library and on the device of a model, unless that is NumPy's.
 
     Over a mesh, every device gets them all, or with `by_rows` those for its rows of the model.
     """

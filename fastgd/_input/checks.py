@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
-import numba
 import numpy as np
 
-from .._kernels.runtime.limits import DEFAULT_THREADS
 from .array_api import is_api_array, to_host
-from .convert import FLOAT64, Array, Names, is_dask, non_finite_error, real_array
-from .frames import is_sparse_frame
+from .convert import FLOAT64, Array, is_dask, non_finite_error, real_array
+from .frames import Names, is_sparse_frame
 from .sparse import as_csr, frame_as_csr, is_sparse, require_finite_entries, take_rows
 
 BLOCK_ITEMS = 2**17
@@ -21,7 +19,7 @@ _ADVICE = {"tol": " To run a given length without stopping early, pass tol=None.
 
 
 def row_blocks(X: Any, n_vectors: int = 0) -> Iterator[slice]:
-    """Cut the rows into small blocks, but not too thin to multiply by `n_vectors` at speed."""
+    """Cut the rows into blocks that stay cached, but have enough rows for a fast matrix product."""
     m = X.shape[0]
     size = max(1, min(n_vectors, 64), BLOCK_ITEMS // (X.size // (m or 1) + n_vectors or 1))
     return (slice(start, start + size) for start in range(0, m, size))
@@ -49,6 +47,11 @@ def as_matrix(X: Any, name: str = "X") -> Any:
 def require_cells(shape: Any) -> None:
     if 0 in shape:
         raise ValueError(f"X needs at least one row and column, but its shape is {tuple(shape)}.")
+
+
+def require_columns(shape: tuple[int, ...], fitted: int) -> None:
+    if shape[1] != fitted:
+        raise ValueError(f"X must have shape (n, {fitted}), as in the fit, but it has {shape}.")
 
 
 def _wrong_shape(name: str, size: int, meaning: str, shape: Any) -> ValueError:
@@ -112,7 +115,7 @@ def require_some_weight(lowest: float, row: int, highest: float) -> None:
 
 
 def fetched(value: Any) -> Any:
-    """Return something small in main memory, if it is on a device or lazy."""
+    """Return a small argument, such as theta, in main memory even if it is on a device or lazy."""
     if type(value) is np.ndarray:
         return value
     return value.compute() if is_dask(value) else to_host(value) if is_api_array(value) else value
@@ -178,8 +181,9 @@ def check_rows(rows: Any, m: int) -> Array:
 
 def require_finite(array: Any, name: str, names: Names = None, start: int = 0) -> None:
     """Raise if an array has NaN or inf. Its rows are numbered from `start`."""
+    label = names.__getitem__ if names else int
     if is_sparse(array):
-        require_finite_entries(array, name, names)
+        require_finite_entries(array, name, label)
         return
     count, first = 0, None
     for rows in row_blocks(array):
@@ -189,7 +193,7 @@ def require_finite(array: Any, name: str, names: Names = None, start: int = 0) -
             first = (start + rows.start + row, *column), array[rows][row, *column]
         count += int(np.count_nonzero(bad))
     if first:
-        raise non_finite_error(name, count, *first, names)
+        raise non_finite_error(name, count, *first, label)
 
 
 def check_flag(value: Any, name: str) -> bool:
@@ -199,12 +203,13 @@ def check_flag(value: Any, name: str) -> bool:
 
 
 def check_number(value: Any, name: str, zero_is_fine: bool) -> float:
+    if type(value) is float and (0 < value < math.inf or (zero_is_fine and value == 0)):
+        return value
     wanted = "a finite number, 0 or more" if zero_is_fine else "a finite number above 0"
-    if type(value) is not float:
-        if isinstance(value, np.ndarray) and value.ndim == 0:
-            value = value.item()
-        if not isinstance(value, Real) or isinstance(value, bool):
-            raise TypeError(f"{name} must be {wanted}, but it is {value!r}.")
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be {wanted}, but it is {value!r}.")
     number = float(value)
     if not (0 < number < math.inf or (zero_is_fine and number == 0)):
         raise ValueError(f"{name} must be {wanted}, but it is {value!r}.{_ADVICE.get(name, '')}")
@@ -221,11 +226,3 @@ def check_count(value: Any, name: str, lowest: int) -> int:
     if count < lowest:
         raise ValueError(f"{name} must be at least {lowest}, but it is {count}.")
     return count
-
-
-def check_threads(n_threads: Any) -> int:
-    """Return the most threads to use. Waiting ones spin, so there is one a core at most."""
-    if n_threads is None:
-        return DEFAULT_THREADS
-    cores: int = max(numba.config.NUMBA_NUM_THREADS, numba.config.NUMBA_DEFAULT_NUM_THREADS)
-    return min(check_count(n_threads, "n_threads", 1), cores)

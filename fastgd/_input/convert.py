@@ -1,5 +1,7 @@
 """Turn whatever holds real numbers into a NumPy array, or say why it cannot be done."""
 
+import mmap
+from collections.abc import Callable
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -9,25 +11,31 @@ from numpy.typing import NDArray
 
 from . import advice, frames
 from .array_api import describe, host_view, is_api_array, is_in_main_memory, to_host
-from .frames import REAL_KINDS as REAL_KINDS
-from .frames import Names as Names
-from .frames import column_names as column_names
+from .frames import REAL_KINDS, Names, column_names
 
 Array = NDArray[Any]
+Label = Callable[[int], str | int]  # from a column's number to what messages call it
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_FRAME_BLOCK = 4096  # rows: their cache lines stay put while each column is written
+_FRAME_BLOCK = 4096  # rows to copy at a time, so that they stay cached from column to column
 
 
 def is_dask(value: Any) -> bool:
     return type(value).__module__.startswith("dask.")
 
 
-def locate(index: tuple[int, ...], names: Names) -> str:
+def find_map(array: Any) -> mmap.mmap | None:
+    """Return the memory map that an array is a view of, if any."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.obj if isinstance(array, memoryview) else array.base
+    return array if isinstance(array, mmap.mmap) else None
+
+
+def locate(index: tuple[int, ...], label: Label = int) -> str:
     """Describe a place in an array, counting from 0."""
     if len(index) != 2:
         return f" at row {index[0]}" if index else ""
-    return f" at row {index[0]}, column {names[index[1]] if names else int(index[1])!r}"
+    return f" at row {index[0]}, column {label(index[1])!r}"
 
 
 class EncodingError(ValueError):
@@ -42,9 +50,9 @@ def bad_values(name: str, count: int, kind: str, first: str, cure: str = "") -> 
 
 
 def non_finite_error(
-    name: str, count: int, index: tuple[int, ...], value: float, names: Names
+    name: str, count: int, index: tuple[int, ...], value: float, label: Label
 ) -> ValueError:
-    first = f"{value}".replace("nan", "NaN") + locate(index, names)
+    first = f"{value}".replace("nan", "NaN") + locate(index, label)
     return bad_values(name, count, "missing (NaN) or infinite", first)
 
 
@@ -185,7 +193,7 @@ def _plain(value: Any, name: str) -> Array:
         raise TypeError(f"{name} is complex ({array.dtype}). It must hold real numbers.")
     if masked and not array.dtype.names and np.ma.is_masked(array):
         places = np.argwhere(np.ma.getmaskarray(array))
-        raise bad_values(name, len(places), "masked", "--" + locate(tuple(places[0]), None))
+        raise bad_values(name, len(places), "masked", "--" + locate(tuple(places[0])))
     return np.asarray(array)
 
 
@@ -214,6 +222,7 @@ def _refuse_non_numeric(columns: list[Array], name: str, names: Names) -> None:
             kinds |= wrong
     if count:
         row, j = min(firsts)
-        place = locate((row, j) if names or len(columns) > 1 else (row,), names)
+        index = (row, j) if names or len(columns) > 1 else (row,)
+        place = locate(index, names.__getitem__ if names else int)
         first = _show(columns[j][row]) + place
         raise bad_values(name, count, "missing or non-numeric", first, advice.how_to_encode(kinds))

@@ -12,17 +12,17 @@ from . import frames
 from .convert import (
     FLOAT32,
     FLOAT64,
-    REAL_KINDS,
     Array,
-    Names,
+    Label,
     common_dtype,
     float_array,
     non_finite_error,
     real_columns,
     refuse_categories,
 )
+from .frames import REAL_KINDS
 
-Sparse = Any  # SciPy is imported only once a user has passed sparse data
+Sparse = Any  # scipy.sparse is imported only once a user has passed sparse data
 _KERNEL_DTYPES = frozenset(
     (value, np.dtype(index), np.dtype(index))
     for value in (FLOAT32, FLOAT64)
@@ -120,13 +120,13 @@ def canonical(X: Sparse) -> Sparse:
     return X
 
 
-def require_finite_entries(X: Sparse, name: str, names: Names) -> None:
+def require_finite_entries(X: Sparse, name: str, label: Label) -> None:
     if np.isfinite(X.data).all():
         return
     X = canonical(X)
     bad = np.flatnonzero(~np.isfinite(X.data))
     row = int(np.searchsorted(X.indptr, bad[0], "right")) - 1
-    raise non_finite_error(name, bad.size, (row, X.indices[bad[0]]), X.data[bad[0]], names)
+    raise non_finite_error(name, bad.size, (row, X.indices[bad[0]]), X.data[bad[0]], label)
 
 
 def _malformed(name: str, X: Sparse, fault: str) -> ValueError:
@@ -135,7 +135,10 @@ def _malformed(name: str, X: Sparse, fault: str) -> ValueError:
 
 def _find_fault(X: Sparse) -> str:
     if X.format == "coo":
-        faults = (_stray(axis, X.data, size) for axis, size in zip(X.coords, X.shape, strict=True))
+        faults = (
+            _find_bad_index(axis, X.data, size)
+            for axis, size in zip(X.coords, X.shape, strict=True)
+        )
         return next(filter(None, faults), "")
     if X.format == "lil":
         lengths = [list(map(len, lists)) for lists in (X.rows, X.data)]
@@ -160,10 +163,10 @@ def _find_fault(X: Sparse) -> str:
     count = starts[-1]
     if starts[0] or count > min(len(X.data), len(X.indices)) or (starts[1:] < starts[:-1]).any():
         return "its indptr does not rise from 0 to its number of entries"
-    return _stray(X.indices[:count], X.data[:count], minor)
+    return _find_bad_index(X.indices[:count], X.data[:count], minor)
 
 
-def _stray(indices: Array, values: Array, size: int) -> str:
+def _find_bad_index(indices: Array, values: Array, size: int) -> str:
     if indices.shape != values.shape[:1] or indices.dtype.kind != "i":
         return "it does not have one signed integer index for each value"
     unsigned = indices.view(indices.dtype.str.replace("i", "u"))  # so one scan finds negatives too

@@ -1,1 +1,1 @@
-"""All compiled code. Nothing here imports from the rest of the package."""
+"""All compiled code. It imports nothing from the rest of the package but `_tuning`."""

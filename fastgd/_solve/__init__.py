@@ -1,1 +1,1 @@
-"""From checked input to a result: options, paths, slices and the verdict."""
+"""From a problem to a result: options, the choice of solver, the driver, and the solvers."""

@@ -1,69 +1,114 @@
-"""Runs on a table of the columns in use. The others' coefficients start at 0, and stay there."""
+"""Run on the columns in use, so that time and memory do not grow with the empty ones.
+
+A column of zeros whose coefficient starts at 0 keeps it under every solver.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data.compiled import KernelDataset
-from .._data.narrow import is_mostly_empty, narrowed
+from .._data.dataset import Dataset
+from .._data.sufficient_stats import is_within_budget
 from .._input.convert import Array
+from ..errors import DivergenceError
 from ..result import DescentResult
+from .driver import run_descent
 from .options import Options
+from .problem import Problem
+from .solver import Checkpoint
 
 _FEWEST_COLUMNS = 512
-_VECTORS = "theta0", "theta", "velocity", "search"  # in a checkpoint
 
 
-def dataset_in_use(dataset: KernelDataset, options: Options) -> KernelDataset:
-    """Return the table to run on."""
-    if dataset.d < _FEWEST_COLUMNS or not (options.rate is None or is_mostly_empty(dataset)):
-        return dataset
-    starts = [options.checkpoint["theta0"], *map(options.kept, _VECTORS)]
-    if earlier := options.earlier:
-        starts += [earlier.theta, earlier.history and earlier.history.theta.any(axis=0)]
-    also = [np.flatnonzero(start[dataset.ones :]) for start in starts if start is not None]
+class Subset(NamedTuple):
+    """A dataset of some of a problem's columns."""
+
+    dataset: Dataset
+    columns: Array | None = None  # in order, or None for all
+
+
+def _is_mostly_empty(dataset: Dataset) -> bool:
+    """Return whether listing the entries' columns is quicker than measuring every column."""
+    return dataset.is_sparse and dataset.n_entries < 8 * dataset.d
+
+
+def drop_empty_columns(dataset: Dataset, keep: Array) -> Subset:
+    """Leave out the empty columns that are not in `keep`, if that gains enough."""
+
+    def gains(count: int) -> bool:
+        is_halved = dataset.is_sparse and 2 * count <= dataset.d  # dense X would have to be copied
+        return is_halved or (is_within_budget(count) and not is_within_budget(dataset.d))
+
+    if dataset.is_blocked or not gains(1):
+        return Subset(dataset)
     with np.errstate(all="ignore"):
-        return narrowed(dataset, np.concatenate([np.zeros(0, np.int64), *also]))
-
-
-def narrow_options(dataset: KernelDataset, options: Options) -> Options:
-    places = _places(dataset)
-
-    def take(vector: Array) -> Array:
-        return vector[..., places]
-
-    return options._replace(
-        theta0=take(options.theta0),
-        checkpoint=_map_checkpoint(options.checkpoint, take),
-        earlier=options.earlier and _map_result(options.earlier, take),
+        # These runs measure the columns anyway, which shows for free when nothing would be gained.
+        if not _is_mostly_empty(dataset) and not gains(
+            int(np.count_nonzero(dataset.column_sizes[dataset.ones :]))
+        ):
+            return Subset(dataset)
+        columns = dataset.used_columns(keep)
+    return (
+        Subset(dataset.select_columns(columns), columns) if gains(len(columns)) else Subset(dataset)
     )
 
 
-def widen_result(dataset: KernelDataset, result: DescentResult) -> DescentResult:
-    assert dataset.whole is not None
-    places, size = _places(dataset), dataset.whole.size
+def choose_subset(problem: Problem, options: Options) -> Subset:
+    dataset = problem.dataset
+    if dataset.d < _FEWEST_COLUMNS or not (options.rate is None or _is_mostly_empty(dataset)):
+        return Subset(dataset)
+    starts = [options.checkpoint["theta0"]]
+    if earlier := options.earlier:
+        starts += [earlier.theta, earlier.history and earlier.history.theta.any(axis=0)]
+        starts += (earlier.checkpoint or {}).values()
+    keep = [
+        np.flatnonzero(start[dataset.ones :]) for start in starts if isinstance(start, np.ndarray)
+    ]
+    return drop_empty_columns(dataset, np.concatenate([np.zeros(0, np.int64), *keep]))
+
+
+def run_on_used_columns(
+    problem: Problem, options: Options, subset: Subset | None = None
+) -> DescentResult:
+    """The problem, the options and the result have all the columns, whatever the subset has."""
+    (some, columns), whole = subset or choose_subset(problem, options), problem.dataset
+    if some is not whole:
+        problem = Problem(some, problem.loss, problem.penalty)
+    if columns is None:
+        return run_descent(problem, options)
+    places = np.append(np.arange(whole.ones), columns + whole.ones)
+
+    def narrow(vector: Array) -> Array:
+        return vector[..., places]
 
     def widen(vector: Array) -> Array:
         if not vector.shape[-1]:  # a history of costs alone
             return vector
-        wide = np.zeros((*vector.shape[:-1], size), vector.dtype)
+        wide = np.zeros((*vector.shape[:-1], whole.size), vector.dtype)
         wide[..., places] = vector
         return wide
 
-    return _map_result(result, widen)
+    def widen_result(result: DescentResult) -> DescentResult:
+        return replace(_map_result(result, widen), feature_names=whole.names)
+
+    options = options._replace(
+        theta0=narrow(options.theta0),
+        checkpoint=_map_checkpoint(options.checkpoint, narrow),
+        earlier=options.earlier and _map_result(options.earlier, narrow),
+    )
+    try:
+        return widen_result(run_descent(problem, options))
+    except (DivergenceError, KeyboardInterrupt) as error:
+        if hasattr(error, "result"):
+            error.result = widen_result(error.result)
+        raise
 
 
-def _places(dataset: KernelDataset) -> Array:
-    assert dataset.columns is not None
-    return np.append(np.arange(dataset.ones), dataset.columns + dataset.ones)
-
-
-def _map_checkpoint(
-    checkpoint: dict[str, object], change: Callable[..., Array]
-) -> dict[str, object]:
-    vectors = {key: checkpoint.get(key) for key in _VECTORS}
-    return checkpoint | {key: change(value) for key, value in vectors.items() if value is not None}
+def _map_checkpoint(checkpoint: Checkpoint, change: Callable[[Array], Array]) -> Checkpoint:
+    """Every array in a checkpoint has an entry for each parameter."""
+    return {k: change(v) if isinstance(v, np.ndarray) else v for k, v in checkpoint.items()}
 
 
 def _map_result(result: DescentResult, change: Callable[[Array], Array]) -> DescentResult:

@@ -1,197 +1,110 @@
-"""Four ways to make single-row and mini-batch updates."""
+"""Stochastic and mini-batch gradient descent on dense rows.
+
+theta = rule(theta, Bᵀ @ loss'(B @ theta, y[rows]) / len(rows)),  for B = X[rows]
+"""
 
 from typing import Any
 
 import numpy as np
 
 from .._data import cost_model
-from .._data.passes import PassRunner
-from .._kernels.loops.feature_blocks import FeatureBlocks, blank_feature_blocks
+from .._data.passes import Partition, PassRunner
+from .._kernels.loops.batch import descend
+from .._kernels.loops.feature_blocks import new_feature_blocks
 from .._kernels.loops.minibatch import Summed, Tiled, run_tested_epochs, run_updates
-from .._kernels.loops.segments import Segment, count_records, segment_of
-from .._kernels.loops.sparse import LazyState, run_sparse_updates, settle
-from .._kernels.model.update_rule import Rule
+from .._kernels.loops.segments import count_records, segment_of
+from .._kernels.passes.base import BLOCK_ROWS
 from .._kernels.passes.selected import Batches
 from .._kernels.passes.sweeps import TILE
 from .._kernels.runtime.fork_join import request_workers, run_parallel
 from .._kernels.runtime.simd import Floats, aligned_zeros
 from .._kernels.sampling.order import SEQUENTIAL, Order
-from .._kernels.sampling.queue import CHUNK, batch_queue, blank_queue
-from .._model.schedule import Schedule
-from .gathering import gather, longest_gather, row_major
-from .solver import NO_TEST, Point, Slice, Solver
+from .._kernels.sampling.queue import CHUNK, empty_queue
+from .._model.update_rule import PLAIN
+from .._tuning import TUNING
+from .given_rate import GivenRateSolver
+from .options import Options
+from .problem import Problem
+from .row_feed import RowFeed
+from .solver import Checkpoint, Point, Status, Step, empty_records
 from .stopping import StoppingTest
 
-_SMALL_PASS = 200e3  # nanoseconds. A longer test of convergence is left to threads.
 
+class MiniBatchDescent(GivenRateSolver[Floats]):
+    """Its state is the update rule's slots. The batch's shape decides what threads share:
 
-class SampledDescent(Solver):
-    """Updates on the rows of an `Order`. By default, the driver tests each epoch's end."""
-
-    def prepare(self) -> None:
-        assert self.options.order is not None
-        self.order = self.options.order
-        self.nanoseconds = self.order.batch_size * cost_model.sampled_row(self.dataset.size)
-        self.shortest_slice = TILE if self.order.batch_size == 1 else 1
-        self.pauses = self.options.wants_convergence
-
-    def slice_end(self, start: int, length: int) -> int:
-        per_epoch = self.options.per_epoch
-        stop = start + length
-        if self.pauses:
-            stop = min(stop, self.options.epoch_end(start))
-        if self.order.batch_size == 1 and length >= TILE:
-            stop -= stop % per_epoch % TILE  # a cut tile would round differently
-        return min(stop, self.end)
-
-    def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
-        dataset, theta = self.dataset, self.dataset.pad(point.theta)
-        rule, stop = self._rule(point, stop)
-        segment = segment_of(point.iteration, stop, self.options.every)
-        records = self._blank_records(segment, dataset.width)
-        converged_at = self._run(theta, rule, segment, records, test)
-        reached = converged_at or stop
-        ask = bool(converged_at) or (self.pauses and stop % self.options.per_epoch == 0)
-        thetas = (
-            dataset.unpad(records[: count_records(segment, reached)]) if segment.every else None
-        )
-        return Slice(
-            Point(reached, dataset.unpad(theta), velocity=self._velocity(rule)), ask, thetas
-        )
-
-    def _run(
-        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
-    ) -> int:
-        """Update theta, and return where a kernel's test stopped it, or else 0."""
-        raise NotImplementedError
-
-
-class _LoopLeg(SampledDescent):
-    """Dense rows, in a loop of `run_updates`. Helpers take its stripes, or else list its rows."""
-
-    loop: Tiled | FeatureBlocks | Summed
-
-    def prepare(self) -> None:
-        super().prepare()
-        dataset, options, batch_size = self.dataset, self.options, self.order.batch_size
-        self.stripes = cost_model.feature_block_batch(batch_size, dataset.d, dataset.nbytes)
-        if batch_size == 1 and not (options.momentum or options.penalty.l1):
-            self.loop = Tiled(blank_queue())
-        elif self.stripes[1] > 1:
-            self.loop = blank_feature_blocks(batch_size, dataset.width, self.stripes[1])
-        else:
-            self.loop = Summed(blank_queue(), aligned_zeros(dataset.width))
-
-    def _count_workers(self, order: Order, segment: Segment) -> int:
-        n_updates, (nanoseconds, n_stripes) = segment.stop - segment.start, self.stripes
-        if n_stripes > 1:
-            return request_workers(n_updates * nanoseconds, n_stripes, self.dataset.n_threads)
-        listing = cost_model.listing(n_updates * order.batch_size - CHUNK, self.dataset.d)
-        return request_workers(listing * (order.key != SEQUENTIAL), 2, self.dataset.n_threads)
-
-
-class DenseDescent(_LoopLeg):
-    """The rows are read where they lie."""
-
-    def prepare(self) -> None:
-        super().prepare()
-        self.data = row_major(self.dataset)
-        self.pauses &= self.dataset.runner.effort > _SMALL_PASS
-
-    def _run(
-        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
-    ) -> int:
-        run = self.loop, self.data, self.order, theta, rule, segment, records
-        if test is None or self.pauses:
-            run_parallel(self._count_workers(self.order, segment), run_updates, *run)
-            return 0
-        space = PassRunner(self.data, self.dataset.width, 1)
-        return run_tested_epochs(*run, self._kernel_test(test), space.sums, space.scratch)
-
-
-class ParallelBatches(SampledDescent):
-    """Threads share each batch."""
-
-    def prepare(self) -> None:
-        super().prepare()
-        batches = Batches(row_major(self.dataset), self.order, np.zeros(2, np.int64))
-        self.runner = PassRunner(batches, self.dataset.width, self.dataset.n_threads)
-
-    def _run(
-        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
-    ) -> int:
-        self.runner.descend(theta, rule, self.dataset.m, segment, NO_TEST, records)
-        return 0
-
-
-class StreamedDescent(_LoopLeg):
-    """The table copies out the coming rows."""
-
-    def slice_end(self, start: int, length: int) -> int:
-        longest = max(self.shortest_slice, longest_gather(self.dataset, self.order))
-        stop = super().slice_end(start, min(length, longest))
-        return min(stop, self.options.epoch_end(start))
-
-    def _run(
-        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
-    ) -> int:
-        block, in_turn, local = gather(self.dataset, self.order, segment)
-        if isinstance(rule, Rule):
-            rule = rule._replace(first=0)
-        run = self.loop, block, in_turn, theta, rule, local, records
-        run_parallel(self._count_workers(in_turn, local), run_updates, *run)
-        return 0
-
-
-class SparseDescent(SampledDescent):
-    """One thread reads sparse rows.
-
-    Bringing every column up to date takes a sweep, and rounds. So a run does that at fixed
-    updates, far apart, and a slice that ends between two carries the state that is behind.
+    - for a small batch of wide rows, the columns (`FeatureBlocks`);
+    - for a large batch, its rows (`Batches`, in the loop of batch descent);
+    - otherwise nothing, but a second thread draws the coming rows' indices (`Tiled`, `Summed`).
     """
 
-    behind: Any  # theta, the velocity, and the clocks and marks of `Arrears`
+    def __init__(self, problem: Problem, options: Options) -> None:
+        super().__init__(problem, options)
+        self.feed, dataset = RowFeed(problem, options), self.dataset
+        self.batch_size = size = self.feed.order.batch_size
+        self.update_time = size * cost_model.sampled_row(dataset.size)
+        self.least_updates = TILE if size == 1 else 1
+        self.by_columns = cost_model.column_parallel_batch(size, dataset.d, dataset.nbytes)
+        self.by_rows = cost_model.row_parallel_batch(size, dataset.d, dataset.nbytes)
+        self.loop: Any = None
+        if self.by_columns[1] > 1:
+            self.loop = new_feature_blocks(size, dataset.width, self.by_columns[1])
+        elif size == 1 and options.rule == PLAIN and not problem.penalty.l1:
+            rate, is_linear = options.rate, problem.loss.is_quadratic and not problem.penalty.l2
+            self.loop = Tiled(empty_queue(), rate if is_linear and type(rate) is float else 0.0)
+        elif self.by_rows[1] == 1:
+            self.loop = Summed(empty_queue(), aligned_zeros(dataset.width))
+        # Short epochs are tested without returning to Python. A longer test is left to threads.
+        is_small = dataset.pass_time() <= TUNING.serial_test_time
+        self.tests_convergence = bool(self.loop and self.feed.rows and is_small)
 
-    def prepare(self) -> None:
-        super().prepare()
-        dataset, options, batch_size = self.dataset, self.options, self.order.batch_size
-        per_update = batch_size * (1 + dataset.X.nnz / dataset.m)
-        nanoseconds, self.shortest_slice = cost_model.sparse_update(per_update), 1
-        longest = min(2**16, max(1, int(cost_model.SPARSE_WINDOW / nanoseconds)))
-        self.window = 1 << max(longest, int(dataset.d / per_update / 4)).bit_length() - 1
-        self.nanoseconds = min(nanoseconds, 2 * cost_model.SPARSE_WINDOW / self.window)
-        if options.momentum and options.penalty.l1:
-            self.nanoseconds = nanoseconds + 3 * cost_model.sampled_row(dataset.d)
-        leaves = min(self.window, 1 << (self.end - options.start).bit_length())
-        self.maps = np.empty((2 * leaves if options.momentum else 0, 4))
-        self.gradient, self.errors = aligned_zeros(dataset.width), np.empty(batch_size)
-        self.queues = batch_queue(batch_size)
+    @classmethod
+    def supports(cls, problem: Problem, options: Options) -> bool:
+        return options.rate is not None and bool(options.order) and not problem.dataset.is_sparse
 
-    def slice_end(self, start: int, length: int) -> int:
-        window = self.window
-        epoch_end = self.options.epoch_end(start) if self.pauses else self.end
-        return min(start + length, (start // window + 1) * window, epoch_end, self.end)
+    def init(self, point: Point, checkpoint: Checkpoint) -> Floats:
+        return self.load_slots(checkpoint)
 
-    def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
-        self.behind = point.carry
-        done = super().advance(point, stop, test)
-        return done._replace(point=done.point._replace(carry=self.behind))
+    def checkpoint(self, state: Floats) -> Checkpoint:
+        return self.save_slots(state)
 
-    def _rule(self, point: Point, stop: int) -> tuple[Any, int]:
-        return self._full_rule(point, stop)
+    def slice_end(self, start: int, stop: int) -> int:
+        stop = self.feed.slice_end(start, super().slice_end(start, stop), self.least_updates)
+        if self.batch_size == 1 and start + TILE <= stop < self.options.length:
+            stop -= stop % self.options.per_epoch % TILE  # a cut tile would round differently
+        return stop
 
-    def _run(
-        self, theta: Floats, rule: Any, segment: Segment, records: Floats, test: StoppingTest | None
-    ) -> int:
-        options, clocks, marks = self.options, np.array([1.0, 0.0]), np.zeros(theta.size)
-        state = theta, rule.velocity, clocks, marks
-        for array, kept in zip(state, self.behind or (), strict=False):
-            array[:] = kept
-        has_tree, scratch = type(options.rate) is Schedule, (self.gradient, self.maps, self.errors)
-        lazy = LazyState(*options.penalty[:2], has_tree, clocks, marks, *scratch)
-        run = self.dataset.data, self.order, theta, rule, segment, records
-        run_sparse_updates(*run, lazy, self.queues)
-        is_cut = segment.stop < self.slice_end(segment.start, self.end)
-        self.behind = [array.copy() for array in state] if is_cut else None
-        settle(lazy, rule, theta, self.dataset.d, *clocks)
-        return 0
+    def step(
+        self, point: Point, state: Floats, stop: int, test: StoppingTest | None
+    ) -> Step[Floats]:
+        dataset, theta = self.dataset, self.dataset.pad(point.theta)
+        rule, stop = self.kernel_rule(point, state, stop)
+        segment = segment_of(point.iteration, stop, self.options.every)
+        rows, order, local = self.feed.take(segment)
+        if local is not segment:
+            rule = rule._replace(first=0)
+        records, n_updates = empty_records(segment, dataset.width), stop - point.iteration
+        arguments, status = (self.loop, (rows, order, theta, rule, local, records)), Status.RUNNING
+        if self.loop is None:
+            batches = Batches(rows, order, np.zeros(2, np.int64))
+            partition = Partition(*self.by_rows, dataset.width + 2 * BLOCK_ROWS)
+            runner = PassRunner(batches, dataset.width, dataset.n_threads, partition=partition)
+            runner.call(
+                descend, n_updates, theta, rule, 0.0, local, self.kernel_test(None), records
+            )
+        elif test and self.tests_convergence:
+            runner = PassRunner(rows, dataset.width, 1)
+            memory = runner.sums, runner.scratch
+            if passed_at := run_tested_epochs(*arguments, self.kernel_test(test), *memory):
+                stop, status = passed_at, Status.TEST_PASSED
+        else:
+            run_parallel(self._count_workers(order, n_updates), run_updates, *arguments)
+        thetas = dataset.unpad(records[: count_records(segment, stop)]) if segment.every else None
+        return Step(Point(stop, dataset.unpad(theta), status), rule.slots, thetas)
+
+    def _count_workers(self, order: Order, n_updates: int) -> int:
+        (nanoseconds, n_blocks), n_threads = self.by_columns, self.dataset.n_threads
+        if n_blocks > 1:
+            return request_workers(n_updates * nanoseconds, n_blocks, n_threads)
+        drawing = cost_model.row_indices(n_updates * order.batch_size - CHUNK, self.dataset.d)
+        return request_workers(drawing * (order.key != SEQUENTIAL), 2, n_threads)

@@ -11,12 +11,15 @@ from .._input.checks import check_count, check_flag, check_number, check_theta, 
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._kernels.runtime.limits import memory
 from .._kernels.sampling.order import SEQUENTIAL, Order
-from .._model.penalty import Penalty, check_penalty
+from .._model.loss import SQUARED, Loss
+from .._model.penalty import check_penalty
 from .._model.schedule import Schedule, check_rate
+from .._model.update_rule import PLAIN, SGD, UpdateRule
 from ..result import DescentResult
+from .problem import Problem
 from .resume import check_resume
 
-# The lengths of runs that are given none.
+# The limits on runs that are given neither n_iterations nor n_epochs.
 BUDGET_UPDATES = 100_000
 BUDGET_EPOCHS = 1_000
 AUTO_BUDGET_UPDATES = 20_000
@@ -31,16 +34,44 @@ _SAMPLINGS = "shuffle", "random", "sequential"
 _SMALL_HISTORY_BYTES = 2**26
 
 
+class Arguments(NamedTuple):
+    """What a caller passed, apart from the data. The public docstrings describe each."""
+
+    method: str
+    learning_rate: Any = "auto"
+    n_iterations: Any = None
+    n_epochs: Any = None
+    tol: Any = None
+    theta0: Any = None
+    history: Any = False
+    progress: Any = False
+    l1: Any = 0.0
+    l2: Any = 0.0
+    momentum: Any = 0.0
+    resume: Any = None
+    batch_size: Any = 1
+    sampling: Any = "shuffle"
+    rng: Any = None
+    loss: Loss = SQUARED
+
+
+class Chunk(NamedTuple):
+    """How the rows of one `partial_fit` relate to their stream."""
+
+    share: float  # of the stream's weight
+    start_cost: float  # the stream's
+
+
 class Options(NamedTuple):
+    """How to run a descent."""
+
     method: str
     rate: float | Schedule | None  # None for "auto"
-    momentum: float
-    penalty: Penalty
-    is_plain: bool  # whether each update is just theta -= rate * gradient, at one rate
+    rule: UpdateRule
     start: int  # the updates already made
     length: int  # in updates, those included
     per_epoch: int
-    is_open: bool  # whether the length is only a budget
+    is_open: bool  # whether the length is only a limit, since the caller gave none
     wants_convergence: bool
     tol: float | None
     theta0: Array  # to go on from, in float64
@@ -48,15 +79,16 @@ class Options(NamedTuple):
     seed: int | None
     every: int  # updates between records, or 0 for no history
     progress: bool
-    checkpoint: dict[str, Any]  # the part that is known at the start
+    checkpoint: dict[str, Any]  # the part of the result's that is known at the start
     earlier: DescentResult | None
     keeps_thetas: bool = True  # in the history, or only their costs
-    # If the rows are one chunk of a stream: their share of its weight, and its cost at the start.
-    chunk: tuple[float, float] | None = None
+    chunk: Chunk | None = None
 
-    def kept(self, key: str) -> Any:
-        """Return something from the earlier run's checkpoint, or None."""
-        return (self.earlier.checkpoint or {}).get(key) if self.earlier else None
+    def solver_checkpoint(self) -> dict[str, Any]:
+        """Return what the earlier run's solver left, if this run uses it."""
+        stored = (self.earlier.checkpoint or {}) if self.earlier else {}
+        keys = ["search"] if self.rate is None else self.rule.slot_names
+        return {key: stored[key] for key in keys if key in stored}
 
     def epoch_end(self, update: int) -> int:
         """Return the first update after this one that begins an epoch."""
@@ -67,32 +99,37 @@ class Options(NamedTuple):
         return -self.start // self.every - -update // self.every
 
 
-def check_options(
-    dataset: Dataset, method: str, given: dict[str, Any], keeps_thetas: bool = True
-) -> Options:
-    """Check the arguments that a public descent was `given`, by name."""
+def check_arguments(
+    dataset: Dataset, given: Arguments, keeps_thetas: bool = True
+) -> tuple[Problem, Options]:
     m = batch_size = dataset.m
     sampling = None
-    if method != "batch":
-        batch_size = min(check_count(given.get("batch_size", 1), "batch_size", 1), m)
-        sampling = given["sampling"]
+    if given.method != "batch":
+        batch_size, sampling = (
+            min(check_count(given.batch_size, "batch_size", 1), m),
+            given.sampling,
+        )
         if not isinstance(sampling, str) or sampling not in _SAMPLINGS:
             raise ValueError(f"sampling must be one of {_SAMPLINGS}, but it is {sampling!r}.")
     per_epoch = -(-m // batch_size)
-    rate, momentum = check_rate(given["learning_rate"], given["momentum"])
-    penalty = check_penalty(given["l1"], given["l2"], dataset.ones)
-    tol = None if given["tol"] is None else check_number(given["tol"], "tol", zero_is_fine=True)
-    progress = check_flag(given["progress"], "progress")
+    rate, momentum = check_rate(given.learning_rate, given.momentum)
+    problem = Problem(dataset, given.loss, check_penalty(given.l1, given.l2, dataset.ones))
+    problem.check_targets()
+    tol = None if given.tol is None else check_number(given.tol, "tol", zero_is_fine=True)
+    progress = check_flag(given.progress, "progress")
 
-    theta0 = _check_start(given["theta0"], dataset)
+    theta0 = _check_start(given.theta0, dataset)
     checkpoint = {"rows": m, "batch_size": batch_size, "sampling": sampling, "theta0": theta0}
-    checkpoint["is_mse"] = not (dataset.is_weighted or penalty.is_used)
-    start, earlier = 0, given["resume"]
+    checkpoint["is_mse"] = given.loss.is_quadratic and not (
+        dataset.is_weighted or problem.penalty.is_used
+    )
+    start, earlier = 0, given.resume
     if earlier is not None:
-        theta0, start = check_resume(earlier, dataset, method, checkpoint), earlier.n_iterations
+        theta0 = check_resume(earlier, dataset, given.method, checkpoint)
+        start = earlier.n_iterations
     theta0 = np.zeros(dataset.size) if theta0 is None else theta0
 
-    further = _check_length(given["n_iterations"], given["n_epochs"], per_epoch)
+    further = _check_length(given.n_iterations, given.n_epochs, per_epoch)
     is_open = further is None
     if further is None:
         further = BUDGET_UPDATES if per_epoch == 1 else BUDGET_EPOCHS * per_epoch
@@ -100,21 +137,17 @@ def check_options(
             further = AUTO_BUDGET_UPDATES if per_epoch == 1 else AUTO_BUDGET_EPOCHS * per_epoch
     # A length that no machine could reach is a way to say "until tol holds".
     length = max(start, min(start + further, _MOST_ROWS // batch_size))
-    every = check_history(given["history"], per_epoch)
-    if every:
-        every = min(every, length or 1)
+    every = min(check_history(given.history, per_epoch), length or 1)
     if every and keeps_thetas:
         require_room(length - start, every, dataset.size * dataset.dtype.itemsize)
 
     order = seed = None
     if sampling:  # last, so that a refused call draws nothing from a Generator
-        order, seed = _check_order(m, batch_size, sampling, _choose_rng(given["rng"], earlier))
-    return Options(
-        method,
+        order, seed = _check_order(m, batch_size, sampling, _choose_rng(given.rng, earlier))
+    return problem, Options(
+        given.method,
         rate,
-        momentum,
-        penalty,
-        type(rate) is float and not (momentum or penalty.is_used),
+        SGD(momentum) if momentum else PLAIN,
         start,
         length,
         per_epoch,
@@ -159,7 +192,7 @@ def _check_start(theta0: Any, dataset: Dataset) -> Array | None:
 
 
 def _choose_rng(rng: Any, earlier: DescentResult | None) -> Any:
-    """Return what gives an earlier run's rows. A Generator has moved on, and is left alone."""
+    """Return the seed of any earlier run, so its order goes on. A Generator is then ignored."""
     if earlier is None or earlier.seed is None:
         return rng
     if isinstance(rng, int | np.integer) and _key(rng) != _key(earlier.seed):
@@ -168,8 +201,11 @@ def _choose_rng(rng: Any, earlier: DescentResult | None) -> Any:
 
 
 def _key(rng: Any) -> int:
-    # A drawn key is its own seed. That lets an int repeat a run that a Generator began,
-    # while rng=7 still means what default_rng(7) does.
+    """Return the key of the rows' order.
+
+    An int in the keys' range is its own key. So a result's `seed` can repeat a run that a Generator
+    began, while rng=7 still means what default_rng(7) does.
+    """
     if rng is None:
         return _KEYS.start + secrets.randbits(62)
     if isinstance(rng, int | np.integer) and int(rng) in _KEYS:
@@ -224,5 +260,5 @@ def require_room(length: int, every: int, vector_bytes: int) -> None:
         every = 10 ** math.ceil(math.log10(2 * length * point_bytes / room))
         raise ValueError(
             f"history would take {needed / 1e9:,.1f} GB for {count:,} points, and "
-            f"there is room for {room / 1e9:,.1f} GB. Pass history={every}, or a shorter length."
+            f"there is room for {room / 1e9:,.1f} GB. Pass history={every}, or make fewer updates."
         )

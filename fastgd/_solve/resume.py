@@ -7,8 +7,10 @@ rows, batch_size, sampling    what fixes the order of the rows, with the result'
 is_mse                        whether the cost had neither weights nor penalties
 theta0                        where the whole run began, or None if that was not given
 theta                         the parameters before they were rounded to float32
-velocity                      momentum's
+velocity                      momentum's; each slot of an update rule has such a key
 search                        the next direction of batch descent under "auto"
+
+Every array among them has an entry for each parameter.
 """
 
 from typing import Any
@@ -53,7 +55,7 @@ def check_resume(earlier: Any, dataset: Dataset, method: str, checkpoint: dict[s
 
 
 def join_history(earlier: DescentResult, later: History, per_epoch: int) -> History:
-    """Return a history as one run would have recorded it, which skips the joint."""
+    """Return the history that one run would have recorded, with no extra point at the join."""
     head = earlier.history
     points: list[Any]
     if head is not None and len(head.iteration) > 1:

@@ -1,57 +1,64 @@
-"""Choose the quickest legs for a run.
+"""Choose the solvers for a run.
 
-The choice looks at neither the history nor the thread count, so they change no result.
+The choice depends on neither the history nor the number of threads, so those change no result.
 """
 
+from typing import Any
+
 from .._data import cost_model
-from .._data.compiled import KernelDataset
-from .._data.dense import GramDataset
-from .._data.in_memory import DenseDataset
-from .auto import SVRG, AutoBatch
-from .batch import BatchDescent, DualDescent, GramDescent
-from .gathering import is_gathered
-from .minibatch import DenseDescent, ParallelBatches, SparseDescent, StreamedDescent
+from .batch import BatchDescent
+from .least_squares.dual_descent import DualDescent
+from .least_squares.gram_descent import GramDescent
+from .least_squares.preconditioned import PreconditionedDescent
+from .least_squares.svrg import SVRG
+from .minibatch import MiniBatchDescent
 from .options import Options
-from .solver import Solver
+from .problem import Problem
+from .solver import Phase, Solver
+from .sparse_minibatch import SparseDescent
 
-# A Gram matrix that costs fewer passes than this is built without trying the rows first.
-_CHEAP_GRAM = 20
+# The first of these that supports a run can make all of it.
+SOLVERS: list[type[Solver[Any]]] = [
+    BatchDescent,
+    MiniBatchDescent,
+    SparseDescent,
+    PreconditionedDescent,
+    SVRG,
+]
+
+_CHEAP_GRAM = 20  # passes. A Gram matrix that takes fewer is built without trying the rows first.
 
 
-def select_solvers(dataset: KernelDataset, options: Options) -> list[Solver]:
-    m, size, end = dataset.m, dataset.size, options.length
-    if options.rate is None:
-        return [(SVRG if options.order else AutoBatch)(dataset, options, end)]
-    if not isinstance(dataset, GramDataset):
-        return [(SparseDescent if options.order else BatchDescent)(dataset, options, end)]
-    if options.order:
-        if is_gathered(dataset):
-            return [StreamedDescent(dataset, options, end)]
-        batch = options.order.batch_size, dataset.d, dataset.nbytes
-        is_shared = (
-            cost_model.shared_batch(*batch)[1] > 1
-            and cost_model.feature_block_batch(*batch)[1] == 1
-        )
-        return [(ParallelBatches if is_shared else DenseDescent)(dataset, options, end)]
+def select_solvers(problem: Problem, options: Options) -> list[Phase]:
+    for solver in SOLVERS:
+        if solver.supports(problem, options):
+            return [*_shortcuts(problem, options), Phase(solver, options.length)]
+    raise ValueError(
+        f'learning_rate="auto" does not support the {problem.loss.name} loss. '
+        "Give a number or a schedule."
+    )
 
-    rows = BatchDescent(dataset, options, end)
-    is_near = type(dataset) is DenseDataset
-    dual = size > m and is_near and options.is_plain and dataset.weights is None
-    dual = dual and not options.wants_convergence
-    long, short = (size, m) if dual else (m, size)
-    one_pass = cost_model.row_pass(m, size) if is_near else dataset.runner.effort
-    saving = one_pass - cost_model.gram_step(short)
-    if saving <= 0 or not dataset.affords_gram(short):
-        return [rows]
-    break_even = int((cost_model.gram_matrix(long, short) + dual * one_pass) / saving) + 1
-    if end - options.start <= break_even:
-        return [rows]
-    if dual:  # the rows make the last update, whose gradient shows whether it is stable
-        return [DualDescent(dataset, options, end - 1), rows]
-    gram = GramDescent(
-        dataset, options, end
-    )  # it hands over to the rows if it cannot meet the test
-    if options.wants_convergence and break_even > _CHEAP_GRAM:
-        # The run may stop at any time. This takes at most twice the better choice.
-        return [BatchDescent(dataset, options, options.start + break_even), gram, rows]
-    return [gram, rows]
+
+def _shortcuts(problem: Problem, options: Options) -> list[Phase]:
+    """Return phases that make the same batch updates on a Gram matrix, if that is faster."""
+    dataset, end = problem.dataset, options.length
+    m, size, one_pass = dataset.m, dataset.size, dataset.pass_time()
+
+    def break_even(set_up: float, gram_size: int) -> float:
+        """Return after how many updates the Gram matrix has paid for itself."""
+        saving = one_pass - cost_model.gram_product(gram_size)
+        return int(set_up / saving) + 1 if saving > 0 else end
+
+    if size > m and DualDescent.supports(problem, options):
+        pays = end - options.start > break_even(cost_model.gram_matrix(size, m) + one_pass, m)
+        # The rows make the last update, whose gradient shows whether the run is stable.
+        return [Phase(DualDescent, end - 1)] if pays else []
+    if not GramDescent.supports(problem, options):
+        return []
+    n_updates = break_even(cost_model.gram_matrix(m, size), size)
+    if end - options.start <= n_updates:
+        return []
+    if options.wants_convergence and n_updates > _CHEAP_GRAM:
+        # The run may stop at any time. Switching here takes at most twice the better choice's time.
+        return [Phase(BatchDescent, options.start + int(n_updates)), Phase(GramDescent, end)]
+    return [Phase(GramDescent, end)]

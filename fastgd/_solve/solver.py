@@ -1,130 +1,118 @@
-"""The ways to make updates. At a given rate, each gives the textbook iterates.
-
-A run is a list of legs, and a leg makes a slice of updates at a time without changing
-the point that it starts from. So the driver can keep, or repeat, any slice.
-"""
+"""`Solver`: one way to make a run's updates, a slice at a time."""
 
 import math
-from functools import cached_property
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from enum import Enum, auto
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._data.compiled import KernelDataset
-from .._data.sufficient_stats import Evaluation
-from .._kernels.loops.batch import Test
+from .._input.convert import Array
 from .._kernels.loops.segments import Segment, count_records
-from .._kernels.model.update_rule import Rule
-from .._kernels.runtime.simd import Floats, aligned_rows
-from .._model.schedule import Schedule
+from .._kernels.runtime.simd import Floats
+from .._model.loss import Evaluation
 from .options import Options
+from .problem import Problem
 from .stopping import StoppingTest
 
-_MOST_RATES = 2**17
+State = TypeVar("State")
+Checkpoint = dict[str, Any]  # plain values, since users store them; `resume.py` lists the keys
+
 NO_RECORDS = np.zeros((0, 0))
-NO_TEST = Test(-1.0, np.zeros(0), np.zeros(0), 0)
+
+
+class Status(Enum):
+    RUNNING = auto()
+    TEST_PASSED = auto()  # in the solver's own arithmetic, so it must be confirmed on the rows
+    OPTIMAL = auto()  # by the evidence of a solver that decides this itself
+    STALLED = auto()  # such a solver can gain no more, and is not at the optimum
+
+    @property
+    def is_final(self) -> bool:
+        return self is Status.OPTIMAL or self is Status.STALLED
 
 
 class Point(NamedTuple):
-    """A run's state between slices."""
+    """Where a run stands between two slices."""
 
     iteration: int
-    theta: Floats  # in the user's order, and float64 whatever X is
-    previous_norm: float = math.inf
-    carry: Any = None  # what a leg needs, beyond theta, to go on
-    velocity: Floats | None = None  # in the user's order, under momentum
-    evaluation: Evaluation | None = None  # at theta as it would be returned, if the leg has it
-    settled: bool | None = None  # once "auto" can gain no more: whether that is the optimum
+    theta: Floats  # float64, whatever X is
+    status: Status = Status.RUNNING
+    evaluation: Evaluation | None = None  # at theta in X's dtype, if the solver has it
+    previous_norm: float = math.inf  # of the gradient in the last update, if that took every row
 
 
-class Slice(NamedTuple):
-    """What some updates came to."""
+class Step(NamedTuple, Generic[State]):
+    """The outcome of one slice."""
 
     point: Point
-    may_have_converged: bool
-    thetas: Floats | None = None  # the records
-    costs: Floats | None = None  # theirs, if they came free
+    state: State
+    thetas: Floats | None = None  # for the history
+    costs: Floats | None = None  # at those, or None if the history must compute them
 
 
-class Solver:
-    """Updates up to number `end`, each taking about `nanoseconds`."""
+class Solver(ABC, Generic[State]):
+    """The constructor does any expensive set-up. All that changes during a run is in `State`.
 
-    nanoseconds: float
-    knows_costs = False  # of its records, as a by-product
-    shortest_slice = 1
+    To add a solver, subclass this and list it in `selection.py`.
+    """
 
-    def __init__(self, dataset: KernelDataset, options: Options, end: int) -> None:
-        self.dataset, self.options, self.end = dataset, options, end
+    update_time: float  # in nanoseconds, roughly
+    least_updates = 1  # in a slice
+    knows_costs = False  # whether a step has the costs of its history
+    tests_convergence = True  # whether `step` pauses at its test. If not, epoch ends are tested.
+    can_repeat = True  # whether `step` leaves its state unchanged, so a slice can be made again
 
-    def prepare(self) -> None:
-        """Do the work that is wasted if the run stops before this leg."""
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.problem, self.dataset, self.options = problem, problem.dataset, options
 
-    def slice_end(self, start: int, length: int) -> int:
-        return min(start + length, self.end)
+    @classmethod
+    @abstractmethod
+    def supports(cls, problem: Problem, options: Options) -> bool:
+        """Return whether this solver honours the loss, the update rule and every other option."""
 
-    def advance(self, point: Point, stop: int, test: StoppingTest | None) -> Slice:
-        raise NotImplementedError
+    @classmethod
+    def context(cls, problem: Problem) -> AbstractContextManager[Any]:
+        """Return settings of the process that should hold while this solver runs."""
+        return nullcontext()
 
-    def correct(self, point: Point, gradient: Floats) -> Point | None:
-        """Learn the true gradient at a point where the leg's own test passed and it did not.
+    @abstractmethod
+    def init(self, point: Point, checkpoint: Checkpoint) -> State:
+        """Return the state to go on from. The checkpoint may be another solver's, or empty."""
 
-        Return None to hand the rest of the updates to the next leg.
-        """
-        return point
+    @abstractmethod
+    def step(self, point: Point, state: State, stop: int, test: StoppingTest | None) -> Step[State]:
+        """Make updates up to number `stop`, or fewer. It may pause where the test seems to hold."""
 
-    def _rule(self, point: Point, stop: int) -> tuple[Any, int]:
-        """Return the kernels' rule for a slice, and where its rates end."""
-        options = self.options
-        if options.is_plain:
-            return options.rate, stop
-        return self._full_rule(point, stop)
+    @abstractmethod
+    def checkpoint(self, state: State) -> Checkpoint:
+        """Return what `init` needs, beyond theta, to go on later."""
 
-    def _full_rule(self, point: Point, stop: int) -> tuple[Rule, int]:
-        dataset, options, start = self.dataset, self.options, point.iteration
-        if isinstance(options.rate, Schedule):
-            rates = options.rate.rates(start, stop)
-            stop = start + len(rates)
-        else:
-            rates = np.array([options.rate])
-        l1, l2, velocity, slope = self._rule_vectors
-        if point.velocity is not None:
-            velocity = dataset.pad(point.velocity)
-        else:
-            velocity[:] = 0
-        return Rule(rates, start, options.momentum, l1, l2, velocity, slope), stop
-
-    @cached_property
-    def _rule_vectors(self) -> Floats:
-        vectors = aligned_rows(4, self.dataset.width)
-        for vector, strength in zip(vectors, self.options.penalty[:2], strict=False):
-            if strength:
-                vector[: self.dataset.d] = strength
-        return vectors
-
-    def _velocity(self, rule: Any) -> Floats | None:
-        return self.dataset.unpadded_copy(rule.velocity) if self.options.momentum else None
+    def slice_end(self, start: int, stop: int) -> int:
+        """Return where a slice should end, given that the driver would choose `stop`."""
+        return stop
 
     def expected_updates(self) -> int:
         return self.options.length - self.options.start
 
-    def longest_slice(self, start: int) -> int:
-        """Return a limit that keeps a schedule from being asked far past where a run stops."""
-        made = start - self.options.start if self.options.wants_convergence else _MOST_RATES
-        return max(min(_MOST_RATES, 1024 + 2 * made), self.shortest_slice)
+    def refine(self, point: Point, state: State, gradient: Array) -> State | None:
+        """Take in the true gradient at a point where `step`'s test passed, but should not have.
 
-    def _blank_records(self, segment: Segment, width: int) -> Floats:
-        if not segment.every:
-            return NO_RECORDS
-        return np.empty((count_records(segment, segment.stop), width + 1))
+        Return None to hand the rest of the run to the next solver.
+        """
+        return state
 
-    def _kernel_test(self, test: StoppingTest | None) -> Test:
-        """Restate a test for kernels, which have the gradient's sum and take no root."""
-        if test is None or test.bound < 0:
-            return NO_TEST
-        dataset = self.dataset
-        scales = np.minimum(
-            np.full(dataset.size, test.scales) / dataset.m / (test.bound or 1.0), 1e300
-        )
-        centres = dataset.pad(np.full(dataset.size, test.centres))
-        constant = (test.constant - dataset.ones) % dataset.size
-        return Test(float(test.bound > 0), dataset.pad(scales), centres, constant)
+
+class Phase(NamedTuple):
+    """A solver, and the update at which it hands over to the next."""
+
+    solver: type[Solver[Any]]
+    end: int
+
+
+def empty_records(segment: Segment, width: int) -> Floats:
+    """Return room for a loop's history: each record is a padded theta, and then a cost."""
+    if not segment.every:
+        return NO_RECORDS
+    return np.empty((count_records(segment, segment.stop), width + 1))

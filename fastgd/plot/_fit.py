@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.dataset import Dataset
+from .._data.in_memory import InMemoryDataset
 from .._input.checks import require_finite
 from ..result import DescentResult
 from ._canvas import Canvas, padded_range
@@ -42,7 +42,7 @@ def fit(
     -------
     matplotlib.axes.Axes
     """
-    dataset = Dataset(X, y, False)
+    dataset = InMemoryDataset(X, y, False)
     require_finite(dataset.X, "X", dataset.names)
     require_finite(dataset.y, "y")
     runs = [] if results is None else list_runs(results)

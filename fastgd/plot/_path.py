@@ -1,14 +1,15 @@
-"""The way that two parameters went."""
+"""The path of two parameters, over the contours of the cost."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.dataset import Dataset
+from .._data.in_memory import InMemoryDataset
 from .._input.checks import check_count
 from .._input.convert import Array
 from .._input.frames import require_same_columns
+from .._model.loss import SQUARED
 from ..result import DescentResult
 from ._canvas import Canvas, Range, Style, padded_range
 from ._runs import Result, Results, Run, framing, list_runs
@@ -56,20 +57,22 @@ def path(
         raise ValueError("Pass both X and y, for the cost's contours, or neither.")
     best = min(runs, key=lambda run: run.result.cost)
     framed = [run.points[span][:, pair] for run, span in framing(runs)]
-    bowl = None if X is None else _Bowl(X, y, best, pair)
-    if bowl and size == 2:
-        framed.append(bowl.bottom[np.newaxis])
+    surface = None if X is None else _CostSurface(X, y, best, pair)
+    if surface and size == 2:
+        framed.append(surface.minimum[np.newaxis])
     horizontal, vertical = (padded_range(values, 0.12) for values in np.concatenate(framed).T)
 
     canvas = Canvas(ax, style)
     for number, run in enumerate(runs):
         first, second = run.points[:, pair].T
         canvas.trail(number, run, first, second, (horizontal, vertical))
-    if bowl:
+    if surface:
         if size == 2:
             look: Style = {"marker": "+", "markersize": 13, "markeredgewidth": 1.5, "zorder": 4}
-            canvas.mark("optimum" if bowl.is_the_cost else "least squares", *bowl.bottom, **look)
-        bowl.draw(canvas, horizontal, vertical)
+            canvas.mark(
+                "optimum" if surface.is_the_cost else "least squares", *surface.minimum, **look
+            )
+        surface.draw(canvas, horizontal, vertical)
     canvas.ax.set(xlim=horizontal, ylim=vertical)
     return canvas.finish(*(parameter_name(best.result, j) for j in pair))
 
@@ -82,13 +85,13 @@ def parameter_name(result: Result, j: int) -> str:
     return f"{symbol} ({names[j]})" if j < len(names) else symbol
 
 
-class _Bowl:
+class _CostSurface:
     """The cost over two parameters, which is a quadratic that three passes give exactly."""
 
     def __init__(self, X: Any, y: Any, run: Run, pair: list[int]) -> None:
         if not isinstance(run.result, DescentResult):
             raise TypeError("X and y go with a descent on data. For minimize, use plot.function.")
-        dataset = Dataset(X, y, run.result.fit_intercept)
+        dataset = InMemoryDataset(X, y, run.result.fit_intercept)
         if dataset.size != len(run.result.theta):
             raise ValueError(f"X has {dataset.d} columns, but the fit had {len(run.result.coef)}.")
         require_same_columns(dataset.names, run.result.feature_names)
@@ -96,15 +99,15 @@ class _Bowl:
         theta = run.points[0 if run.result.diverged else -1].astype(float)
         axes = (np.arange(dataset.size) == j for j in pair)
         self.hessian: Array = np.array([dataset.gram_product(axis)[pair] for axis in axes])
-        gradient = dataset.evaluate(theta).gradient[pair]
+        gradient = dataset.evaluate(SQUARED, theta).gradient[pair]
         self.is_the_cost = (run.result.checkpoint or {}).get("is_mse", True)
         units = np.sqrt(np.diag(self.hessian)) + 1e-300  # so that raw columns lose no rank
         move = np.linalg.lstsq(self.hessian / units / units[:, None], gradient / units)[0]
-        self.bottom: Array = theta[pair] - move / units
+        self.minimum: Array = theta[pair] - move / units
 
     def draw(self, canvas: Canvas, horizontal: Range, vertical: Range) -> None:
         x, y = np.linspace(*horizontal, 300), np.linspace(*vertical, 300)
-        offsets = np.stack(np.meshgrid(x, y), axis=-1) - self.bottom
+        offsets = np.stack(np.meshgrid(x, y), axis=-1) - self.minimum
         excess = ((offsets @ self.hessian) * offsets).sum(axis=-1) / 2
         levels = excess.min() + np.ptp(excess) * np.geomspace(1e-3, 0.9, 12)
         canvas.contours(x, y, excess, levels, "equal cost" if self.is_the_cost else "equal MSE")

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from .._data.dataset import Dataset
 from .._data.sufficient_stats import is_within_budget
 from .._input.convert import FLOAT64, Array
 from .._solve.least_squares.cholesky import factorise
-from .._solve.least_squares.rounding import ACCEPTED_ERROR
+from .._solve.least_squares.rounding import ACCEPTED_ERROR, best_intercept, y_scale
 from .._solve.options import Options
+from .._solve.problem import Problem
+from .._solve.solver import Status
 from .._solve.stopping import norm, scale_free_test
 from .problem import Rows, smallest_subgradient
 
@@ -25,50 +26,56 @@ class AutoSteps:
     L1, Newton steps end the run: they settle ties, and directions that are nearly flat.
     """
 
-    z: Array  # the move since the anchor
+    z: Array  # the move since the snapshot
     path_sum: Array
-    settled: bool | None = None  # once nothing gains: whether this is the optimum
+    status = Status.RUNNING
 
-    def __init__(self, dataset: Dataset, options: Options, data: Rows) -> None:
+    def __init__(self, problem: Problem, options: Options, data: Rows, y: Array) -> None:
+        """`y` is unrounded, where `data.y` has X's dtype."""
+        dataset, self.penalty = problem.dataset, problem.penalty
+        if not problem.loss.is_quadratic:
+            raise ValueError(f'learning_rate="auto" does not support the {problem.loss.name} loss.')
         dataset.check_values()
         self.dataset, self.options = dataset, options
-        self.data = Rows(data.X.astype(FLOAT64), dataset.y.astype(FLOAT64), data.weights)
-        self.l1, self.l2 = options.penalty.strengths(dataset.size)
-        self.bound, scales, centres, self.constant = scale_free_test(dataset, options)
-        self.sizes = np.sqrt(dataset.column_squares())
+        self.data = data._replace(X=data.X.astype(FLOAT64), y=y.astype(FLOAT64))
+        self.l1, self.l2 = self.penalty.strengths(dataset.size)
+        self.bound, scales, centres, self.constant = scale_free_test(problem, options)
+        self.sizes = dataset.column_sizes
         self.is_empty = self.sizes == 0
         self.scales = np.where(self.is_empty, 0, scales)
         self.centres = centres * np.ones(dataset.size)
         if self.l1[self.constant]:  # centring moves the constant's coefficient, so needs it free
             self.centres *= 0
             self.scales = np.where(self.is_empty, 0, (self.sizes**2 + self.l2) ** -0.5)
-        self.memory: list[tuple[Array, Array]] = []
+        self.directions: list[tuple[Array, Array]] = []
         self.free = self.scales > 0
-        self.anchor: Array | None = None
+        self.snapshot: Array | None = None
         self.lowest, self.n_idle = np.inf, 0
 
     def step(self, theta: Array, batch: Rows, made: int) -> Array:
         """Return theta after update number `made`."""
         options = self.options
-        if self.settled is not None:
+        if self.status.is_final:
             return theta
-        if self.anchor is None:
-            self._set_anchor(theta * ~self.is_empty)
-        if self.settled is not None:
-            return self.anchor
+        if self.snapshot is None:
+            self._set_snapshot(theta * ~self.is_empty)
+        if self.status.is_final:
+            return self.snapshot
         if options.order is None:
-            return self._search(-self.slope)
+            return self._search(-self.gradient)
 
-        assert self.anchor is not None
+        assert self.snapshot is not None
         rate = 1 / (2 * max(1, self.free.sum()))
-        self.z = self.z - rate * (self.slope + self._curve(self._capped(batch, rate), self.z))
+        self.z = self.z - rate * (
+            self.gradient + self._hessian_product(self._capped(batch, rate), self.z)
+        )
         self.path_sum = self.path_sum + (made % options.per_epoch + 1) * self.z
         if (made + 1) % options.per_epoch and made + 1 < options.length:
-            return self.anchor + self._to_theta(self.z)
+            return self.snapshot + self._to_theta(self.z)
         theta = self._search(self.path_sum)
-        if options.is_open and (made + 1 == options.length or norm(self.slope) <= self.bound):
+        if options.is_open and (made + 1 == options.length or norm(self.gradient) <= self.bound):
             for _ in range(_FINISHING_STEPS):
-                theta = self._search(-self.slope) if self.settled is None else theta
+                theta = self._search(-self.gradient) if self.status is Status.RUNNING else theta
         return theta
 
     def _to_theta(self, z: Array) -> Array:
@@ -79,7 +86,7 @@ class AutoSteps:
     def _to_z(self, gradient: Array) -> Array:
         return self.scales * (gradient - self.centres * gradient[self.constant])
 
-    def _curve(self, rows: Rows, z: Array) -> Array:
+    def _hessian_product(self, rows: Rows, z: Array) -> Array:
         """Return some rows' Hessian times z."""
         move = self._to_theta(z)
         product = rows._replace(y=np.zeros(1)).gradient(move) + self.l2 * move
@@ -90,63 +97,68 @@ class AutoSteps:
         X = np.asarray(batch.X if isinstance(batch.X, np.ndarray) else batch.X.toarray(), FLOAT64)
         Z = (X - np.outer(X[:, self.constant], self.centres)) * self.scales * self.free
         limits = 1 / (rate * (Z * Z).sum(axis=1))
-        return Rows(X, batch.y, np.minimum(1 if batch.weights is None else batch.weights, limits))
+        weights = np.minimum(1 if batch.weights is None else batch.weights, limits)
+        return batch._replace(X=X, weights=weights)
 
-    def _set_anchor(self, theta: Array) -> None:
+    def _set_snapshot(self, theta: Array) -> None:
         gradient = self._to_z(self.data.gradient(theta) + self.l2 * theta)
-        slope = smallest_subgradient(theta, gradient, self.l1 * self.scales)
+        subgradient = smallest_subgradient(theta, gradient, self.l1 * self.scales)
         free = (self.scales > 0) & ((theta != 0) | (self.l1 == 0))
-        if norm(slope[~free]) > norm(slope[free]):
-            free |= slope != 0
-        if (free != self.free).any() or len(self.memory) >= min(free.sum(), _MEMORY):
-            self.memory = []
-        self.anchor, self.slope, self.free = theta, slope * free, free
+        if norm(subgradient[~free]) > norm(subgradient[free]):
+            free |= subgradient != 0
+        if (free != self.free).any() or len(self.directions) >= min(free.sum(), _MEMORY):
+            self.directions = []
+        self.snapshot, self.gradient, self.free = theta, subgradient * free, free
         self.z = self.path_sum = np.zeros(len(theta))
-        cost = self.data.cost(theta) + self.options.penalty.costs(theta)
+        cost = self.data.cost(theta) + self.penalty.costs(theta)
         self.lowest, self.n_idle = min(cost, self.lowest), (self.n_idle + 1) * (cost >= self.lowest)
-        if norm(slope) <= self.bound * 1e-4 or self.n_idle > 10 + 2 * len(theta):
-            self._settle(slope)
+        if norm(subgradient) <= self.bound * 1e-4 or self.n_idle > 10 + 2 * len(theta):
+            self._finish(subgradient)
 
-    def _settle(self, slope: Array) -> None:
-        rounding = 1e-15 * np.abs(self.anchor * self.sizes).sum()
-        self.settled = norm(slope) <= min(self.bound + rounding, 1e4 * self.bound)
+    def _finish(self, subgradient: Array) -> None:
+        rounding = 1e-15 * np.abs(self.snapshot * self.sizes).sum()
+        self._end(norm(subgradient) <= min(self.bound + rounding, 1e4 * self.bound))
         if not self.l1.any() and is_within_budget(self.dataset.d):
             self._newton_steps()
 
     def _newton_steps(self) -> None:
         dataset = self.dataset
         basis, theta = (
-            factorise(dataset, self.options.penalty.l2, ~self.is_empty).basis,
-            dataset.best_intercept(),
+            factorise(dataset, self.penalty.l2, ~self.is_empty).basis,
+            best_intercept(dataset),
         )
         for _ in range(_NEWTON_STEPS):
-            slopes = (self.data.gradient(theta) + self.l2 * theta) @ basis
-            theta = theta - basis @ slopes
-        accepted = ACCEPTED_ERROR[dataset.dtype] * dataset.y_scale()
-        self.anchor, self.settled = theta, norm(slopes) <= max(accepted, self.bound)
+            components = (self.data.gradient(theta) + self.l2 * theta) @ basis
+            theta = theta - basis @ components
+        accepted = ACCEPTED_ERROR[dataset.dtype] * y_scale(dataset)
+        self.snapshot = theta
+        self._end(norm(components) <= max(accepted, self.bound))
+
+    def _end(self, is_optimal: bool) -> None:
+        self.status = Status.OPTIMAL if is_optimal else Status.STALLED
 
     def _search(self, z: Array) -> Array:
-        """Move the anchor to the lowest cost along a direction, and return it."""
-        theta, is_fresh = self.anchor, not self.memory
+        """Move the snapshot to the lowest cost along a direction, and return it."""
+        theta, is_fresh = self.snapshot, not self.directions
         assert theta is not None
-        for earlier, product in self.memory:
+        for earlier, product in self.directions:
             z = z - (z @ product) / (earlier @ product) * earlier
-        z = z * -np.sign(z @ self.slope)
-        z = np.where((theta == 0) & (self.l1 > 0) & (z * self.slope > 0), 0, z)
-        move, product = self._to_theta(z), self._curve(self.data, z)
-        length = -(self.slope @ z) / max(z @ product, _FLAT * (z @ z))
-        reach = np.where((theta * move < 0) & (self.l1 > 0), -theta / move, np.inf)
-        gain = -(self.slope @ z) * length
-        if reach.min() < length:
-            self.memory = []
-            self._set_anchor(np.where(reach == reach.min(), 0, theta + reach.min() * move))
+        z = z * -np.sign(z @ self.gradient)
+        z = np.where((theta == 0) & (self.l1 > 0) & (z * self.gradient > 0), 0, z)
+        move, product = self._to_theta(z), self._hessian_product(self.data, z)
+        length = -(self.gradient @ z) / max(z @ product, _FLAT * (z @ z))
+        to_zero = np.where((theta * move < 0) & (self.l1 > 0), -theta / move, np.inf)
+        gain = -(self.gradient @ z) * length
+        if to_zero.min() < length:
+            self.directions = []
+            self._set_snapshot(np.where(to_zero == to_zero.min(), 0, theta + to_zero.min() * move))
         elif z @ product > _FLAT * (z @ z) and gain > (self.bound * 1e-3) ** 2:
-            self.memory.append((z, product))
-            self._set_anchor(theta + length * move)
+            self.directions.append((z, product))
+            self._set_snapshot(theta + length * move)
         elif is_fresh:
-            self._settle(self.slope)
+            self._finish(self.gradient)
         else:
-            self.memory = []
-            self._set_anchor(theta)
-        assert self.anchor is not None
-        return self.anchor
+            self.directions = []
+            self._set_snapshot(theta)
+        assert self.snapshot is not None
+        return self.snapshot

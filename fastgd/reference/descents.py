@@ -1,39 +1,42 @@
-"""The three descents and their gradients."""
+"""The three descents, as one loop."""
 
-from collections.abc import Iterator
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import count, islice, repeat
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._data.dataset import Dataset, with_ones
-from .._data.sufficient_stats import Evaluation
-from .._input.checks import check_row, check_selection, check_theta, check_threads
+from .. import descents as compiled
+from .._data.in_memory import InMemoryDataset
 from .._input.convert import Array
 from .._kernels.sampling.order import list_rows
-from .._model.penalty import check_penalty
-from .._model.schedule import Rate, Schedule
-from .._solve.diagnostics import Ending, judge, summarise, warn_if_short
-from .._solve.options import THETA_LIMIT, Options, check_options
-from .._solve.progress import progress_bar
+from .._model.loss import Evaluation
+from .._model.schedule import Schedule
+from .._solve.descent import descend
+from .._solve.diagnostics import conclude
+from .._solve.monitors import progress_bar
+from .._solve.options import THETA_LIMIT, Arguments, Options
+from .._solve.problem import Problem
+from .._solve.results import Ending, build_result
+from .._solve.solver import Point, Status
 from .._solve.stopping import norm, stopping_test
-from ..descents import Recording, Sampling, Seed
-from ..gradients import Gradient
 from ..result import DescentResult
 from .auto import AutoSteps
-from .problem import Rows, smallest_subgradient, soft_threshold
+from .problem import Rows, rows_of, smallest_subgradient
+
+Signature = ParamSpec("Signature")
 
 
-def _descend(method: str, given: dict[str, Any]) -> DescentResult:
-    dataset = _check(*(given[k] for k in ("X", "y", "fit_intercept", "n_threads", "sample_weight")))
-    options = check_options(dataset, method, given)
-    data = _rows(dataset)
-    rate, momentum, penalty = options.rate, options.momentum, options.penalty
-    l1, l2 = penalty.strengths(dataset.size)
+def run_descent(problem: Problem, options: Options) -> DescentResult:
+    dataset, penalty, rate, rule = problem.dataset, problem.penalty, options.rate, options.rule
+    assert isinstance(dataset, InMemoryDataset)
+    data, (l1, l2) = rows_of(dataset, problem.loss), penalty.strengths(dataset.size)
     theta, made = options.theta0, options.start  # in float64, as float32 would lose small steps
-    velocity = options.kept("velocity") if momentum else None
-    velocity = np.zeros(dataset.size) if velocity is None else velocity
+    stored = options.solver_checkpoint()
+    slots = [0 * theta if stored.get(name) is None else stored[name] for name in rule.slot_names]
     step = np.float64(rate if isinstance(rate, float) else 0)
     thetas: list[Array] = []
     costs: list[float] = []
@@ -47,21 +50,24 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
     def ending() -> Ending:
         records = np.array([*thetas, theta], dataset.dtype), np.array([*costs, 0.0])
         before = np.inf if options.order or previous is None else norm(evaluate(previous).gradient)
-        memory = {"velocity": velocity if momentum else None}
-        settled = auto.settled if auto else None
-        return Ending(theta, made, evaluate(theta), before, overflowed, records, memory, settled)
+        point = Point(made, theta, auto.status if auto else Status.RUNNING, None, before)
+        checkpoint = dict(zip(rule.slot_names, slots, strict=True))
+        return Ending(point, evaluate(theta), checkpoint, records, overflowed)
 
     def should_stop(gradient: Array) -> bool:
-        if auto and (auto.settled is not None or options.tol is None):
-            return auto.settled is not None
+        if auto and (auto.status.is_final or options.tol is None):
+            return auto.status.is_final
         if options.order and made == options.start:
             return False
         return test.holds(evaluate(theta).gradient if options.order or penalty.l1 else gradient)
 
-    with np.errstate(all="ignore"), progress_bar(options) as report:
-        auto = AutoSteps(dataset, options, data) if rate is None else None
+    with (
+        np.errstate(all="ignore"),
+        progress_bar(options) if options.progress else nullcontext() as bar,
+    ):
+        auto = AutoSteps(problem, options, data, dataset.y) if rate is None else None
         if options.wants_convergence:
-            test = stopping_test(dataset, options)
+            test = stopping_test(problem, options)
         try:
             for batch in islice(_batches(data, options), options.length - made):
                 gradient = batch.gradient(theta)
@@ -72,31 +78,28 @@ def _descend(method: str, given: dict[str, Any]) -> DescentResult:
                     break
 
                 if auto:
-                    updated, direction = auto.step(theta, batch, made), velocity
+                    updated, new_slots = auto.step(theta, batch, made), slots
                 else:
                     if isinstance(rate, Schedule):
                         step = np.float64(rate.rate(made))
-                    direction = momentum * velocity + gradient if momentum else gradient
-                    updated = theta - step * direction
-                    if penalty.l1:
-                        updated = soft_threshold(updated, step * l1 / (1 - momentum))
+                    # Without momentum or L1, this is theta - step * gradient.
+                    updated, new_slots = rule.update(
+                        theta, gradient, slots, step, l1 if penalty.l1 else None
+                    )
 
-                squares = float(updated.dot(updated))
-                if not squares <= limit * limit and not norm(updated) <= limit:
+                if not float(updated.dot(updated)) <= limit * limit and not norm(updated) <= limit:
                     overflowed = True
                     break
                 if options.every and made % options.every == 0:
                     thetas.append(theta)
                     costs.append(data.cost(theta) + penalty.costs(theta))
-                previous, theta, velocity, made = theta, updated, direction, made + 1
-                if report:
-                    report(made)
+                previous, theta, slots, made = theta, updated, new_slots, made + 1
+                if bar is not None:
+                    bar.update()
         except KeyboardInterrupt as interrupt:
-            interrupt.result = summarise(dataset, options, ending())  # type: ignore[attr-defined]
+            interrupt.result = build_result(problem, options, ending())  # type: ignore[attr-defined]
             raise
-        result = judge(dataset, options, ending())
-    warn_if_short(options, result)
-    return result
+        return conclude(problem, options, ending())
 
 
 def _batches(data: Rows, options: Options) -> Iterator[Rows]:
@@ -105,7 +108,7 @@ def _batches(data: Rows, options: Options) -> Iterator[Rows]:
     if order is None:
         yield from repeat(data)
         return
-    X, y, weights = data
+    X, y, weights, loss = data
     is_dense = isinstance(X, np.ndarray)
     X = np.ascontiguousarray(X) if is_dense else X  # or each `take` would copy all of it
     size = order.batch_size
@@ -121,139 +124,28 @@ def _batches(data: Rows, options: Options) -> Iterator[Rows]:
                     X.take(some, axis=0) if is_dense else X[some],
                     targets[i : i + size],
                     None if weights is None else weights[some],
+                    loss,
                 )
         skipped = 0
 
 
-def _check(
-    X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
-) -> Dataset:
-    check_threads(n_threads)
-    return Dataset(X, y, fit_intercept, sample_weight)
+def _like(function: Callable[Signature, DescentResult]) -> Callable[Signature, DescentResult]:
+    """Return the reference's version of a descent, with the same signature and docstring."""
+    signature, method = inspect.signature(function), function.__name__.removesuffix("_descent")
+
+    @functools.wraps(function, ("__name__", "__qualname__", "__doc__"))
+    def reference(*args: Any, **kwargs: Any) -> DescentResult:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        given = bound.arguments
+        data = [
+            given.pop(name) for name in ("X", "y", "fit_intercept", "n_threads", "sample_weight")
+        ]
+        return descend(InMemoryDataset(*data), Arguments(method, **given), run_descent)
+
+    return reference
 
 
-def _rows(dataset: Dataset) -> Rows:
-    X = with_ones(dataset.X) if dataset.ones else dataset.X
-    return Rows(X, dataset.y.astype(X.dtype, copy=False), dataset.weights)
-
-
-def batch_gradient(
-    X: ArrayLike, theta: ArrayLike, y: ArrayLike, *, n_threads: int | None = None
-) -> Gradient:
-    """Return ``X.T @ (X @ theta - y) / m``, as `fastgd.batch_gradient` does."""
-    dataset = _check(X, y, False, n_threads)
-    theta = check_theta(theta, "theta", dataset.d)
-    return _rows(dataset).gradient(theta.reshape(-1)).reshape(theta.shape)
-
-
-def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
-    """Return ``(x @ theta - y) * x``, as `fastgd.stochastic_gradient` does."""
-    row, target = check_row(x, y)
-    return batch_gradient(row, theta, target)
-
-
-def minibatch_gradient(
-    X: ArrayLike,
-    theta: ArrayLike,
-    y: ArrayLike,
-    rows: ArrayLike | slice | None = None,
-    *,
-    n_threads: int | None = None,
-) -> Gradient:
-    """Return the mean gradient of some rows, as `fastgd.minibatch_gradient` does."""
-    if rows is not None:
-        X, y, chosen = check_selection(X, y, rows)
-        if chosen is not None:
-            X, y = np.asarray(X)[chosen], y[chosen]
-    return batch_gradient(X, theta, y, n_threads=n_threads)
-
-
-def cost(
-    X: ArrayLike,
-    theta: ArrayLike,
-    y: ArrayLike,
-    *,
-    fit_intercept: bool = False,
-    sample_weight: ArrayLike | None = None,
-    l1: float = 0.0,
-    l2: float = 0.0,
-    n_threads: int | None = None,
-) -> float:
-    """Return ``‖X @ theta - y‖² / 2m`` and any penalties, as `fastgd.cost` does."""
-    dataset = _check(X, y, fit_intercept, n_threads, sample_weight)
-    theta = check_theta(theta, "theta", dataset.d, bool(dataset.ones)).reshape(-1)
-    return _rows(dataset).cost(theta) + float(check_penalty(l1, l2, dataset.ones).costs(theta))
-
-
-def batch_descent(
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    learning_rate: Rate = "auto",
-    n_iterations: int | None = None,
-    n_epochs: int | None = None,
-    tol: float | None = None,
-    theta0: ArrayLike | None = None,
-    fit_intercept: bool = False,
-    history: Recording = False,
-    n_threads: int | None = None,
-    progress: bool = False,
-    sample_weight: ArrayLike | None = None,
-    l1: float = 0.0,
-    l2: float = 0.0,
-    momentum: float = 0.0,
-    resume: DescentResult | None = None,
-) -> DescentResult:
-    """Descend over all rows, as `fastgd.batch_descent` does."""
-    return _descend("batch", locals())
-
-
-def stochastic_descent(
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    learning_rate: Rate = "auto",
-    n_iterations: int | None = None,
-    n_epochs: int | None = None,
-    tol: float | None = None,
-    theta0: ArrayLike | None = None,
-    fit_intercept: bool = False,
-    sampling: Sampling = "shuffle",
-    rng: Seed = None,
-    history: Recording = False,
-    n_threads: int | None = None,
-    progress: bool = False,
-    sample_weight: ArrayLike | None = None,
-    l1: float = 0.0,
-    l2: float = 0.0,
-    momentum: float = 0.0,
-    resume: DescentResult | None = None,
-) -> DescentResult:
-    """Descend one row at a time, as `fastgd.stochastic_descent` does."""
-    return _descend("stochastic", locals())
-
-
-def minibatch_descent(
-    X: ArrayLike,
-    y: ArrayLike,
-    batch_size: int = 32,
-    *,
-    learning_rate: Rate = "auto",
-    n_iterations: int | None = None,
-    n_epochs: int | None = None,
-    tol: float | None = None,
-    theta0: ArrayLike | None = None,
-    fit_intercept: bool = False,
-    sampling: Sampling = "shuffle",
-    rng: Seed = None,
-    history: Recording = False,
-    n_threads: int | None = None,
-    progress: bool = False,
-    sample_weight: ArrayLike | None = None,
-    l1: float = 0.0,
-    l2: float = 0.0,
-    momentum: float = 0.0,
-    resume: DescentResult | None = None,
-) -> DescentResult:
-    """Descend a few rows at a time, as `fastgd.minibatch_descent` does."""
-    return _descend("minibatch", locals())
+batch_descent = _like(compiled.batch_descent)
+stochastic_descent = _like(compiled.stochastic_descent)
+minibatch_descent = _like(compiled.minibatch_descent)

@@ -1,10 +1,13 @@
-"""The arithmetic of least squares and of its L1 penalty."""
+"""The cost and its gradient, on whole arrays."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.in_memory import InMemoryDataset
 from .._input.convert import Array
+from .._model.loss import Loss
+from .._model.penalty import soft_threshold
 
 
 class Rows(NamedTuple):
@@ -13,25 +16,31 @@ class Rows(NamedTuple):
     X: Any
     y: Array
     weights: Array | None
+    loss: Loss
 
-    def residuals(self, theta: Array) -> Array:
-        return self.X.dot(theta.astype(self.X.dtype, copy=False)) - self.y
+    def predict(self, theta: Array) -> Array:
+        return self.X.dot(theta.astype(self.X.dtype, copy=False))
 
     def gradient(self, theta: Array) -> Array:
-        residuals = self.residuals(theta)
+        derivatives = self.loss.derivative(self.predict(theta), self.y)
         if self.weights is not None:
-            residuals = residuals * self.weights
-        return self.X.T.dot(residuals) / len(residuals)
+            derivatives = derivatives * self.weights
+        return self.X.T.dot(derivatives) / len(derivatives)
 
     def cost(self, theta: Array) -> float:
-        residuals = self.residuals(theta).astype(np.float64, copy=False)
-        weighted = residuals if self.weights is None else residuals * self.weights
-        return float(weighted.dot(residuals)) / (2 * len(residuals))
+        values = self.loss.value(self.predict(theta).astype(np.float64, copy=False), self.y)
+        return float(values.sum() if self.weights is None else values @ self.weights) / len(values)
 
 
-def soft_threshold(values: Array, threshold: Array) -> Array:
-    """Move values toward 0 by a threshold, but not past it."""
-    return values - np.clip(values, -threshold, threshold)
+def rows_of(dataset: InMemoryDataset, loss: Loss) -> Rows:
+    X, ones = dataset.X, np.ones((dataset.m, dataset.ones), dataset.dtype)
+    if dataset.ones and dataset.is_sparse:
+        from scipy.sparse import hstack
+
+        X = hstack([type(X)(ones), X], format="csr")
+    elif dataset.ones:
+        X = np.hstack([ones, X])
+    return Rows(X, dataset.y.astype(X.dtype, copy=False), dataset.weights, loss)
 
 
 def smallest_subgradient(theta: Array, gradient: Array, l1: Array) -> Array:

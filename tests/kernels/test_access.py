@@ -88,7 +88,7 @@ def test_take_gathers_a_column_in_any_layout_and_prefetch_is_harmless(dtype, vie
 
 @unchecked_kernel(STRIDED, INTEGER, INTEGER, INTEGER, OUT)
 def take_items(values, first, step, count, out):
-    store(out, 0, access.take_run(values, first, step, count))
+    store(out, 0, access.take_strided(values, first, step, count))
     store(out, LANES, access.take(values, ROWS, 0))
 
 

@@ -86,7 +86,7 @@ def test_omp_num_threads_is_read_as_openmp_does(monkeypatch, text, count):
 
 
 def test_omp_num_threads_sets_only_the_default():
-    script = "from fastgd._input.checks import check_threads as f; print(f(None), f(3))"
+    script = "from fastgd._data.passes import check_threads as f; print(f(None), f(3))"
     assert python("-c", script, OMP_NUM_THREADS="2", NUMBA_NUM_THREADS="4") == "2 3"
 
 

@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from fastgd._kernels.sampling.order import DECK, SEQUENTIAL, Order, list_rows
-from fastgd._kernels.sampling.order import stream as compiled_stream
+from fastgd._kernels.sampling.order import MAX_FISHER_YATES, SEQUENTIAL, Order, list_rows
+from fastgd._kernels.sampling.order import sample_rows as compiled_stream
 
 from ..cases import assert_identical, gaussian
 
 KEY = 2**62 + 2027
-SIZES = [1, 2, 3, 5, 17, 100, DECK, DECK + 1, 2048, 2049, 4097, 70_001]
+SIZES = [1, 2, 3, 5, 17, 100, MAX_FISHER_YATES, MAX_FISHER_YATES + 1, 2048, 2049, 4097, 70_001]
 
 
-def stream(m, draw_size, count, first=0, key=KEY):
+def sample_rows(m, draw_size, count, first=0, key=KEY):
     return compiled_stream(Order(key, m, 1, draw_size, m), first, count)
 
 
 def draws(m, draw_size, count):
-    return stream(m, draw_size, count * draw_size).reshape(count, draw_size)
+    return sample_rows(m, draw_size, count * draw_size).reshape(count, draw_size)
 
 
 def assert_uniform(cells, n_cells):
@@ -41,7 +41,9 @@ def test_numpy_and_kernel_agree_from_any_position(m):
     for key, size in (KEY, m), (KEY, 1), (KEY, min(m, 3)), (SEQUENTIAL, m):
         for first in 0, 2 * m - 1, 10**12:
             listed = list_rows(Order(key, m, 1, size, m), first, 2500)
-            np.testing.assert_array_equal(stream(m, size, 2500, first, key), listed, strict=True)
+            np.testing.assert_array_equal(
+                sample_rows(m, size, 2500, first, key), listed, strict=True
+            )
             assert 0 <= listed.min() <= listed.max() < m
 
 
@@ -51,7 +53,7 @@ def test_every_order_of_a_tiny_dataset_is_equally_likely(m):
     assert_uniform(orders, math.factorial(m))
 
 
-@pytest.mark.parametrize("m", [17, 100, DECK, DECK + 1, 2049])
+@pytest.mark.parametrize("m", [17, 100, MAX_FISHER_YATES, MAX_FISHER_YATES + 1, 2049])
 def test_rows_and_their_gaps_are_uniform(m):
     epochs = draws(m, m, 4000)
     assert_uniform(epochs[:, 0], m)
@@ -59,7 +61,7 @@ def test_rows_and_their_gaps_are_uniform(m):
         assert_uniform((epochs[:, lag:] - epochs[:, :-lag]) % m - 1, m - 1)
 
 
-@pytest.mark.parametrize("m", [5, 100, DECK + 1])
+@pytest.mark.parametrize("m", [5, 100, MAX_FISHER_YATES + 1])
 def test_random_batches_are_distinct_uniform_and_independent(m):
     batches = draws(m, 3, 1_000_000)
     assert (np.diff(np.sort(batches)) > 0).all()

@@ -1,6 +1,6 @@
 """Rows in a Dask array or frame. Tasks run on the caller's client, or Dask's default scheduler."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial, reduce
 from operator import itemgetter
@@ -14,22 +14,23 @@ from dask.array.core import Array as GraphArray
 from dask.highlevelgraph import HighLevelGraph
 
 from ..._input import advice
-from ..._input.checks import as_column, as_matrix, check_rows, check_weight_shape
+from ..._input.checks import as_column, as_matrix, check_rows, check_weight_shape, require_cells
 from ..._input.convert import (
     FLOAT32,
     FLOAT64,
-    REAL_KINDS,
     Array,
     float_dtype,
     is_dask,
     real_array,
     refuse_categories,
 )
-from ..._input.frames import is_float32
-from ..blocks import Block, Reader
-from .dataset import Answer, BlockedDataset
+from ..._input.frames import REAL_KINDS, is_float32
+from ..._kernels.sampling.order import Order
+from ..operations import Block, Combine, Map, Result, Rows
+from .shuffle import BlockShuffle
+from .source import BlockPredictor, ExternalSource
 
-_FAN_IN = 8  # answers combined in one task
+_FAN_IN = 8  # results combined in one task
 _WINDOW_BLOCKS, _WINDOW_BYTES = 8, 2**29
 
 
@@ -138,25 +139,7 @@ def in_whole_rows(X: Any) -> Any:
     return X.rechunk((tuple(filter(None, rows)) or (0,), -1), method="tasks")
 
 
-def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
-    """Return X[rows] and y[rows], lazily."""
-    X, y = as_arrays({"X": X, "y": y})
-    X, m = as_matrix(X), X.shape[0]
-    y = as_column(y, "y", m)
-    if not (isinstance(rows, slice) and range(m)[rows]):
-        rows = np.sort(check_rows(np.zeros(0) if isinstance(rows, slice) else rows, m))
-    return X[rows], y[rows]
-
-
-def predict_lazily(X: Any, predict: Callable[..., Array]) -> Any:
-    """Return predict(block, its first row's number, or None if that is unknown) for all blocks."""
-    X = in_whole_rows(as_arrays({"X": X}, is_measured=False)[0])
-    meta = predict(np.empty((0, X.shape[1]), X.dtype), 0)
-    starts = [None if np.isnan(start) else int(start) for start in np.cumsum((0, *X.chunks[0]))]
-    return X.map_blocks(partial(_predict_block, predict, starts), drop_axis=1, meta=meta)
-
-
-def _predict_block(predict: Any, starts: list[int | None], X: Array, block_id: Any = None) -> Array:
+def _predict_chunk(predict: Any, starts: list[int | None], X: Array, block_id: Any = None) -> Array:
     return predict(X, starts[block_id[0]])
 
 
@@ -168,29 +151,28 @@ def _open_block(X: Any, y: Any, weights: Any, start: int, n_rows: int) -> Block:
     return Block(X, y, weights, start)
 
 
-def _answer(question: Callable[[Block], Answer], *parts: Any) -> Answer:
-    return question(_open_block(*parts))
+def _map_block(function: Map[Result], *parts: Any) -> Result:
+    return function(_open_block(*parts))
 
 
-def _fold(combine: Callable[[Answer, Answer], Answer], *answers: Answer) -> Answer:
+def _fold(combine: Combine[Result], *results: Result) -> Result:
     with np.errstate(all="ignore"):
-        return reduce(combine, answers)
+        return reduce(combine, results)
 
 
-class ChunkedTable(BlockedDataset):
-    def __init__(
-        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
-    ) -> None:
+class DaskSource(ExternalSource):
+    is_parallel = is_lazy = True
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, n_threads: int) -> None:
         given = {"X": X, "y": y}
         if sample_weight is not None:
             given["sample_weight"] = sample_weight
-        self._given, (X, y, *weights) = X, as_arrays(given)
+        X, y, *weights = as_arrays(given)
         X = in_whole_rows(X)
-        dtype = float_dtype(X.dtype)
-        super().__init__(X.shape, dtype, fit_intercept, n_threads)
-        self.reader = Reader(self.ones, 1)  # Dask has a task for each core
-        vectors = [as_column(y, "y", self.m), *(check_weight_shape(w, self.m) for w in weights)]
-        vectors = [v if v.ndim else np.broadcast_to(np.asarray(v), self.m) for v in vectors]
+        require_cells(X.shape)
+        self.shape, self.dtype, (m, d) = X.shape, float_dtype(X.dtype), X.shape
+        vectors = [as_column(y, "y", m), *(check_weight_shape(w, m) for w in weights)]
+        vectors = [v if v.ndim else np.broadcast_to(np.asarray(v), m) for v in vectors]
         chunks = X.chunks[:1]
         vectors = [v.rechunk(chunks, method="tasks") if is_dask(v) else v for v in vectors]
 
@@ -206,27 +188,40 @@ class ChunkedTable(BlockedDataset):
         self.parts = [
             (*(column[k] for column in columns), int(starts[k]), chunks[0][k]) for k in filled
         ]
-        self.cuts = np.append(starts[filled], self.m)
-        affordable = _WINDOW_BYTES // (max(chunks[0]) * self.d * X.dtype.itemsize)
-        self.window_blocks = max(1, min(_WINDOW_BLOCKS, len(filled) // 2, max(2, affordable)))
-        if sample_weight is not None:
-            self.check_weights()
+        affordable = _WINDOW_BYTES // (max(chunks[0]) * d * X.dtype.itemsize)
+        window = max(1, min(_WINDOW_BLOCKS, len(filled) // 2, max(2, affordable)))
+        self._shuffle = BlockShuffle(np.append(starts[filled], m), window)
 
-    def ask(
-        self,
-        question: Callable[..., Answer],
-        combine: Callable[[Answer, Answer], Answer],
-        rows: int,
-        only_weights: bool,
-    ) -> Answer:
+    def map_reduce(
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int, only_weights: bool
+    ) -> Result:
         """Combine in a fixed tree, so that no bit depends on which worker did what."""
-        # As part of each task: as an input, it would draw blocks to the worker that held it.
-        answer = dask.delayed(partial(_answer, question))
-        answers = [answer(*((None, None, *p[2:]) if only_weights else p)) for p in self.parts]
-        while len(answers) > 1:
-            groups = (answers[k : k + _FAN_IN] for k in range(0, len(answers), _FAN_IN))
-            answers = [dask.delayed(_fold)(combine, *group) for group in groups]
-        return answers[0].compute()
+        # The function is part of each task. As an input, it would draw blocks to its worker.
+        task = dask.delayed(partial(_map_block, function))
+        results = [task(*((None, None, *p[2:]) if only_weights else p)) for p in self.parts]
+        while len(results) > 1:
+            groups = (results[k : k + _FAN_IN] for k in range(0, len(results), _FAN_IN))
+            results = [dask.delayed(_fold)(combine, *group) for group in groups]
+        return results[0].compute()
 
-    def fetch(self, blocks: Sequence[int]) -> list[Block]:
+    def take(self, order: Order, first: int, count: int) -> Rows:
+        return self._shuffle.take(self._fetch, order, first, count)
+
+    def _fetch(self, blocks: Sequence[int]) -> list[Block]:
         return [_open_block(*parts) for parts in dask.compute(*(self.parts[k] for k in blocks))]
+
+    @staticmethod
+    def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
+        X, y = as_arrays({"X": X, "y": y})
+        X, m = as_matrix(X), X.shape[0]
+        y = as_column(y, "y", m)
+        if not (isinstance(rows, slice) and range(m)[rows]):
+            rows = np.sort(check_rows(np.zeros(0) if isinstance(rows, slice) else rows, m))
+        return X[rows], y[rows]
+
+    @staticmethod
+    def predict(X: Any, coef: Array, intercept: float, predict_block: BlockPredictor) -> Any:
+        X = in_whole_rows(as_arrays({"X": X}, is_measured=False)[0])
+        meta = predict_block(np.empty((0, X.shape[1]), X.dtype), 0)
+        starts = [None if np.isnan(start) else int(start) for start in np.cumsum((0, *X.chunks[0]))]
+        return X.map_blocks(partial(_predict_chunk, predict_block, starts), drop_axis=1, meta=meta)

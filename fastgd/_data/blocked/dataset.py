@@ -1,221 +1,139 @@
-"""Dense rows that the kernels cannot read where they are, and so answer a block at a time."""
+"""The dataset over any `BlockSource`."""
 
-import operator
 import time
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from ..._input.checks import check_flag, check_threads, require_cells, require_some_weight
-from ..._input.convert import FLOAT64, Array, float_array, non_finite_error
-from ..._kernels.passes.base import SQUARED_RESIDUALS
+from ..._input.checks import check_flag, require_some_weight
+from ..._input.convert import FLOAT64, Array, float_array
+from ..._input.frames import Names, column_names
 from ..._kernels.passes.layouts import RowMajor
-from ..._kernels.passes.quadratic import Quadratic
-from ..._kernels.runtime.simd import LANES, Floats, Integers, padded
-from ..._kernels.sampling.order import SEQUENTIAL, Order
+from ..._kernels.sampling.order import Order
+from ..._model.loss import SQUARED, Loss
+from ..._tuning import TUNING
 from .. import cost_model
-from ..blocks import Block, Reader, Scan, combine_means, combine_scans, combine_summaries
-from ..dataset import require_moderate
-from ..dense import GramDataset
-from ..gram import Gram, pack
-from ..passes import ExternalPassRunner, PassRunner
-from ..sufficient_stats import Evaluation, SufficientStats, is_within_budget
-from .shuffle import BlockShuffle
+from ..dataset import Dataset
+from ..dense import DenseDataset
+from ..operations import Block, Combine, Map, Means, Operations, Result, Scan, combine_scans
+from ..passes import check_threads
+from ..sufficient_stats import SufficientStats, merge
+from .source import BlockSource
 
 _SLOWNESS = 8  # of a pass, against one over memory
-_HASTE_SECONDS = 0.2
-
-Answer = TypeVar("Answer")
+_QUICK_SECONDS = 0.2
 
 
-class BlockedDataset(GramDataset):
-    """A source says how to `ask` its blocks a question, and how to `fetch` some of them."""
-
+class BlockedDataset(Dataset):
     is_blocked = True
-    reader: Reader
-    cuts: Integers  # the rows at which the blocks that `fetch` takes begin, and then m
-    window_blocks: int  # how many of them are shuffled together
-    pass_seconds = np.inf  # of the last question
-    _windows: BlockShuffle | None = None
 
     def __init__(
         self,
-        shape: tuple[int, int],
-        dtype: np.dtype[Any],
+        kind: type[BlockSource],
+        X: Any,
+        y: Any,
         fit_intercept: Any,
-        n_threads: Any,
+        n_threads: Any = None,
+        sample_weight: Any = None,
     ) -> None:
-        require_cells(shape)
-        self.ones = int(check_flag(fit_intercept, "fit_intercept"))
-        self.n_threads = check_threads(n_threads)
-        (self.m, self.d), self.dtype, self.is_sparse = shape, dtype, False
-        self.size, self.total_weight = self.d + self.ones, float(self.m)
-        self.width = padded(self.size)
-        self.nbytes = 0  # allowances that grow with X are for X that is in memory
-        self.reader = Reader(self.ones, self.n_threads)
+        ones = int(check_flag(fit_intercept, "fit_intercept"))
+        self._given, self.n_threads = X, check_threads(n_threads)
+        self.source = source = kind(X, y, sample_weight, self.n_threads)
+        self._set_shape(*source.shape, ones)
+        self.dtype, self.n_entries = source.dtype, self.m * self.d
+        self.total_weight = self.effective_rows = float(self.m)
+        self.operations = Operations(source.xp, self.ones)
+        if source.xp is np:
+            self.operations = KernelOperations(
+                self.ones, 1 if source.is_parallel else self.n_threads
+            )
+        # How long the last pass took. Until one is made, this is a guess.
+        self._seconds = np.inf if source.is_lazy else 3e-9 * cost_model.row_pass(self.m, self.d)
+        if sample_weight is not None:
+            self._check_weights()
 
-    def ask(
-        self,
-        question: Callable[..., Answer],
-        combine: Callable[[Answer, Answer], Answer],
-        rows: int,
-        only_weights: bool,
-    ) -> Answer:
-        """Return question(block) over all blocks, combined in order.
-
-        Where a source can choose, its blocks have at least so many `rows`. A question that
-        is only about the weights needs no other part of a block.
-        """
-        raise NotImplementedError
-
-    def fetch(self, blocks: Sequence[int]) -> list[Block]:
-        """Return some blocks as NumPy arrays, for a source whose rows are shuffled by windows."""
-        raise NotImplementedError
-
-    def check_weights(self) -> None:
-        scan = self._scan("weights", "sample_weight")
-        require_some_weight(*scan.lowest, scan.largest)
+    def _check_weights(self) -> None:
+        with np.errstate(all="ignore"):
+            scan_block = partial(_scan_weights, self.operations)
+            scan = self.source.map_reduce(scan_block, combine_scans, 0, only_weights=True)
+        scan.require_finite("sample_weight")
+        require_some_weight(scan.lowest[0], scan.lowest[1], scan.highest[0])
         if scan.total == np.inf:
             raise ValueError("sample_weight's sum overflows. Scale it down.")
         self.total_weight, self.is_weighted = scan.total, True
-        self.effective_rows = scan.total / scan.largest
+        self.effective_rows = scan.total / scan.highest[0]
 
     @property
-    def runner(self) -> PassRunner:
-        """It is not kept, since that cycle would hold on to the rows after a call."""
-        return self._workspace(with_targets=True)
+    def names(self) -> Names:
+        return column_names(self._given)
 
-    def without_targets(self) -> PassRunner:
-        return self._workspace(with_targets=False)
+    def map_reduce(self, function: Map[Result], combine: Combine[Result], n_vectors: int) -> Result:
+        began = time.perf_counter()
+        result = self.source.map_reduce(function, combine, n_vectors, only_weights=False)
+        self._seconds = time.perf_counter() - began
+        return result
 
-    def evaluate(self, theta: Array, with_targets: bool = True) -> Evaluation:
-        means = self._ask(self.reader.evaluate, combine_means, theta, with_targets)
-        if with_targets and self._y_moments is None:
-            self._y_moments = means.y_mean, means.y_variance
-        return Evaluation(float(means.values[-1]), means.values[:-1])
+    def compute_stats(
+        self, with_matrix: bool, most_entries: float | None = None
+    ) -> SufficientStats:
+        return self._reduce(
+            self.operations.stats, merge, with_matrix, n_vectors=self.d * with_matrix
+        )
 
-    def evaluate_in_haste(self, theta: Array) -> Evaluation:
-        if self.stats:
-            return self.stats.evaluate(theta)
-        if self.pass_seconds < _HASTE_SECONDS:
-            return self.evaluate(theta)
-        return Evaluation(np.nan, np.full(self.size, np.nan))
+    def pass_time(self) -> float:
+        return max(_SLOWNESS * cost_model.row_pass(self.m, self.d), 2 * TUNING.slice_time)
 
-    def column_moments(self) -> tuple[Array, Array]:
-        if self._moments is None:
-            self._summarise(with_matrix=False)
-        return super().column_moments()
+    def is_quick_to_read(self) -> bool:
+        return self._seconds < _QUICK_SECONDS
 
-    def y_moments(self) -> tuple[float, float]:
-        if self._y_moments is None:
-            self._summarise(with_matrix=False)
-        return super().y_moments()
-
-    def affords_gram(self, size: int) -> bool:
-        return is_within_budget(self.d)
-
-    def build_stats(self, most_entries: float | None = None) -> None:
-        self.stats = self.stats or self._summarise(with_matrix=True)
-
-    def project(self, directions: Array) -> tuple[Array, Array]:
-        k = directions.shape[1]
-        sums = self._ask(self.reader.project, combine_means, directions, rows=4 * k).values
-        return sums[:k], sums[k:]
-
-    def largest_row_squares(self) -> float:
-        return self._ask(self.reader.largest_row_squares, max) * self.m / self.total_weight
-
-    def check_values(self) -> None:
-        if not self._is_sound:
-            for name, scan in [(name, self._scan(name, name)) for name in "Xy"]:
-                require_moderate(name, scan.largest)
-            self._is_sound = True
-
-    def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
-        if self._windows is None:
-            self._windows = BlockShuffle(order, self.cuts, self.window_blocks, self.fetch)
-        return self.kernel_rows(*self._windows.take(first, count))
-
-    def consecutive_rows(self, first: int, count: int) -> RowMajor:
-        return self.stream_rows(Order(SEQUENTIAL, self.m, 1, self.m, self.m), first, count)
-
-    def kernel_rows(self, X: Array, y: Array, weights: Array | None) -> RowMajor:
+    def copy_rows(self, order: Order, first: int, count: int) -> RowMajor:
+        X, y, weights = self.source.take(order, first, count)
         if weights is not None:
             weights = weights.astype(FLOAT64) * (self.m / self.total_weight)
         return RowMajor(np.ascontiguousarray(X, self.dtype), float_array(y), self.ones, weights)
 
-    def _ask(
-        self,
-        question: Any,
-        combine: Callable[..., Answer],
-        *args: Any,
-        rows: int = 1,
-        only_weights: bool = False,
-    ) -> Answer:
-        began = time.perf_counter()
-        with np.errstate(all="ignore"):
-            answer = self.ask(partial(_quietly, question, args), combine, rows, only_weights)
-        if not only_weights:
-            self.pass_seconds = time.perf_counter() - began
-        return answer
 
-    def _scan(self, part: str, name: str) -> Scan:
-        scan = self._ask(self.reader.scan, combine_scans, part, only_weights=part == "weights")
-        if scan.first_bad:
-            raise non_finite_error(name, scan.n_bad, *scan.first_bad, self.names)
-        return scan
+def _scan_weights(operations: Operations, block: Block) -> Scan:
+    with np.errstate(all="ignore"):
+        return operations.scan(block, "weights")
 
-    def _summarise(self, with_matrix: bool) -> SufficientStats:
-        # Merging matrices takes as long as summing a few rows for each column.
-        rows = 4 * self.d if with_matrix else 1
-        found = self._ask(self.reader.summarise, combine_summaries, with_matrix, rows=rows)
-        self.set_moments(found.origin, found.offsets, found.variances)
-        self._y_moments = found.y_mean, found.y_variance
-        return found
 
-    def _workspace(self, with_targets: bool) -> PassRunner:
-        def make_pass(point: Floats) -> Floats:
-            cost, gradient = self.evaluate(self.unpadded_copy(point), with_targets)
-            sums = np.append(self.pad(gradient), np.zeros(LANES))
-            sums[self.width + SQUARED_RESIDUALS] = 2 * cost
-            return sums * self.m
+class KernelOperations(Operations):
+    """Makes each NumPy block a `DenseDataset`, for the operations that must be fast."""
 
-        return ExternalPassRunner(
-            make_pass, self.width, _SLOWNESS * cost_model.row_pass(self.m, self.d)
+    xp = np  # on the class, since a module cannot be pickled
+
+    def __init__(self, ones: int, n_threads: int) -> None:
+        self.ones, self.n_threads = ones, n_threads
+
+    def evaluate(self, block: Block, loss: Loss, theta: Array) -> Means:
+        dataset = self._open(block)
+        cost, gradient = dataset.evaluate(loss, theta)
+        return Means(dataset.total_weight, np.append(gradient, cost), *dataset.y_moments())
+
+    def costs(self, block: Block, loss: Loss, thetas: Array) -> Means:
+        dataset = self._open(block)
+        return Means(dataset.total_weight, dataset.costs(loss, thetas))
+
+    def gram_product(self, block: Block, direction: Array) -> Means:
+        return self.evaluate(
+            block._replace(y=np.broadcast_to(0.0, len(block.y))), SQUARED, direction
         )
 
-    def _build_gram(self) -> Gram:
-        self.build_stats()
-        assert self.stats is not None
-        found, d = self.stats, self.d
-        means = self.pad(self.column_moments()[0])
-        matrix = np.outer(means, means)
-        matrix[:d, :d] += found.matrix - np.outer(found.offsets, found.offsets)
-        matrix *= self.m
-        offset = -self.m * found.y_mean * means
-        offset[:d] -= self.m * found.cross
-        y_squares = self.m * (found.y_variance + found.y_mean * found.y_mean)
-        return Gram(
-            Quadratic(pack(matrix, self.width), offset), matrix.diagonal().copy(), y_squares
-        )
+    def project(self, block: Block, directions: Array) -> Means:
+        dataset = self._open(block)
+        return Means(dataset.total_weight, np.concatenate(dataset.project(directions)))
 
-    def _row_cost_effort(self) -> float:
-        return self.runner.effort
+    def stats(self, block: Block, with_matrix: bool) -> SufficientStats:
+        stats = self._open(block).compute_stats(with_matrix)
+        assert stats is not None
+        return stats
 
-    def _row_costs(self, thetas: Array) -> Array:
-        return (
-            self._ask(self.reader.costs, combine_means, thetas).values
-            if len(thetas)
-            else thetas[:, 0]
-        )
-
-    def _absolute_sums(self, columns: Array, with_y: bool) -> Array:
-        sums = self._ask(self.reader.absolute_sums, operator.add)
-        return np.append(sums[columns], with_y * sums[-1])
-
-
-def _quietly(question: Callable[..., Answer], args: tuple[Any, ...], block: Block) -> Answer:
-    with np.errstate(all="ignore"):  # bad values are reported later, with their place
-        return question(block, *args)
+    def _open(self, block: Block) -> DenseDataset:
+        """A block of no weight is still read, so that bad values in it show."""
+        is_weightless = block.weights is not None and not block.weights.any()
+        weights = None if is_weightless else block.weights
+        dataset = DenseDataset(block.X, block.y, bool(self.ones), self.n_threads, weights)
+        dataset.total_weight *= not is_weightless
+        return dataset

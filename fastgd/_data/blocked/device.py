@@ -1,6 +1,6 @@
 """Rows on a device, such as a GPU. Sums are formed there, and X stays there."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -20,17 +20,19 @@ from ..._input.array_api import (
     place,
     to_host,
 )
-from ..._input.checks import as_column, as_matrix, check_rows, check_weight_shape
-from ..._input.convert import FLOAT32, FLOAT64, Array, non_finite_error, real_array
-from ..._kernels.passes.layouts import RowMajor
-from ..._kernels.sampling.order import Order, stream
-from .. import cost_model
-from ..blocks import Block, Means, Reader, combine_scans
-from ..dataset import project_rows
-from ..sufficient_stats import SufficientStats
-from .dataset import Answer, BlockedDataset
-
-BLOCK_BYTES = 2**26  # of a block in float64
+from ..._input.checks import (
+    as_column,
+    as_matrix,
+    check_rows,
+    check_weight_shape,
+    require_cells,
+    require_columns,
+)
+from ..._input.convert import FLOAT32, FLOAT64, Array, real_array
+from ..._kernels.sampling.order import Order, sample_rows
+from ..._tuning import TUNING
+from ..operations import Block, Combine, Map, Operations, Result, Rows, combine_scans
+from .source import BlockPredictor, ExternalSource
 
 
 def _require_real(array: Any, name: str) -> None:
@@ -38,7 +40,7 @@ def _require_real(array: Any, name: str) -> None:
         raise TypeError(f"{name} has dtype {array.dtype}. It must hold real numbers.")
 
 
-def device_matrix(X: Any) -> Any:
+def _device_matrix(X: Any) -> Any:
     """Return X as (m, d), checked and ready to compute on."""
     _require_real(X, "X")
     if not has_float64(X):
@@ -50,7 +52,7 @@ def device_matrix(X: Any) -> Any:
         return as_matrix(computable(X))
 
 
-def beside(X: Any, value: Any, name: str) -> Any:
+def _beside(X: Any, value: Any, name: str) -> Any:
     """Return y or weights on X's device, under `computing_on`. Those in main memory are copied."""
     if is_api_array(value) and namespace(value) is namespace(X) and place(value) == place(X):
         _require_real(value, name)
@@ -65,147 +67,62 @@ def beside(X: Any, value: Any, name: str) -> Any:
     return like(X, value, by_rows=value.shape[:1] == X.shape[:1])
 
 
-def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
-    """Return X[rows] and y[rows], on their device."""
-    X = device_matrix(X)
-    xp, m = namespace(X), X.shape[0]
-    with computing_on(X):
-        y = as_column(beside(X, y, "y"), "y", m)
-        chosen = like(
-            X, check_rows(np.arange(*rows.indices(m)) if isinstance(rows, slice) else rows, m)
-        )
-        return xp.take(X, chosen, axis=0), xp.take(y, chosen, axis=0)
+def _blocks(whole: Block, n_vectors: int = 0) -> Iterator[Block]:
+    m, d = whole.X.shape
+    # Combining two results can take as long as multiplying a few rows for each vector.
+    n_rows = max(1, 4 * min(n_vectors, d), TUNING.device_block_bytes // (8 * (d + n_vectors + 1)))
+    return (whole.cut(start, n_rows) for start in range(0, m, n_rows))
 
 
-def _cut(parts: Sequence[Any], least_rows: int) -> Iterator[Block]:
-    m, d = parts[0].shape
-    step = max(least_rows, BLOCK_BYTES // (8 * d + 8))
-    for start in range(0, m, step):
-        rows = slice(start, min(start + step, m))
-        X, y, weights = (part if part is None else part[rows, ...] for part in parts)
-        yield Block(X, y, weights, start)
-
-
-def predict_on_device(given: Any, X: Any, coef: Array, intercept: float) -> Any:
-    """Return X @ coef + intercept, where X is the `device_matrix` of what the user has given."""
-    xp, reader, parts = namespace(X), DeviceReader(X, 0), (X, None, None)
-    is_single = X.dtype == xp.float32 and coef.dtype == FLOAT32
-    nothing = like(X, np.zeros(0, FLOAT32 if is_single else FLOAT64))  # JAX may narrow it
-    with computing_on(X):
-        factors = like(X, coef.astype(FLOAT64))
-        pieces = (
-            xp.astype(block.X, xp.float64) @ factors + float(intercept) for block in _cut(parts, 1)
-        )
-        predictions = xp.concat([nothing, *(xp.astype(piece, nothing.dtype) for piece in pieces)])
-        if not xp.all(xp.isfinite(predictions)):
-            scan = reduce(combine_scans, (reader.scan(block, "X") for block in _cut(parts, 1)))
-            if scan.first_bad:
-                raise non_finite_error("X", scan.n_bad, *scan.first_bad, None)
-    return like(given, predictions, by_rows=True)
-
-
-class DeviceReader(Reader):
-    """Reads blocks where they are. All products are in float64, which TF32 never replaces."""
-
-    def __init__(self, X: Any, ones: int) -> None:
-        super().__init__(ones, 1)
-        self.xp = namespace(X)
-
-    def to_host(self, array: Any) -> Array:
-        return to_host(array)
-
-    def evaluate(self, block: Block, theta: Array, with_targets: bool) -> Means:
-        xp, X, (weight, shares) = self.xp, self._floats(block.X), self._shares(block)
-        y = self._floats(block.y) * float(with_targets)
-        residuals = X @ like(X, theta[self.ones :].astype(FLOAT64)) - y
-        residuals += float(theta[0]) * self.ones
-        weighted, (origin, offset, y_centred) = residuals * shares, self._centre(y[:, None], shares)
-        numbers = [
-            xp.sum(weighted),
-            weighted @ residuals / 2,
-            (origin + offset)[0],
-            shares @ y_centred[:, 0] ** 2,
-        ]
-        found = to_host(xp.concat([weighted @ X, xp.stack(numbers)]))
-        mean_residual, cost, *y_moments = found[-4:].tolist()
-        return Means(weight, np.r_[[mean_residual] * self.ones, found[:-4], cost], *y_moments)
-
-    def costs(self, block: Block, thetas: Array) -> Means:
-        found = [self.evaluate(block, theta, True) for theta in thetas]
-        return Means(found[0].weight, np.array([means.values[-1] for means in found]))
-
-    def project(self, block: Block, directions: Array) -> Means:
-        X, y, (weight, shares) = self._floats(block.X), self._floats(block.y), self._shares(block)
-        return Means(weight, to_host(project_rows(self.xp, X, y, shares, like(X, directions))))
-
-    def summarise(self, block: Block, with_matrix: bool) -> SufficientStats:
-        xp, (weight, shares) = self.xp, self._shares(block)
-        columns = xp.concat([self._floats(block.X), self._floats(block.y)[:, None]], axis=1)
-        origin, offsets, columns = self._centre(columns, shares)
-        columns *= xp.sqrt(shares)[:, None]
-        origin, offsets = to_host(xp.stack([origin, offsets]))
-        cross, matrix = np.zeros(len(origin) - 1), None
-        if with_matrix:
-            products = to_host(columns.T @ columns)
-            variances, cross = products.diagonal(), products[-1, :-1]
-            matrix = products[:-1, :-1] + np.outer(offsets[:-1], offsets[:-1])
-        else:
-            variances = to_host(xp.sum(columns * columns, axis=0))
-        y_moments = float(origin[-1] + offsets[-1]), float(variances[-1])
-        moments = origin[:-1], offsets[:-1], variances[:-1], *y_moments
-        return SufficientStats(weight, block.X.shape[0], *moments, cross, matrix)
-
-    def _shares(self, block: Block) -> tuple[float, Any]:
-        """Return the rows' weight in all, and each one's share of it."""
-        weights = self._weights(block)
-        total = float(block.X.shape[0] if block.weights is None else self.xp.sum(weights))
-        return total, weights / (total or 1.0)
-
-    def _centre(self, columns: Any, shares: Any) -> tuple[Any, Any, Any]:
-        """Return the heaviest row, the means less that, and the columns less their means.
-
-        Measured this way, a constant column becomes exactly 0.
-        """
-        origin = self.xp.take(columns, self.xp.argmax(shares, keepdims=True), axis=0)
-        columns = columns - origin
-        offsets = shares @ columns
-        columns -= offsets
-        return origin[0, :], offsets, columns
-
-
-class DeviceTable(BlockedDataset):
-    def __init__(
-        self, X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
-    ) -> None:
-        X = device_matrix(X)
-        xp = namespace(X)
-        dtype = FLOAT32 if X.dtype == xp.float32 else FLOAT64
-        super().__init__(tuple(X.shape), dtype, fit_intercept, n_threads)
-        self.reader, weights = DeviceReader(X, self.ones), None
+class DeviceSource(ExternalSource):
+    def __init__(self, X: Any, y: Any, sample_weight: Any, n_threads: int) -> None:
+        X = _device_matrix(X)
+        require_cells(X.shape)
+        self.xp, self.shape, weights = namespace(X), tuple(X.shape), None
+        self.dtype, m = FLOAT32 if X.dtype == self.xp.float32 else FLOAT64, X.shape[0]
         with computing_on(X):
             if sample_weight is not None:
-                weights = check_weight_shape(beside(X, sample_weight, "sample_weight"), self.m)
-                weights = xp.broadcast_to(weights, (self.m,))
-            self.parts = X, as_column(beside(X, y, "y"), "y", self.m), weights
-        if weights is not None:
-            self.check_weights()
-        self.pass_seconds = cost_model.row_pass(self.m, self.d) * 1e-9
+                weights = check_weight_shape(_beside(X, sample_weight, "sample_weight"), m)
+                weights = self.xp.broadcast_to(weights, (m,))
+            self.whole = Block(X, as_column(_beside(X, y, "y"), "y", m), weights, 0)
 
-    def ask(
-        self,
-        question: Callable[..., Answer],
-        combine: Callable[[Answer, Answer], Answer],
-        rows: int,
-        only_weights: bool,
-    ) -> Answer:
-        with computing_on(self.parts[0]):
-            return reduce(combine, map(question, _cut(self.parts, rows)))
+    def map_reduce(
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int, only_weights: bool
+    ) -> Result:
+        with computing_on(self.whole.X):
+            return reduce(combine, map(function, _blocks(self.whole, n_vectors)))
 
-    def stream_rows(self, order: Order, first: int, count: int) -> RowMajor:
-        xp, X = self.reader.xp, self.parts[0]
+    def take(self, order: Order, first: int, count: int) -> Rows:
+        def pick(part: Any) -> Any:
+            return None if part is None else to_host(self.xp.take(part, rows, axis=0))
+
+        X, y, weights, _ = self.whole
         with computing_on(X):
-            rows = like(X, stream(order, first, count))
-            taken: list[Any] = [
-                p if p is None else to_host(xp.take(p, rows, axis=0)) for p in self.parts
-            ]
-        return self.kernel_rows(*taken)
+            rows = like(X, sample_rows(order, first, count))
+            return pick(X), pick(y), pick(weights)
+
+    @staticmethod
+    def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
+        X = _device_matrix(X)
+        xp, m = namespace(X), X.shape[0]
+        with computing_on(X):
+            y = as_column(_beside(X, y, "y"), "y", m)
+            rows = np.arange(*rows.indices(m)) if isinstance(rows, slice) else rows
+            chosen = like(X, check_rows(rows, m))
+            return xp.take(X, chosen, axis=0), xp.take(y, chosen, axis=0)
+
+    @staticmethod
+    def predict(X: Any, coef: Array, intercept: float, predict_block: BlockPredictor) -> Any:
+        matrix = _device_matrix(X)
+        require_columns(tuple(matrix.shape), len(coef))
+        xp, whole = namespace(matrix), Block(matrix, None, None, 0)
+        is_single = matrix.dtype == xp.float32 and coef.dtype == FLOAT32
+        empty = like(matrix, np.zeros(0, FLOAT32 if is_single else FLOAT64))  # JAX may narrow it
+        with computing_on(matrix):
+            factors, shift = like(matrix, coef.astype(FLOAT64)), float(intercept)
+            pieces = (xp.astype(block.X, xp.float64) @ factors + shift for block in _blocks(whole))
+            predictions = xp.concat([empty, *(xp.astype(piece, empty.dtype) for piece in pieces)])
+            if not xp.all(xp.isfinite(predictions)):
+                scans = (Operations(xp, 0).scan(block, "X") for block in _blocks(whole))
+                reduce(combine_scans, scans).require_finite("X")
+        return like(X, predictions, by_rows=True)

@@ -1,7 +1,8 @@
-"""The order of rows that cannot be read at random: blocks, then rows within a few blocks.
+"""A two-level shuffle, for rows that cannot be read at random.
 
-The blocks are cut into as many consecutive strata as a window holds, and each window draws
-one block from each. So even sorted data gives windows that resemble the whole.
+A few blocks at a time are fetched into a window, and their rows are shuffled there. The blocks are
+cut into as many consecutive strata as a window holds, and each window draws one block from each.
+So even sorted data gives windows that resemble the whole.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,37 +10,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._input.convert import Array
 from ..._kernels.runtime.simd import Integers
-from ..._kernels.sampling.order import SEQUENTIAL, Order, stream
-from ..blocks import Block
+from ..._kernels.sampling.order import SEQUENTIAL, Order, sample_rows
+from ..operations import Block, Rows, pick_rows
 
-Rows = tuple[Array, Array, Array | None]
+Fetch = Callable[[Sequence[int]], list[Block]]  # from the numbers of some blocks
 
 
 class _Plan(NamedTuple):
     """An epoch's windows."""
 
     epoch: int
-    blocks: list[Integers]
-    keys: Integers
-    ends: Integers  # in the epoch's stream
+    blocks: list[Integers]  # in each window
+    keys: Integers  # of each window's own shuffle
+    ends: Integers  # where each window ends in the epoch's stream
 
 
 class BlockShuffle:
-    """Gives an order's stream, and holds one window of rows at a time."""
+    """Holds one window of `size` blocks. `cuts` has each block's first row, and then m."""
 
-    def __init__(
-        self, order: Order, cuts: Integers, size: int, fetch: Callable[[Sequence[int]], list[Block]]
-    ) -> None:
-        self.order, self.lengths, self.size, self.fetch = order, np.diff(cuts), size, fetch
+    order: Order
+
+    def __init__(self, cuts: Integers, size: int) -> None:
+        self.lengths, self.size = np.diff(cuts), size
         self.plan: _Plan | None = None
         self.held: tuple[tuple[int, int], Rows] | None = None
 
-    def take(self, first: int, count: int) -> Rows:
+    def take(self, fetch: Fetch, order: Order, first: int, count: int) -> Rows:
         """Return X, y and the weights at some positions of the stream, within one epoch."""
-        order, (epoch, place), pieces = self.order, divmod(first, self.order.epoch_size), []
-        if self.plan is None or self.plan.epoch != epoch:
+        (epoch, place), pieces = divmod(first, order.epoch_size), []
+        if self.plan is None or (self.plan.epoch, self.order) != (epoch, order):
+            self.order, self.held = order, None
             self.plan = self._plan(epoch)
         ends, stop = self.plan.ends, place + count
         while place < stop:
@@ -48,8 +49,8 @@ class BlockShuffle:
             key = order.key if order.key == SEQUENTIAL else int(self.plan.keys[k])
             draw = n_rows if order.draw_size == order.m else order.draw_size
             local = Order(key, n_rows, order.batch_size, draw, n_rows)
-            rows = stream(local, place - (int(ends[k - 1]) if k else 0), end - place)
-            pieces.append(pick_rows(self._window(self.plan, k), rows))
+            rows = sample_rows(local, place - (int(ends[k - 1]) if k else 0), end - place)
+            pieces.append(pick_rows(*self._window(fetch, self.plan, k), rows))
             place = end
         return _join(pieces)
 
@@ -85,19 +86,12 @@ class BlockShuffle:
                 joined.append(blocks)
         return joined
 
-    def _window(self, plan: _Plan, k: int) -> Rows:
+    def _window(self, fetch: Fetch, plan: _Plan, k: int) -> Rows:
         if self.held is None or self.held[0] != (plan.epoch, k):
-            self.held = None  # before the next is fetched
-            blocks = self.fetch(plan.blocks[k].tolist())
+            self.held = None  # free the last window before fetching the next
+            blocks = fetch(plan.blocks[k].tolist())
             self.held = (plan.epoch, k), _join([block[:3] for block in blocks])
         return self.held[1]
-
-
-def pick_rows(parts: Rows, rows: Integers) -> Rows:
-    X, y, weights = parts
-    # `take` is the quicker, but copies all of an array that is not contiguous.
-    some = X.take(rows, axis=0) if X.flags.c_contiguous and X.flags.aligned else X[rows]
-    return some, y[rows], None if weights is None else weights[rows]
 
 
 def _join(pieces: list[Rows]) -> Rows:

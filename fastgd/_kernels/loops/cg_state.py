@@ -23,10 +23,10 @@ from ..runtime.vectors import dot
     GRADIENT,  # of the cost without its L1 term
     MEANS,
     VARIANCES,  # each column's variance, plus its l2
-    # The Hessian is factor * (a pass's matrix) + diag(DIAGONAL) + outer(PLUS) - outer(MINUS).
+    # The Hessian is factor * (a pass's matrix) + diag(DIAGONAL) + outer(UPDATE) - outer(DOWNDATE).
     DIAGONAL,
-    PLUS,
-    MINUS,
+    UPDATE,
+    DOWNDATE,
     SCALES,  # 0 for a coefficient that must not move
     CENTRES,
     RESIDUAL,  # the standardised gradient
@@ -48,9 +48,9 @@ STATE = np.dtype(
     [
         ("l2", "f8"),
         ("factor", "f8"),
-        ("is_rows", "i8"),  # whether passes read X, and so give a curvature as ‖X @ PROBE‖²
-        ("flat", "f8"),  # a curvature under flat * ‖SEARCH‖² + grain * ‖PROBE * MEANS‖²
-        ("grain", "f8"),  # is taken for rounding error
+        ("is_on_rows", "i8"),  # whether passes read X, and so give a curvature as ‖X @ PROBE‖²
+        ("least_curvature", "f8"),  # a curvature under flat * ‖SEARCH‖² + grain * ‖PROBE * MEANS‖²
+        ("mean_rounding", "f8"),  # is taken for rounding error
         ("target", "f8"),  # stop when the standardised gradient's norm is this small
         ("noise", "f8"),  # the rounding error in the gradient, for a column of unit size
         ("tol", "f8"),  # stop when the plain gradient's norm is this small. Negative for never.
@@ -65,9 +65,9 @@ STATE = np.dtype(
         ("squares", "f8"),  # ‖RESIDUAL‖²
         ("inactive_squares", "f8"),  # the same for inactive coefficients' least subgradient
         ("first_squares", "f8"),  # `squares` at the last restart
-        ("patience", "f8"),  # the active set grows once inactive_squares > patience * squares
-        ("is_careful", "i8"),  # whether to project as soon as MOVE leaves the orthant
-        ("is_across", "i8"),  # whether it has left
+        ("release_ratio", "f8"),  # the active set grows once inactive_squares > patience * squares
+        ("projects_at_once", "i8"),  # whether to project as soon as MOVE leaves the orthant
+        ("has_left_orthant", "i8"),  # whether it has left
         ("best_change", "f8"),  # in the cost, for the next step or projection to beat
         ("to_boundary", "f8"),  # the fraction of MOVE at which a coefficient first reaches 0
         ("fraction", "f8"),  # of MOVE that the projected search is trying
@@ -76,7 +76,7 @@ STATE = np.dtype(
 )
 
 
-def blank_state() -> State:
+def initial_state() -> State:
     state = np.zeros(1, STATE)[0]
     state["tol"] = -1.0
     return state
@@ -119,7 +119,7 @@ def add_standardised(v: Floats, state: State, factor: float, gradient: Floats) -
 
 
 @outline
-def aim(v: Floats, state: State, beta: float) -> None:
+def set_direction(v: Floats, state: State, beta: float) -> None:
     """Set SEARCH to beta * SEARCH - RESIDUAL, and PROBE to the move of theta that it stands for."""
     for j in range(0, v.shape[1], LANES):
         search = load(v[SEARCH], j) * beta - load(v[RESIDUAL], j)

@@ -5,8 +5,8 @@
     residual += step * H @ search
     search = (‖residual‖ / ‖the one before‖)² * search - residual
 
-Rounding makes residuals lose the orthogonality that ends this in d steps. A basis of the
-earlier ones, where there is room for it, restores that.
+In exact arithmetic the residuals are orthogonal, and this ends in d steps. Where there is room to
+store them, each is reorthogonalised against the earlier ones, to undo rounding.
 """
 
 import math
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..model.update_rule import soft_threshold
-from ..passes.base import SQUARED_RESIDUALS, sum_one_part, sum_parts
+from ..passes.base import LOSS_SUM, sum_one_part, sum_parts
 from ..passes.sweeps import NO_HINT, add_rows, dot_rows, span_of
 from ..runtime.access import indices, load, store
 from ..runtime.jit import inline, kernel, outline
@@ -24,11 +24,10 @@ from ..runtime.simd import LANES, Floats, fma, keep_first, total, zeros_like
 from ..runtime.vectors import add_scaled, dot, fill
 from .cg_state import (
     DIAGONAL,
+    DOWNDATE,
     FLAT,
     GRADIENT,
     MEANS,
-    MINUS,
-    PLUS,
     PROBE,
     PRODUCT,
     REACHED_TARGET,
@@ -38,9 +37,10 @@ from .cg_state import (
     SCALES,
     SEARCH,
     THETA,
+    UPDATE,
     State,
     add_standardised,
-    aim,
+    set_direction,
     standardise,
 )
 from .orthant import accept_projection, begin_projection, choose_orthant, extend_move, would_cross
@@ -64,23 +64,23 @@ def restart(v: Floats, state: State, l1: Floats | None) -> None:
     state.status = RUNNING
     if not state.squares + state.inactive_squares > state.target**2:
         state.status = REACHED_TARGET
-    aim(v, state, 0.0)
+    set_direction(v, state, 0.0)
 
 
 @inline
 def _finish_product(v: Floats, state: State, sums: Floats) -> tuple[float, float]:
-    """Set PRODUCT from the model's sums. Return the curvature, and ‖PROBE * MEANS‖²."""
+    """Set PRODUCT from a pass at PROBE. Return the curvature, and ‖PROBE * MEANS‖²."""
     probe, width = v[PROBE], v.shape[1]
-    plus, minus = dot(v[PLUS], probe), dot(v[MINUS], probe)
-    on_diagonal = of_model = of_means = zeros_like(0)
+    plus, minus = dot(v[UPDATE], probe), dot(v[DOWNDATE], probe)
+    on_diagonal = of_operand = of_means = zeros_like(0)
     for j in range(0, width, LANES):
-        move, model = load(probe, j), load(sums, j) * state.factor
+        move, operand = load(probe, j), load(sums, j) * state.factor
         diagonal, shift = load(v[DIAGONAL], j) * move, load(v[MEANS], j) * move
-        product = fma(-minus, load(v[MINUS], j), model) + diagonal
-        store(v[PRODUCT], j, fma(plus, load(v[PLUS], j), product))
-        on_diagonal, of_model = fma(diagonal, move, on_diagonal), fma(model, move, of_model)
+        product = fma(-minus, load(v[DOWNDATE], j), operand) + diagonal
+        store(v[PRODUCT], j, fma(plus, load(v[UPDATE], j), product))
+        on_diagonal, of_operand = fma(diagonal, move, on_diagonal), fma(operand, move, of_operand)
         of_means = fma(shift, shift, of_means)
-    main = state.factor * sums[width + SQUARED_RESIDUALS] if state.is_rows else total(of_model)
+    main = 2 * state.factor * sums[width + LOSS_SUM] if state.is_on_rows else total(of_operand)
     return main - minus * minus + plus * plus + total(on_diagonal), total(of_means)
 
 
@@ -115,24 +115,24 @@ def _end_search(v: Floats, state: State, l1: Floats | None, has_moved: bool) -> 
 
 @outline
 def _use_product(v: Floats, state: State, l1: Floats | None, basis: Floats, sums: Floats) -> bool:
-    """Take the model's sums at PROBE, and set the next. Return whether theta moved."""
+    """Use the pass at PROBE for one step, and set the next PROBE. Return whether theta moved."""
     width, residual = v.shape[1], v[RESIDUAL]
     curvature, of_means = _finish_product(v, state, sums)
     if l1 is not None and state.tries:
         return _end_search(v, state, l1, accept_projection(v, state, l1))
 
     length, slope = dot(v[SEARCH], v[SEARCH]), dot(residual, v[SEARCH])
-    least = state.flat * length + state.grain * of_means
+    least = state.least_curvature * length + state.mean_rounding * of_means
     is_flat = not curvature > least
-    # Noise in the gradient also points along directions that have no curvature to stop it.
+    # A slope that is only rounding must not be followed: along a flat direction it never ends.
     is_noise = not slope * slope > state.noise**2 * (length + of_means) * state.n_free
     step = -slope / (least if is_flat else curvature)
     crosses = False if l1 is None else would_cross(v, step)
     if is_noise or (is_flat and not crosses):
-        if l1 is not None and state.is_across:
+        if l1 is not None and state.has_left_orthant:
             return _end_search(v, state, l1, begin_projection(v, state, l1, False))
         if l1 is not None and state.n_steps and state.inactive_squares > state.squares:
-            state.patience = 1.0
+            state.release_ratio = 1.0
             return _end_search(v, state, l1, False)
         state.status = REACHED_TARGET if is_noise else FLAT
         return False
@@ -159,13 +159,13 @@ def _use_product(v: Floats, state: State, l1: Floats | None, basis: Floats, sums
             return _end_search(v, state, l1, True)
     if is_spent or is_low:
         state.status = REACHED_TARGET
-    aim(v, state, state.squares / previous)
+    set_direction(v, state, state.squares / previous)
     return not crosses
 
 
 @kernel
 def run_conjugate(
-    model: Any,
+    operand: Any,
     v: Floats,
     state: State,
     l1: Floats | None,
@@ -181,7 +181,7 @@ def run_conjugate(
     That is early if the status changes, the products run out, or the basis needs more rows.
     Each record is theta and then its cost.
     """
-    task = bind(sum_one_part, (model, v[PROBE], sums, scratch))
+    task = bind(sum_one_part, (operand, v[PROBE], sums, scratch))
     update, next_record, n_records = segment.start, segment.first_record, 0
     while (
         update < segment.stop

@@ -1,14 +1,15 @@
-"""Small batches of wide rows, whose columns are divided among threads.
+"""Small batches of wide rows, whose columns are divided among threads (model parallelism).
 
-Each thread keeps its stripe of theta to itself, and only the rows' predictions pass between
-them. One round makes an update in each stripe, and then finds its share of the next predictions.
+Each thread keeps one block of theta in its cache, and only the rows' predictions pass between
+threads. One round updates each block, and then finds its share of the next batch's predictions.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.update_rule import move
+from ..model.loss import loss_terms
+from ..model.update_rule import apply_update
 from ..passes.layouts import RowMajor
 from ..passes.sweeps import (
     CACHED_BYTES,
@@ -18,7 +19,6 @@ from ..passes.sweeps import (
     Tile,
     add_gradients,
     predict_rows,
-    residual,
     span_of,
     weigh,
 )
@@ -37,97 +37,90 @@ from ..runtime.simd import (
     zeros_like,
 )
 from ..runtime.vectors import fill
-from ..sampling.order import Order, stream_position
+from ..sampling.order import stream_position
 from ..sampling.queue import batch_queue, keep_listed
-from .minibatch import make_updates
-from .segments import Segment, record
+from .minibatch import Job, make_updates
+from .segments import record
 
-# A round's place in the queue; the update to make; its rows; and those of the next.
+# A round's fields: its place in the queue, its update, and the sizes of that batch and the next.
 _CURSOR, _UPDATE, _N_ROWS, _N_NEXT = range(4)
 _LISTED = 3  # batches: the update's, the next, and one to prefetch
-_Stripe = tuple[int, int, int]  # its number, and where it starts and ends in theta
+_Block = tuple[int, int, int]  # its number, and where it starts and ends in theta
 
 
 class FeatureBlocks(NamedTuple):
-    """The loop. `gradient` is zeros, and is left so."""
+    """The loop's memory. `gradient` must be zeros, and is left so."""
 
     queue: Integers  # a `batch_queue` for _LISTED batches
     gradient: Floats
-    predictions: Floats  # a batch's for each stripe, padded
-    errors: Floats
+    predictions: Floats  # each block's share of a batch's predictions, padded
+    derivatives: Floats
     round: Integers
 
 
-def blank_feature_blocks(batch_size: int, width: int, n_stripes: int) -> FeatureBlocks:
-    vectors = aligned_rows(n_stripes + 1, padded(batch_size))
+def new_feature_blocks(batch_size: int, width: int, n_blocks: int) -> FeatureBlocks:
+    vectors = aligned_rows(n_blocks + 1, padded(batch_size))
     queue, gradient = batch_queue(_LISTED * batch_size), aligned_zeros(width)
     return FeatureBlocks(queue, gradient, vectors[1:], vectors[0], np.zeros(4, np.int64))
 
 
 @inline
-def _sweep_tile(job: Any, stripe: _Stripe, places: Tile, k: int, is_update: bool) -> None:
+def _sweep_tile(job: Any, block: _Block, places: Tile, k: int, is_update: bool) -> None:
     """Add the gradient of a tile from a batch's row k, or predict it. Prefetch the next batch."""
     loop, data, batch_size, theta, _ = job
-    X, queue, (number, low, high) = data.X, loop.queue[0], stripe
+    X, queue, (number, low, high) = data.X, loop.queue[0], block
     span = span_of(low, min(high, X.shape[1]))
-    own = RowMajor(X, data.y, data.ones * (high == theta.size), None, None)  # the ones come last
+    ones = data.ones * (high == theta.size)  # the intercept is in the last block
+    own = RowMajor(X, data.y, ones, None, None, data.loss)
     rows, ahead = look_up(queue, places), look_up(queue, shifted(places, batch_size))
     hint = ahead, low if X.size * X.itemsize >= CACHED_BYTES else NO_HINT
     if is_update:
-        add_gradients(own, span, rows, hint, load(loop.errors, k), loop.gradient[low:])
+        add_gradients(own, span, rows, hint, load(loop.derivatives, k), loop.gradient[low:])
     else:
         store(loop.predictions[number], k, predict_rows(own, span, rows, hint, theta[low:]))
 
 
 @outline
-def _sweep(job: Any, stripe: _Stripe, at: int, n_rows: int, is_update: bool) -> None:
+def _sweep(job: Any, block: _Block, at: int, n_rows: int, is_update: bool) -> None:
     k = 0
     while k < n_rows:
         if n_rows - k > TILE:
-            _sweep_tile(job, stripe, indices(LANES, at + k, 1, n_rows - k), k, is_update)
+            _sweep_tile(job, block, indices(LANES, at + k, 1, n_rows - k), k, is_update)
         elif n_rows - k > PAIR:
-            _sweep_tile(job, stripe, indices(TILE, at + k, 1, n_rows - k), k, is_update)
+            _sweep_tile(job, block, indices(TILE, at + k, 1, n_rows - k), k, is_update)
         else:
-            _sweep_tile(job, stripe, indices(PAIR, at + k, 1, n_rows - k), k, is_update)
+            _sweep_tile(job, block, indices(PAIR, at + k, 1, n_rows - k), k, is_update)
         k += LANES
 
 
 @inline
-def _work_on_stripe(job: Any, number: int, worker: int) -> None:
+def _work_on_block(job: Any, number: int, worker: int) -> None:
     loop, _, _, theta, rule = job
     at, n_rows = loop.round[_CURSOR], loop.round[_N_ROWS]
     low, high = tiles_of(0, theta.size, number, len(loop.predictions))
-    stripe = number, low, high
+    block = number, low, high
     if n_rows:
-        _sweep(job, stripe, at, n_rows, True)
-        move(rule, loop.round[_UPDATE], theta, loop.gradient, n_rows + 0.0, (low, high))
+        _sweep(job, block, at, n_rows, True)
+        apply_update(rule, loop.round[_UPDATE], theta, loop.gradient, n_rows + 0.0, low, high)
         fill(loop.gradient[low:], high - low, 0.0)
-    _sweep(job, stripe, at + n_rows, loop.round[_N_NEXT], False)
+    _sweep(job, block, at + n_rows, loop.round[_N_NEXT], False)
 
 
 @inline
-def _find_errors(loop: FeatureBlocks, data: RowMajor, at: int, n_rows: int) -> None:
+def _find_derivatives(loop: FeatureBlocks, data: RowMajor, at: int, n_rows: int) -> None:
     for k in range(0, n_rows, LANES):
         rows, sums = look_up(loop.queue[0], indices(LANES, at + k, 1, n_rows - k)), zeros_like(0)
-        for stripe in range(len(loop.predictions)):
-            sums = sums + load(loop.predictions[stripe], k)
-        errors = keep_first(n_rows - k, residual(sums, take(data.y, rows, 0)))
-        store(loop.errors, k, weigh(errors, data.weights, rows))
+        for block in range(len(loop.predictions)):
+            sums = sums + load(loop.predictions[block], k)
+        derivatives = keep_first(n_rows - k, loss_terms(data.loss, sums, take(data.y, rows, 0))[1])
+        store(loop.derivatives, k, weigh(derivatives, data.weights, rows))
 
 
 @implements(make_updates, FeatureBlocks)
-def _update_by_stripes(
-    loop: FeatureBlocks,
-    data: RowMajor,
-    order: Order,
-    theta: Floats,
-    rule: Any,
-    segment: Segment,
-    records: Floats,
-    control: int,
-) -> None:
+def _update_by_blocks(loop: FeatureBlocks, job: Job, control: int) -> None:
+    data, order, theta, rule, segment, records = job
     batch_size, next_record, n_records = order.batch_size, segment.first_record, 0
-    task = bind(_work_on_stripe, (loop, data, batch_size, theta, rule))
+    task = bind(_work_on_block, (loop, data, batch_size, theta, rule))
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
     cursor, queued, n_rows, reach = 0, 0, 0, _LISTED * batch_size
     for update in range(segment.start, segment.stop + 1):  # the first round only predicts
@@ -142,4 +135,4 @@ def _update_by_stripes(
             record(theta, records[n_records])
             next_record, n_records = next_record + segment.every, n_records + 1
         cursor, position, n_rows = cursor + n_rows, position + n_rows, n_next
-        _find_errors(loop, data, cursor, n_rows)
+        _find_derivatives(loop, data, cursor, n_rows)

@@ -1,101 +1,81 @@
-"""The loops of single-row and mini-batch descent."""
+"""The loops of stochastic and mini-batch descent on dense rows."""
 
 from typing import Any, NamedTuple
 
-from ..model.update_rule import move
+from ..model.update_rule import Rule, apply_update
 from ..passes.base import run_pass
 from ..passes.layouts import RowMajor
 from ..passes.selected import add_listed
-from ..passes.sweeps import TILE, add_gradients, lookahead, request, span_of
+from ..passes.sweeps import TILE, add_gradients, lookahead, prefetch_rows, span_of
 from ..runtime.access import indices, look_up
-from ..runtime.fork_join import SERIAL, close_round
+from ..runtime.fork_join import SERIAL, join
 from ..runtime.jit import implements, kernel
 from ..runtime.pointers import bind
 from ..runtime.simd import Floats, Integers, padded
 from ..runtime.vectors import fill
 from ..sampling.order import Order, stream_position, updates_per_epoch
 from ..sampling.queue import CHUNK, begin_queue, list_chunk, next_chunk
-from .batch import Test, has_converged
+from .batch import KernelTest, has_converged
 from .segments import Segment, count_records, record, segment_of
 from .stochastic import find_products, find_steps
 
 
 class Tiled(NamedTuple):
-    """The loop for single rows under a rule that `singles` allows."""
+    """The loop for stochastic descent, four rows at a time, where `stochastic` applies."""
 
     queue: Integers
+    linear_rate: float  # the rate if it is constant, the loss is squared and l2 is 0; otherwise 0
 
 
 class Summed(NamedTuple):
-    """The loop for any other updates. `gradient` is zeros, and is left so."""
+    """The general loop. `gradient` must be zeros, and is left so."""
 
     queue: Integers
     gradient: Floats
 
 
-def make_updates(
-    loop: Any,
-    data: RowMajor,
-    order: Order,
-    theta: Floats,
-    rule: Any,
-    segment: Segment,
-    records: Floats,
-    control: int,
-) -> None:
+# The rows, their order, theta, the update rule, the updates to make, and room for their records.
+Job = tuple[RowMajor, Order, Floats, Rule, Segment, Floats]
+
+
+def make_updates(loop: Any, job: Job, control: int) -> None:
     """Make a segment's updates in place. Each kind of loop implements this."""
     raise NotImplementedError
 
 
 @implements(make_updates, Tiled)
-def _update_by_tiles(
-    loop: Tiled,
-    data: RowMajor,
-    order: Order,
-    theta: Floats,
-    rule: Any,
-    segment: Segment,
-    records: Floats,
-    control: int,
-) -> None:
+def _update_by_tiles(loop: Tiled, job: Job, control: int) -> None:
+    data, order, theta, rule, segment, records = job
     span, distance = span_of(0, data.X.shape[1]), lookahead(data)
     task = bind(list_chunk, (order, loop.queue))
     update, next_record, n_records = segment.start, segment.first_record, 0
     queue = loop.queue[begin_queue(task, loop.queue, update, segment.stop, control)]
     in_epoch, cursor = update % order.m, 0
     while update < segment.stop:
-        # Tiles are aligned to the epoch, so that segments round alike.
+        # Tiles are aligned to the epoch, so that rounding does not depend on the segments.
         count = min(TILE - (in_epoch & TILE - 1), segment.stop - update, order.m - in_epoch)
         if cursor >= CHUNK:
             queue, cursor = loop.queue[next_chunk(task, loop.queue, control)], cursor - CHUNK
         rows = look_up(queue, indices(TILE, cursor, 1, count))
         ahead = look_up(queue, indices(TILE, cursor + distance, 1, TILE))
-        hint = ahead, request(data, span, ahead, distance)
+        hint = ahead, prefetch_rows(data, span, ahead, distance)
         products = find_products(data, span, rows, hint, theta)
         while next_record < update + count:
             out, made = records[n_records][: theta.size], next_record - update
             record(theta, out)
-            steps = find_steps(rule, data, rows, products, update, made, out)
+            steps = find_steps(rule, loop.linear_rate, data, rows, products, update, made, out)
             add_gradients(data, span, rows, hint, steps, out)
             next_record, n_records = next_record + segment.every, n_records + 1
-        steps = find_steps(rule, data, rows, products, update, count, theta)
+        steps = find_steps(rule, loop.linear_rate, data, rows, products, update, count, theta)
         add_gradients(data, span, rows, hint, steps, theta)
         update, cursor = update + count, cursor + count
         in_epoch = in_epoch + count if in_epoch + count < order.m else 0
-    close_round(control)
+    join(control)
 
 
 @implements(make_updates, Summed)
-def _update_by_sums(
-    loop: Summed,
-    data: RowMajor,
-    order: Order,
-    theta: Floats,
-    rule: Any,
-    segment: Segment,
-    records: Floats,
-    control: int,
-) -> None:
+def _update_by_sums(loop: Summed, job: Job, control: int) -> None:
+    data, order, theta, rule, segment, records = job
     gradient, distance, task = loop.gradient, lookahead(data), bind(list_chunk, (order, loop.queue))
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
@@ -106,52 +86,33 @@ def _update_by_sums(
         while left:
             if cursor >= CHUNK:
                 queue, cursor = loop.queue[next_chunk(task, loop.queue, control)], cursor - CHUNK
-            # A batch is cut between tiles, so that segments round alike.
+            # A batch is cut only between tiles, so that rounding does not depend on the chunks.
             count = min(left, padded(CHUNK - cursor))
             add_listed(data, queue, cursor, cursor + count, distance, theta, gradient)
             cursor, left = cursor + count, left - count
         if update == next_record:
             record(theta, records[n_records])
             next_record, n_records = next_record + segment.every, n_records + 1
-        move(rule, update, theta, gradient, size + 0.0, (0, theta.size))
+        apply_update(rule, update, theta, gradient, size + 0.0, 0, theta.size)
         fill(gradient, theta.size, 0.0)
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0
-    close_round(control)
+    join(control)
 
 
 @kernel
-def run_updates(
-    loop: Any,
-    data: RowMajor,
-    order: Order,
-    theta: Floats,
-    rule: Any,
-    segment: Segment,
-    records: Floats,
-    control: int,
-) -> None:
-    make_updates(loop, data, order, theta, rule, segment, records, control)
+def run_updates(loop: Any, job: Job, control: int) -> None:
+    make_updates(loop, job, control)
 
 
 @kernel
-def run_tested_epochs(
-    loop: Any,
-    data: RowMajor,
-    order: Order,
-    theta: Floats,
-    rule: Any,
-    segment: Segment,
-    records: Floats,
-    test: Test,
-    sums: Floats,
-    scratch: Floats,
-) -> int:
+def run_tested_epochs(loop: Any, job: Job, test: KernelTest, sums: Floats, scratch: Floats) -> int:
     """Run `run_updates`, with the test of `descend` at epoch ends. Return where it held, or 0."""
+    data, order, theta, rule, segment, records = job
     per_epoch, update = updates_per_epoch(order), segment.start
     while update < segment.stop:
         epoch_end = (update // per_epoch + 1) * per_epoch
         piece = segment_of(update, min(epoch_end, segment.stop), segment.every)
-        run_updates(loop, data, order, theta, rule, piece, records, SERIAL)
+        run_updates(loop, (data, order, theta, rule, piece, records), SERIAL)
         update, records = piece.stop, records[count_records(piece, piece.stop) :]
         if update == epoch_end:
             run_pass(data, theta, sums, scratch, SERIAL)

@@ -24,9 +24,9 @@ from ..runtime.jit import implements, inline, kernel
 from ..runtime.simd import LANES, Floats, Integers, clamp, fma, padded, zeros_like
 from ..runtime.vectors import add_scaled, dot
 
-# Four models learn, three are running averages of the fastest three, and the caller sets GIVEN.
+# Four models learn, three are running averages of the fastest three, and the caller sets EXTERNAL.
 RATES = 0.25, 4.0, 64.0, 4096.0, 0.0, 0.0, 0.0, 0.0
-N_LEARNERS, GIVEN, N_MODELS = 4, 7, 8
+N_LEARNERS, EXTERNAL, N_MODELS = 4, 7, 8
 (
     START,  # the coefficient before any learning
     OUTPUT,  # the coefficient last written to `coef`
@@ -264,7 +264,7 @@ def update_columns(
         if not is_trusted and scale > _JUMP * record[SCALE] > 0:
             # The old scale made the steps too long, so shrink what they added to match.
             kept = _JUMP * record[SCALE] / scale
-            for k in range(GIVEN):
+            for k in range(EXTERNAL):
                 record[k] = record[START] + (record[k] - record[START]) * kept
         record[SCALE] = scale
     return n_centred
@@ -354,5 +354,5 @@ def move_averages(records: Floats, fraction: float) -> None:
     """Move each averaged model a fraction of the way to the learner that it follows."""
     for slot in range(len(records)):
         record = records[slot]
-        for k in range(N_LEARNERS, GIVEN):
+        for k in range(N_LEARNERS, EXTERNAL):
             record[k] += fraction * (record[k - N_LEARNERS + 1] - record[k])

@@ -49,8 +49,8 @@ def choose_orthant(v: Floats, state: State, l1: Floats) -> None:
         else:
             v[RESIDUAL, j] = v[SCALES, j] * soft_threshold(centred, l1[j])
             inactive += v[RESIDUAL, j] ** 2
-    grows = inactive > (active * state.patience if active > state.target**2 else 0.0)
-    state.patience = min(state.patience * _PATIENCE_GROWTH, _MOST_PATIENCE)
+    grows = inactive > (active * state.release_ratio if active > state.target**2 else 0.0)
+    state.release_ratio = min(state.release_ratio * _PATIENCE_GROWTH, _MOST_PATIENCE)
     for j in range(theta.size):
         v[SIGNS, j], v[INACTIVE_SCALES, j] = np.sign(theta[j]) if l1[j] else 0.0, 0.0
         if l1[j] and not theta[j]:
@@ -66,7 +66,7 @@ def choose_orthant(v: Floats, state: State, l1: Floats) -> None:
 def _forget_move(v: Floats, state: State) -> None:
     fill(v[MOVE], v.shape[1], 0.0)
     fill(v[MOVE_PRODUCT], v.shape[1], 0.0)
-    state.is_across, state.best_change, state.tries = False, 0.0, 0
+    state.has_left_orthant, state.best_change, state.tries = False, 0.0, 0
 
 
 @outline
@@ -85,7 +85,7 @@ def _apply_move(v: Floats, state: State, move: Floats, product: Floats, change: 
     add_scaled(v[GRADIENT], move.size, 1.0, product)
     state.cost += change
     _forget_move(v, state)
-    state.is_careful = False
+    state.projects_at_once = False
 
 
 @outline
@@ -117,11 +117,13 @@ def extend_move(v: Floats, state: State, l1: Floats, step: float, crosses: bool)
     change = _cost_change(v, l1, v[MOVE], v[MOVE_PRODUCT])
     if not crosses:
         _apply_move(v, state, v[MOVE], v[MOVE_PRODUCT], change)
-        return state.inactive_squares > state.squares * state.patience
+        return state.inactive_squares > state.squares * state.release_ratio
     has_risen = not change <= state.best_change
-    state.is_across, state.best_change = True, change
-    enough = max(_ENOUGH_DECREASE * state.first_squares, state.inactive_squares) / state.patience
-    return has_risen or state.is_careful != 0 or state.squares <= enough
+    state.has_left_orthant, state.best_change = True, change
+    enough = (
+        max(_ENOUGH_DECREASE * state.first_squares, state.inactive_squares) / state.release_ratio
+    )
+    return has_risen or state.projects_at_once != 0 or state.squares <= enough
 
 
 @inline
@@ -155,7 +157,7 @@ def _try_next(v: Floats, state: State, l1: Floats) -> bool:
     state.tries = 0
     if not state.to_boundary:
         # A newly active zero moved the wrong way. Restart, since steepest descent cannot do that.
-        state.is_careful = True
+        state.projects_at_once = True
         return False
     _project(v, state, state.to_boundary)
     fill(v[PRODUCT], v.shape[1], 0.0)

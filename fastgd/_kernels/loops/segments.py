@@ -1,4 +1,4 @@
-"""Stretches of updates, and the records that a loop makes along them."""
+"""Ranges of updates, and the history that a loop records along them."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from ..runtime.simd import LANES, Floats
 
 
 class Segment(NamedTuple):
-    """Updates start to stop, recording theta before `first_record` and `every` so many on."""
+    """Updates start:stop. theta is recorded before `first_record`, and then at steps of `every`."""
 
     start: int
     stop: int
@@ -18,7 +18,7 @@ class Segment(NamedTuple):
 
 @inline
 def segment_of(start: int, stop: int, every: int) -> Segment:
-    """Return the segment that records before each update that `every` divides; 0: none."""
+    """Return the segment that records before each multiple of `every`, or never if that is 0."""
     return Segment(start, stop, start + -start % every if every else stop, every)
 
 

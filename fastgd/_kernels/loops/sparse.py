@@ -1,25 +1,26 @@
-"""Single-row and mini-batch descent on sparse rows, touching only their columns.
+"""Stochastic and mini-batch descent on sparse rows, by lazy ("just-in-time") updates.
 
-A column that an update's rows lack still decays, shrinks or coasts. It is left behind,
-and brought up to date when a row next needs it:
+Under SGD, a column that a batch lacks still changes, through L2, L1 or momentum. Those changes are
+postponed, and applied when a row next needs the column:
 
 - L2 scales every coefficient alike, so theta holds them divided by one running scale.
-- L1's thresholds add up, so each column marks the running total that it has paid.
-- Momentum maps (theta, v) by a 2 x 2 matrix an update, and each column marks the update that
-  it has reached. At one rate, a table holds the matrix's powers. Under a schedule, a tree
-  holds the products of 1, 2, 4, ... matrices in a row.
+- L1's thresholds add up, so each column marks how much of their running total it has had.
+- Momentum multiplies (theta, v) by a 2 x 2 matrix in each update, and each column marks the update
+  that it has reached. At a constant rate, a table holds the matrix's powers. Under a schedule, a
+  segment tree holds the products of 1, 2, 4, ... consecutive matrices.
 
-L1 with momentum has no such shortcut, and sweeps all columns in every update.
+L1 with momentum has no such shortcut, nor have other rules. They update every column each time.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..model.update_rule import Rule, move, rate_at, soft_threshold
+from ..model.loss import row_terms
+from ..model.update_rule import Rule, apply_update, rate_at, soft_threshold
 from ..passes.csr import REQUEST_ROWS, add_row, dot_row, entries, entry, request_row
 from ..passes.layouts import SparseRows
-from ..passes.sweeps import residual, weight_at
+from ..passes.sweeps import weight_at
 from ..runtime.jit import inline, kernel, outline
 from ..runtime.simd import Floats, Integers
 from ..runtime.vectors import fill
@@ -31,96 +32,97 @@ _SCALE_LIMIT = 1e100
 
 
 class LazyState(NamedTuple):
-    """What the loop needs to leave columns behind."""
+    """The postponed changes, and the loop's scratch."""
 
+    is_eager: bool  # whether nothing is postponed, and the other fields are only scratch
+    has_tree: bool  # whether `matrices` is a segment tree, and not a table of powers
     l1: float
     l2: float
-    has_tree: bool
-    clocks: Floats  # the scale, and the updates or thresholds since all were up to date
-    marks: Floats  # padded
+    momentum: float
+    velocity: Floats  # padded
+    clocks: Floats  # theta's scale, and the updates or thresholds since `catch_up_all`
+    marks: Floats  # padded: the second clock's value when each column was last up to date
     gradient: Floats  # padded zeros, and left so
-    maps: Floats  # (2n, 4) for up to n updates between two `settle`s, a power of two
-    errors: Floats  # one for each row of a batch
+    matrices: Floats  # (2n, 4) for up to n updates between catch-ups, where n is a power of two
+    derivatives: Floats  # one for each row of a batch
 
 
 @inline
-def _apply(maps: Floats, at: int, value: float, speed: float) -> tuple[float, float]:
-    matrix = maps[np.uint64(at)]
-    return matrix[0] * value + matrix[1] * speed, matrix[2] * value + matrix[3] * speed
+def _apply(matrices: Floats, at: int, value: float, velocity: float) -> tuple[float, float]:
+    matrix = matrices[np.uint64(at)]
+    return matrix[0] * value + matrix[1] * velocity, matrix[2] * value + matrix[3] * velocity
 
 
 @inline
-def _compose(maps: Floats, later: int, earlier: int, out: int) -> None:
+def _compose(matrices: Floats, later: int, earlier: int, out: int) -> None:
     for k in range(2):
-        value, speed = _apply(maps, later, maps[earlier, k], maps[earlier, k + 2])
-        # Flushed before they are denormal, which is slow.
-        maps[out, k], maps[out, k + 2] = (
+        value, velocity = _apply(matrices, later, matrices[earlier, k], matrices[earlier, k + 2])
+        # Flush tiny values to 0, since arithmetic on subnormal numbers is slow.
+        matrices[out, k], matrices[out, k + 2] = (
             value * (abs(value) > 1e-200),
-            speed * (abs(speed) > 1e-200),
+            velocity * (abs(velocity) > 1e-200),
         )
 
 
 @outline
-def _add_map(lazy: LazyState, rule: Rule, now: int, rate: float) -> None:
-    """In the table, row k is the k-th power. In the tree, node n is over 2n and 2n + 1."""
-    maps, l2 = lazy.maps, lazy.l2
-    node = len(maps) // 2 + now if lazy.has_tree else 1
-    maps[node, 0], maps[node, 1] = 1 - rate * l2, -rate * rule.momentum
-    maps[node, 2], maps[node, 3] = l2, rule.momentum
+def _add_matrix(lazy: LazyState, now: int, rate: float) -> None:
+    """Row k of the table is the k-th power. Node n of the tree spans nodes 2n and 2n + 1."""
+    matrices, l2 = lazy.matrices, lazy.l2
+    node = len(matrices) // 2 + now if lazy.has_tree else 1
+    matrices[node, 0], matrices[node, 1] = 1 - rate * l2, -rate * lazy.momentum
+    matrices[node, 2], matrices[node, 3] = l2, lazy.momentum
     if now and not lazy.has_tree:
-        _compose(maps, 1, now, now + 1)
+        _compose(matrices, 1, now, now + 1)
     while node % 2 and node > 1:
-        _compose(maps, node, node - 1, node // 2)
+        _compose(matrices, node, node - 1, node // 2)
         node //= 2
 
 
 @outline
-def _climb(maps: Floats, then: int, now: int, value: float, speed: float) -> tuple[float, float]:
+def _apply_tree(
+    matrices: Floats, then: int, now: int, value: float, velocity: float
+) -> tuple[float, float]:
     """Carry one column's theta and velocity through the tree, from update `then` to `now`."""
-    node, size = (len(maps) >> 1) + then, 1
-    while then < now and (value or speed):
+    node, size = (len(matrices) >> 1) + then, 1
+    while then < now and (value or velocity):
         while node & 1 == 0 and then + 2 * size <= now:
             node, size = node >> 1, size << 1
         while then + size > now:
             node, size = node << 1, size >> 1
-        value, speed = _apply(maps, node, value, speed)
+        value, velocity = _apply(matrices, node, value, velocity)
         node, then = node + 1, then + size
-    return value, speed
+    return value, velocity
 
 
 @inline
-def _caught_up(
-    lazy: LazyState, rule: Rule, theta: Floats, j: int, clock: float
-) -> tuple[float, float]:
+def _caught_up(lazy: LazyState, theta: Floats, j: int, clock: float) -> tuple[float, float]:
     """Return a column's theta and velocity. The clock counts updates, or else thresholds."""
-    if not rule.momentum:
+    if not lazy.momentum:
         return soft_threshold(theta[j], clock - lazy.marks[j]), 0.0
     then, now = int(lazy.marks[j]), int(clock)
     if then == now:
-        return theta[j], rule.velocity[j]
+        return theta[j], lazy.velocity[j]
     if not lazy.has_tree:
-        return _apply(lazy.maps, now - then, theta[j], rule.velocity[j])
-    return _climb(lazy.maps, then, now, theta[j], rule.velocity[j])
+        return _apply(lazy.matrices, now - then, theta[j], lazy.velocity[j])
+    return _apply_tree(lazy.matrices, then, now, theta[j], lazy.velocity[j])
 
 
 @inline
-def _catch_up(
-    data: SparseRows, row: int, lazy: LazyState, rule: Rule, theta: Floats, clock: float
-) -> None:
+def _catch_up(data: SparseRows, row: int, lazy: LazyState, theta: Floats, clock: float) -> None:
     for place in entries(data, row):
         j = entry(data, place)[0]
-        theta[j], speed = _caught_up(lazy, rule, theta, j, clock)
+        theta[j], velocity = _caught_up(lazy, theta, j, clock)
         lazy.marks[j] = clock
-        if rule.momentum:
-            rule.velocity[j] = speed
+        if lazy.momentum:
+            lazy.velocity[j] = velocity
 
 
 @kernel
-def settle(lazy: LazyState, rule: Rule, theta: Floats, d: int, scale: float, clock: float) -> None:
+def catch_up_all(lazy: LazyState, theta: Floats, d: int, scale: float, clock: float) -> None:
     """Bring every column up to date."""
     if clock:
         for j in range(d):
-            theta[j], rule.velocity[j] = _caught_up(lazy, rule, theta, j, clock)
+            theta[j], lazy.velocity[j] = _caught_up(lazy, theta, j, clock)
             lazy.marks[j] = 0.0
     if scale != 1:
         for j in range(d):
@@ -133,7 +135,7 @@ def _run_singles(
 ) -> tuple[int, float]:
     """Update on all but the last REQUEST_ROWS rows, one by one, without momentum or L1.
 
-    Return how many updates were made, which is fewer if theta must be settled, and the scale.
+    Return how many updates were made, which is fewer if the scale nears its limit, and the scale.
     """
     intercept, l2, made = theta[data.d] if data.ones else 0.0, rule.l2[0], 0
     while made < rows.size - REQUEST_ROWS:
@@ -142,10 +144,11 @@ def _run_singles(
         if not 1 / _SCALE_LIMIT < abs(decayed) < _SCALE_LIMIT:
             break
         request_row(data, rows, made)
-        error = residual(scale * dot_row(data, row, theta) + intercept, data.y[np.uint64(row)])
-        pace = -rate * weight_at(data.weights, row)
-        add_row(data, row, error * (pace / decayed), theta)
-        intercept, scale, made = intercept + error * (pace * data.ones), decayed, made + 1
+        prediction = scale * dot_row(data, row, theta) + intercept
+        derivative = row_terms(data.loss, prediction, data.y[np.uint64(row)])[1]
+        step = -rate * weight_at(data.weights, row)
+        add_row(data, row, derivative * (step / decayed), theta)
+        intercept, scale, made = intercept + derivative * (step * data.ones), decayed, made + 1
     if data.ones:
         theta[data.d] = intercept
     return made, scale
@@ -162,24 +165,24 @@ def run_sparse_updates(
     lazy: LazyState,
     queues: Integers,
 ) -> None:
-    """Make a segment's updates in place, leaving columns behind.
+    """Make a segment's updates in place, postponing what `lazy` allows.
 
     `queues` is a `batch_queue`.
     """
-    d, momentum, queue, errors = data.d, rule.momentum, queues[0], lazy.errors
-    sweeps, lags = momentum > 0 and lazy.l1 > 0, (momentum > 0) != (lazy.l1 > 0)
+    d, momentum, queue, derivatives = data.d, lazy.momentum, queues[0], lazy.derivatives
+    is_behind = not lazy.is_eager and (momentum > 0 or lazy.l1 > 0)
     scale, clock = lazy.clocks[0], lazy.clocks[1]
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
     in_epoch, cursor, queued = position % order.epoch_size, 0, 0
-    update, is_simple = segment.start, order.batch_size == 1 and not (momentum or lazy.l1)
+    update, is_simple = segment.start, order.batch_size == 1 and not (lazy.is_eager or is_behind)
     while update < segment.stop:
         size, rate = min(order.batch_size, order.epoch_size - in_epoch), rate_at(rule, update)
         cursor, queued = keep_listed(queues, order, position, last, size, cursor, queued)
         if update == next_record:
             for j in range(theta.size):
                 is_column = j < d
-                value = _caught_up(lazy, rule, theta, j, clock)[0] if is_column else theta[j]
+                value = _caught_up(lazy, theta, j, clock)[0] if is_column else theta[j]
                 records[n_records, j] = scale * value if is_column else value
             next_record, n_records = next_record + segment.every, n_records + 1
 
@@ -194,37 +197,38 @@ def run_sparse_updates(
         for i in range(size):
             request_row(data, queue, cursor + i)
             row = queue[cursor + i]
-            if lags:
-                _catch_up(data, row, lazy, rule, theta, clock)
-            error = residual(scale * dot_row(data, row, theta) + intercept, data.y[row])
-            errors[i] = error * weight_at(data.weights, row) * share
-            total += errors[i]
+            if is_behind:
+                _catch_up(data, row, lazy, theta, clock)
+            prediction = scale * dot_row(data, row, theta) + intercept
+            derivative = row_terms(data.loss, prediction, data.y[row])[1]
+            derivatives[i] = derivative * weight_at(data.weights, row) * share
+            total += derivatives[i]
 
-        if sweeps:
+        if lazy.is_eager:
             for i in range(size):
-                add_row(data, queue[cursor + i], errors[i], lazy.gradient)
+                add_row(data, queue[cursor + i], derivatives[i], lazy.gradient)
             if data.ones:
                 lazy.gradient[d] = total
-            move(rule, update, theta, lazy.gradient, 1.0, (0, theta.size))
+            apply_update(rule, update, theta, lazy.gradient, 1.0, 0, theta.size)
             fill(lazy.gradient, theta.size, 0.0)
         else:
             if data.ones:
-                rule.velocity[d] = momentum * rule.velocity[d] + total
-                theta[d] -= rate * rule.velocity[d]
+                lazy.velocity[d] = momentum * lazy.velocity[d] + total
+                theta[d] -= rate * lazy.velocity[d]
             if momentum:
-                _add_map(lazy, rule, int(clock), rate)
+                _add_matrix(lazy, int(clock), rate)
                 clock += 1
             scale *= 1.0 if momentum else 1 - rate * lazy.l2
             if not 1 / _SCALE_LIMIT < abs(scale) < _SCALE_LIMIT:
-                settle(lazy, rule, theta, d, scale, clock)
+                catch_up_all(lazy, theta, d, scale, clock)
                 scale, clock = 1.0, 0.0
             step = rate / scale
             for i in range(size):
                 row = queue[cursor + i]
                 if momentum:
-                    _catch_up(data, row, lazy, rule, theta, clock)
-                    add_row(data, row, errors[i], rule.velocity)
-                add_row(data, row, -step * errors[i], theta)
+                    _catch_up(data, row, lazy, theta, clock)
+                    add_row(data, row, derivatives[i], lazy.velocity)
+                add_row(data, row, -step * derivatives[i], theta)
             clock += abs(step) * lazy.l1
 
         update, cursor, position = update + 1, cursor + size, position + size

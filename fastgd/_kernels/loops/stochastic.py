@@ -1,17 +1,21 @@
-"""Four single-row updates for the price of one sweep over theta.
+"""Four updates of stochastic descent for the price of one sweep over theta.
 
 An update that adds s * x to theta changes the prediction of a later row z by s * (x @ z).
-So a tile's dot products need not wait for one another, and its updates are added together.
-That holds under a schedule and L2, but not under momentum or L1.
+So four rows' predictions and dot products are found together, then their four steps one by one,
+and then the rows are added to theta together. That holds for SGD with any loss, a schedule and
+L2, but not with momentum or L1.
 """
 
 from typing import Any
 
+import numpy as np
+
+from ..model.loss import row_terms
 from ..model.update_rule import Rule, rate_at
 from ..passes.layouts import RowMajor
-from ..passes.sweeps import Hint, Span, Tile, early, follow, residual, weigh, weight_at
+from ..passes.sweeps import Hint, Span, Tile, first_half, prefetch_hint, weigh, weight_at
 from ..runtime.access import load, load_rows, load_tails, store, take
-from ..runtime.jit import implements, inline
+from ..runtime.jit import inline
 from ..runtime.simd import LANES, Floats, broadcast_lane, fma, keep_first, lane, totals, zeros_like
 
 
@@ -33,41 +37,29 @@ def find_products(data: RowMajor, span: Span, rows: Tile, hint: Hint, theta: Flo
         sums = _add_products(load_tails(X, rows, whole, d, ones), load(theta, whole), sums)
     j = 0
     while j < whole:
-        follow(X, early(hint), j)
+        prefetch_hint(X, first_half(hint), j)
         sums = _add_products(load_rows(X, rows, j), load(theta, j), sums)
         j += LANES
     return totals(sums[0]), totals(sums[1]), totals(sums[2])
 
 
-def find_steps(
-    rule: Any, data: RowMajor, rows: Tile, products: Any, update: int, count: int, theta: Floats
-) -> Any:
-    """Make a tile's first `count` updates, but for adding multiples of its rows: return those."""
-    raise NotImplementedError
+@inline
+def _linear_steps(rate: float, data: RowMajor, rows: Tile, products: Any, count: int) -> Any:
+    """Under the squared loss with no decay, each step is linear in those before it.
 
-
-@implements(find_steps, float)
-def _plain_steps(
-    rate: float, data: RowMajor, rows: Tile, products: Any, update: int, count: int, theta: Floats
-) -> Any:
+    That shortens the chain of dependent operations, which is what limits narrow rows.
+    """
     # Each product is weighted as its later row is.
-    alone = weigh(residual(products[0], take(data.y, rows, 0)) * -rate, data.weights, rows)
+    alone = weigh((products[0] - take(data.y, rows, 0)) * -rate, data.weights, rows)
     with_first = weigh(products[1] * -rate, data.weights, (rows[1], rows[2], rows[3]))
     others = weigh(products[2] * -rate, data.weights, (rows[2], rows[3], rows[3]))
     alone, with_first = keep_first(count, alone), keep_first(count - 1, with_first)
     others = keep_first(2 * count - 5, others)
     a = broadcast_lane(alone, 0)
     b = fma(a, broadcast_lane(with_first, 0), broadcast_lane(alone, 1))
-    c = fma(
-        b,
-        broadcast_lane(others, 0),
-        fma(a, broadcast_lane(with_first, 1), broadcast_lane(alone, 2)),
-    )
-    e = fma(
-        b,
-        broadcast_lane(others, 1),
-        fma(a, broadcast_lane(with_first, 2), broadcast_lane(alone, 3)),
-    )
+    c = fma(a, broadcast_lane(with_first, 1), broadcast_lane(alone, 2))
+    e = fma(a, broadcast_lane(with_first, 2), broadcast_lane(alone, 3))
+    c, e = fma(b, broadcast_lane(others, 0), c), fma(b, broadcast_lane(others, 1), e)
     return a, b, c, fma(c, broadcast_lane(others, 2), e)
 
 
@@ -75,17 +67,30 @@ def _plain_steps(
 def _step(
     rule: Rule, data: RowMajor, row: int, update: int, is_made: bool, prediction: float
 ) -> Any:
-    """Return the multiple of its row that an update adds, and what it keeps of the coefficients."""
+    """Return the multiple of its row that an update adds, and its factor of decay."""
     rate = rate_at(rule, update) if is_made else 0.0
-    error = residual(prediction, data.y[row])
-    return error * (-rate * weight_at(data.weights, row)), 1 - rate * rule.l2[0]
+    derivative = row_terms(data.loss, prediction, data.y[np.uint64(row)])[1]
+    return derivative * (-rate * weight_at(data.weights, row)), 1 - rate * rule.l2[0]
 
 
-@implements(find_steps, Rule)
-def _decaying_steps(
-    rule: Rule, data: RowMajor, rows: Tile, products: Any, update: int, count: int, theta: Floats
+@inline
+def find_steps(
+    rule: Rule,
+    linear_rate: float,
+    data: RowMajor,
+    rows: Tile,
+    products: Any,
+    update: int,
+    count: int,
+    theta: Floats,
 ) -> Any:
-    """The intercept does not decay, so it is followed apart from the rest of each prediction."""
+    """Return the multiples of a tile's rows that its first `count` updates add to theta.
+
+    L2's decay is applied to theta here. The intercept does not decay, so it is tracked apart from
+    the rest of each prediction.
+    """
+    if linear_rate:
+        return _linear_steps(linear_rate, data, rows, products, count)
     d, one = data.X.shape[1], data.ones + 0.0
     intercept = theta[d] if data.ones else 0.0
     rest, with_first, others = products[0] - intercept, products[1] - one, products[2] - one
@@ -107,9 +112,9 @@ def _decaying_steps(
         kept, own = keep_a * keep_b * keep_c * keep_e, d & -LANES
         for j in range(0, theta.size, LANES):
             scaled = load(theta, j) * kept
-            if j == own:  # less what adding the rows will bring to the intercept
+            if j == own:  # set the intercept, less the steps that adding the rows will repeat
                 lanes = keep_first(d - own + data.ones, zeros_like(0) + 1.0)
                 value = intercept - (steps[0] + steps[1] + steps[2])
                 scaled = fma(value, lanes - keep_first(d - own, lanes), keep_first(d - own, scaled))
             store(theta, j, scaled)
-    return steps
+    return fma(steps, 1.0, zeros_like(rows))

@@ -1,35 +1,34 @@
-"""How an update turns its rows' summed gradient into a move.
+"""Each update rule of `fastgd._model.update_rule`, in SIMD vectors.
 
-The plain rule is a number: the constant rate. A `Rule` has everything else, and its code
-is compiled only for runs that use it.
+The rule is a run-time value, so a new one is a branch in `apply_update`. Every loop calls that,
+except two shortcuts for SGD, which solvers choose only for SGD: `loops.stochastic` and the lazy
+updates of `loops.sparse`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..runtime.access import load, store
-from ..runtime.jit import implements, inline
+from ..runtime.jit import inline
 from ..runtime.simd import LANES, Floats, clamp, fma
-from ..runtime.vectors import add_scaled
 
-_SATURATE = 1e300  # times any theta but 0, this is past every limit
-Stretch = tuple[int, int]  # the start and end of some whole vectors
+SGD = 0
+
+N_CONSTANTS = 4
+_SATURATE = 1e300  # times any theta but 0, this exceeds every l1
 
 
 class Rule(NamedTuple):
-    """v <- momentum * v + gradient + l2 * theta, then theta <- shrink(theta - rate * v).
+    """An update rule with its rates, the penalties and its state. Vectors are padded."""
 
-    The vectors are padded. Each penalty is the same for all coefficients, and 0 at the intercept.
-    """
-
+    kind: int  # from the list above
+    constants: tuple[float, ...]  # N_CONSTANTS of them, such as the momentum
     rates: Floats  # from update `first` on; the last one holds for the rest
     first: int
-    momentum: float
-    l1: Floats
+    l1: Floats  # the same for every coefficient, and 0 for the intercept
     l2: Floats
-    velocity: Floats
-    slope: Floats
+    slots: Floats  # a row for each vector that the rule carries between updates
 
 
 @inline
@@ -43,63 +42,41 @@ def soft_threshold(value: float, threshold: float) -> float:
     return value - max(-threshold, min(threshold, value))
 
 
-def plain_rate(rule: Any) -> float:
-    """Return the rate of a plain rule, and 0 for any other."""
-    raise NotImplementedError
-
-
-def move(
-    rule: Any, update: int, theta: Floats, sums: Floats, n_rows: float, within: Stretch
-) -> None:
-    """Make an update from the summed gradient of `n_rows` rows, `within` some of theta."""
-    raise NotImplementedError
-
-
-@implements(plain_rate, float)
-def _own_rate(rate: float) -> float:
-    return rate
-
-
-@implements(plain_rate, Rule)
-def _no_plain_rate(rule: Rule) -> float:
-    return 0.0
-
-
 @inline
-def find_slope(rule: Rule, theta: Floats, sums: Floats, n_rows: float) -> None:
-    """Set `rule.slope` to n_rows times the smallest subgradient, penalties included."""
+def find_subgradient(rule: Rule, theta: Floats, sums: Floats, n_rows: float, out: Floats) -> None:
+    """Set `out` to n_rows times the smallest subgradient, from the rows' summed gradient."""
     for j in range(0, theta.size, LANES):
         point = load(theta, j)
         smooth = fma(load(rule.l2, j) * n_rows, point, load(sums, j))
-        # L1 pulls with all its strength, except at 0, where it cancels what it can.
-        store(rule.slope, j, smooth + clamp(point * _SATURATE - smooth, load(rule.l1, j) * n_rows))
+        # L1 adds ±l1, except at 0, where it cancels as much of the gradient as it can.
+        store(out, j, smooth + clamp(point * _SATURATE - smooth, load(rule.l1, j) * n_rows))
 
 
-@implements(move, float)
-def _plain_move(
-    rate: float, update: int, theta: Floats, sums: Floats, n_rows: float, within: Stretch
+@inline
+def apply_update(
+    rule: Rule, update: int, theta: Floats, sums: Floats, n_rows: float, start: int, end: int
 ) -> None:
-    low, high = within
-    add_scaled(theta[low:], high - low, -rate / n_rows, sums[low:])
+    """Update theta[start:end], which is whole vectors, from the summed gradient of `n_rows`."""
+    _sgd(rule, rate_at(rule, update), theta, sums, 1 / n_rows, start, end)
 
 
-@implements(move, Rule)
-def _full_move(
-    rule: Rule, update: int, theta: Floats, sums: Floats, n_rows: float, within: Stretch
+@inline
+def _sgd(
+    rule: Rule, rate: float, theta: Floats, sums: Floats, share: float, start: int, end: int
 ) -> None:
-    rate, share = rate_at(rule, update), 1 / n_rows
-    reach = rate / (1 - rule.momentum)
-    j, high = within
-    if not (rule.momentum or rule.l1[0]):  # which halves the vectors to read
-        for j in range(within[0], high, LANES):
+    """v = momentum * v + gradient + l2 * theta, then theta = soft_threshold(theta - rate * v)."""
+    momentum = rule.constants[0]
+    if not (momentum or rule.l1[0]):  # then there are half as many vectors to read
+        for j in range(start, end, LANES):
             point = load(theta, j)
-            store(theta, j, fma(-rate, fma(share, load(sums, j), load(rule.l2, j) * point), point))
+            decayed = fma(load(rule.l2, j) * -rate, point, point)
+            store(theta, j, fma(-rate * share, load(sums, j), decayed))
         return
-    while j < high:
+    for j in range(start, end, LANES):
         point = load(theta, j)
-        kept = fma(load(rule.l2, j), point, load(rule.velocity, j) * rule.momentum)
-        velocity = fma(share, load(sums, j), kept)
+        velocity = fma(share, load(sums, j), load(rule.l2, j) * point)
+        if momentum:
+            velocity = fma(momentum, load(rule.slots[0], j), velocity)
+            store(rule.slots[0], j, velocity)
         point = fma(-rate, velocity, point)
-        store(rule.velocity, j, velocity)
-        store(theta, j, point - clamp(point, load(rule.l1, j) * reach))
-        j += LANES
+        store(theta, j, point - clamp(point, load(rule.l1, j) * (rate / (1 - momentum))))

@@ -1,7 +1,8 @@
-"""One pass over a model at theta, giving m times the gradient, and sums for the cost.
+"""One pass over an operand at theta, which gives the summed gradient and the summed loss.
 
-A model is whatever implements `sum_part`: rows, some of them, or a `Quadratic` that stands in
-for them. A few models give other sums, such as the columns' moments.
+An operand is whatever implements `sum_part`: the rows, some of them, or a Gram matrix in their
+place. A few operands give other sums, such as the columns' moments. A pass is cut into parts by
+the operand's shape, and these are added in order, so the number of threads changes no bit.
 """
 
 from typing import Any, NamedTuple
@@ -13,42 +14,42 @@ from ..runtime.pointers import bind
 from ..runtime.simd import LANES, Floats
 from ..runtime.vectors import add_scaled
 
-# After the gradient comes one vector of sums. y is measured from y[0], so that its
-# variance survives a large mean. y's sums are for dense rows, and ignore weights.
-SQUARED_RESIDUALS, Y_SUM, Y_SQUARES = range(3)
+# The gradient is followed by one more vector, with these sums in its lanes. The last two are of
+# y - y[0], so that a large mean costs no digits. Only dense rows give them, unweighted.
+LOSS_SUM, Y_SUM, Y_SQUARES = range(3)
 
 BLOCK_ROWS = 2048  # summed apart before they join a total, which keeps long sums accurate
 
 
 def sum_part(
-    model: Any, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    operand: Any, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    """Set `out` to one part's share of the sums. Each kind of model implements this.
+    """Set `out` to one part's share of the sums. Each kind of operand implements this.
 
-    Rows skip the gradient if `out` has room only for the sums that follow it.
+    If `out` is only one vector long, a pass over rows skips the gradient.
     """
     raise NotImplementedError
 
 
 class Precomputed(NamedTuple):
-    """The model whose sums were found elsewhere, for the one theta that it is asked about."""
+    """The operand whose sums at the current theta were computed outside the kernels."""
 
     sums: Floats
 
 
 @implements(sum_part, Precomputed)
-def _copy_given(
-    model: Precomputed, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+def _copy_sums(
+    operand: Precomputed, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     for j in range(0, out.size, LANES):
-        store(out, j, load(model.sums, j))
+        store(out, j, load(operand.sums, j))
 
 
 @inline
 def sum_one_part(job: Any, part: int, worker: int) -> None:
     """`sums` has a row for each part, of theta.size + LANES; `scratch` one for each worker."""
-    model, theta, sums, scratch = job
-    sum_part(model, theta, part, len(sums), sums[part], scratch[worker])
+    operand, theta, sums, scratch = job
+    sum_part(operand, theta, part, len(sums), sums[part], scratch[worker])
 
 
 @inline
@@ -61,5 +62,5 @@ def sum_parts(task: tuple[int, int], sums: Floats, control: int) -> None:
 
 
 @kernel
-def run_pass(model: Any, theta: Floats, sums: Floats, scratch: Floats, control: int) -> None:
-    sum_parts(bind(sum_one_part, (model, theta, sums, scratch)), sums, control)
+def run_pass(operand: Any, theta: Floats, sums: Floats, scratch: Floats, control: int) -> None:
+    sum_parts(bind(sum_one_part, (operand, theta, sums, scratch)), sums, control)

@@ -5,22 +5,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..model.loss import row_terms
 from ..runtime.access import prefetch
 from ..runtime.fork_join import part_of
 from ..runtime.jit import implements, inline
 from ..runtime.simd import LANES, Floats
 from ..runtime.vectors import add_scaled, fill
-from .base import BLOCK_ROWS, SQUARED_RESIDUALS, sum_part
+from .base import BLOCK_ROWS, LOSS_SUM, sum_part
 from .layouts import SparseRows
-from .sweeps import residual, target_at, weight_at
+from .sweeps import target_at, weight_at
 
 N_COLUMN_SUMS = 4
-_AHEAD = 16  # rows between asking for a scattered row's place, its entries, and its use
+_AHEAD = 16  # rows between prefetching a sampled row's bounds, prefetching its entries, and its use
 REQUEST_ROWS = 2 * _AHEAD
 
 
 class SparseMoments(NamedTuple):
-    """A pass that gives each column four sums in turn, over its stored entries x.
+    """The operand that gives four consecutive sums for each column, over its stored entries x.
 
     They are of w * (x - theta), of w * (x - theta)², of w, and of 1 where w > 0.
     """
@@ -29,7 +30,7 @@ class SparseMoments(NamedTuple):
 
 
 class SparseSquare(NamedTuple):
-    """The model whose summed gradient is a square matrix, held as `data`, times theta."""
+    """The operand whose summed gradient is a sparse square matrix, held as `data`, times theta."""
 
     data: SparseRows
 
@@ -66,7 +67,7 @@ def _bounds(data: SparseRows, row: int) -> tuple[Any, Any]:
 
 @inline
 def dot_row(data: SparseRows, row: int, vector: Floats) -> float:
-    """Four entries a turn, so that the sum waits for a quarter as many additions."""
+    """Unrolled by four, to shorten the chain of dependent additions."""
     (at, end), total = _bounds(data, row), 0.0
     while at + 4 <= end:
         first = _term(data, at, vector) + _term(data, at + 1, vector)
@@ -97,7 +98,7 @@ def request_row(data: SparseRows, rows: Any, at: int) -> None:
     prefetch(data.starts, (rows[np.uint64(at + 2 * _AHEAD)],), 0)
     row = rows[np.uint64(at + _AHEAD)]
     start, end = _bounds(data, row)
-    # Evenly spread, with no branch to mispredict. They cover rows of up to 40 entries.
+    # A fixed number of evenly spaced prefetches needs no branch, and covers up to 40 entries.
     step = (end - start) // 5
     prefetch(
         data.values, (start, start + step, start + 2 * step, end - 2 * step, end - step, end), 0
@@ -108,7 +109,7 @@ def request_row(data: SparseRows, rows: Any, at: int) -> None:
 
 @inline
 def has_valid_indices(data: SparseRows, part: int, n_parts: int) -> bool:
-    """Return whether a part's rows lie in order within the entries, and those within X."""
+    """Return whether a part's row pointers and column indices are all in range."""
     start, end = part_of(data.starts.size - 1, part, n_parts)
     starts, first, last = data.starts, data.starts[start], data.starts[end]
     is_rising: Any = 0 <= first <= last <= min(data.values.size, data.columns.size)
@@ -123,9 +124,9 @@ def has_valid_indices(data: SparseRows, part: int, n_parts: int) -> bool:
 
 
 @inline
-def _keep(out: NDArray[Any] | None, row: int, error: float) -> None:
+def _write(out: NDArray[Any] | None, row: int, value: float) -> None:
     if out is not None:
-        out[np.uint64(row)] = error
+        out[np.uint64(row)] = value
 
 
 @implements(sum_part, SparseRows)
@@ -138,25 +139,25 @@ def _sum_sparse_rows(
     fill(out, out.size, 0.0)
     for first in range(start, end, block):
         fill(scratch, width, 0.0)
-        total = squares = 0.0
+        total = loss_sum = 0.0
         for row in range(first, min(first + block, end)):
-            error = residual(dot_row(data, row, theta) + intercept, target_at(data.y, row))
-            _keep(data.residuals, row, error)
-            weighted = error * weight_at(data.weights, row)
+            prediction, weight = dot_row(data, row, theta) + intercept, weight_at(data.weights, row)
+            value, derivative = row_terms(data.loss, prediction, target_at(data.y, row))
+            _write(data.derivatives, row, derivative)
             if width:
-                add_row(data, row, weighted, scratch)
-            total, squares = total + weighted, squares + weighted * error
+                add_row(data, row, weight * derivative, scratch)
+            total, loss_sum = total + weight * derivative, loss_sum + weight * value
         add_scaled(out, width, 1.0, scratch)
-        out[width + SQUARED_RESIDUALS] += squares
+        out[width + LOSS_SUM] += loss_sum
         if data.ones and width:
             out[data.d] += total
 
 
 @implements(sum_part, SparseMoments)
 def _sum_sparse_columns(
-    model: SparseMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    operand: SparseMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    data = model.data
+    data = operand.data
     start, end = part_of(data.starts.size - 1, part, n_parts)
     fill(out, out.size, 0.0)
     for row in range(start, end):
@@ -172,9 +173,9 @@ def _sum_sparse_columns(
 
 @implements(sum_part, SparseSquare)
 def _multiply_sparse(
-    model: SparseSquare, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    operand: SparseSquare, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    start, end = part_of(model.data.starts.size - 1, part, n_parts)
+    start, end = part_of(operand.data.starts.size - 1, part, n_parts)
     fill(out, theta.size, 0.0)
     for row in range(start, end):
-        out[np.uint64(row)] = dot_row(model.data, row, theta)
+        out[np.uint64(row)] = dot_row(operand.data, row, theta)

@@ -1,9 +1,10 @@
-"""The passes over dense rows, in either layout."""
+"""The pass over dense rows, in C order and in F order."""
 
 from typing import Any
 
 from numpy.typing import NDArray
 
+from ..model.loss import loss_terms
 from ..runtime.access import (
     NARROW,
     indices,
@@ -14,7 +15,7 @@ from ..runtime.access import (
     shifted,
     store,
     take,
-    take_run,
+    take_strided,
 )
 from ..runtime.fork_join import tiles_of
 from ..runtime.jit import implements, inline
@@ -44,12 +45,11 @@ from .sweeps import (
     add_gradients,
     add_rows,
     dot_rows,
-    keep,
     predict_rows,
-    residual,
     span_of,
     target_at,
-    weigh_run,
+    weigh_strided,
+    write_derivatives,
 )
 
 MAX_COLUMN_BLOCK = 4096
@@ -57,24 +57,27 @@ _NARROW_AHEAD = 256  # rows
 
 
 @inline
-def _compare(
+def _apply_loss(
     data: Any, row: int, step: int, count: int, predictions: Any, origin: float, moments: Any
 ) -> tuple[Any, Any]:
-    """Return the weighted residuals of evenly spaced rows, and the moments with theirs added."""
-    targets = take_run(data.y, row, step, count)
-    residuals = keep_first(count, residual(predictions, targets))
-    keep(data.residuals, row, step, count, residuals)
-    weighted = weigh_run(residuals, data.weights, row, step, count)
-    deviations, (squares, y_sum, y_squares) = keep_first(count, targets - origin), moments
-    return weighted, (
-        fma(residuals, weighted, squares),
+    """Return the weighted derivatives at evenly spaced rows, and `moments` with their sums added.
+
+    `moments` has a vector of partial sums for each of LOSS_SUM, Y_SUM and Y_SQUARES.
+    """
+    targets = take_strided(data.y, row, step, count)
+    values, derivatives = loss_terms(data.loss, predictions, targets)
+    values, derivatives = keep_first(count, values), keep_first(count, derivatives)
+    write_derivatives(data.derivatives, row, step, count, derivatives)
+    deviations, (loss_sum, y_sum, y_squares) = keep_first(count, targets - origin), moments
+    return weigh_strided(derivatives, data.weights, row, step, count), (
+        loss_sum + weigh_strided(values, data.weights, row, step, count),
         y_sum + deviations,
         fma(deviations, deviations, y_squares),
     )
 
 
 def _narrow_columns(data: Any, row: int, tile: Tile) -> Any:
-    """Return LANES rows of a tile of all the columns. Where the last repeats, it may be zeros."""
+    """Return a vector of LANES rows for each column of X. Spare vectors hold anything finite."""
     raise NotImplementedError
 
 
@@ -94,23 +97,26 @@ def _read_columns(data: ColumnMajor, row: int, tile: Tile) -> Any:
 def _sum_narrow(
     data: Any, d: int, tile: Tile, row: int, end: int, theta: Floats, out: Floats
 ) -> int:
-    """Add to `out` the sums of whole vectors of rows, one a lane. Return the row reached."""
+    """Add to `out` the sums for X of few columns, with a row in each lane. Return the row reached.
+
+    Fewer than LANES rows are left over.
+    """
     origin, width = target_at(data.y, 0), out.size - LANES
     point, intercept = keep_first(d, load(theta, 0)), theta[d] if data.ones else 0.0
     while end - row >= LANES:
         block_end = row + min(BLOCK_ROWS, (end - row) & -LANES)
-        sums, r_sum, moments = zeros_like(tile), zeros_like(0), zeros_like((0, 0, 0))
+        sums, intercept_sum, moments = zeros_like(tile), zeros_like(0), zeros_like((0, 0, 0))
         while row < block_end:
             prefetch(data.y, (row + _NARROW_AHEAD,), 0)
             x = _narrow_columns(data, row, tile)
             predictions = add_weighted(zeros_like(0) + intercept, point, x)
-            weighted, moments = _compare(data, row, 1, LANES, predictions, origin, moments)
-            sums, r_sum = fma(x, weighted, sums), r_sum + weighted
+            weighted, moments = _apply_loss(data, row, 1, LANES, predictions, origin, moments)
+            sums, intercept_sum = fma(x, weighted, sums), intercept_sum + weighted
             row += LANES
         store(out, width, load(out, width) + totals(moments))
         if width:
             store(out, 0, load(out, 0) + keep_first(d, totals(sums)))
-            out[d] += total(r_sum) if data.ones else 0.0
+            out[d] += total(intercept_sum) if data.ones else 0.0
     return row
 
 
@@ -118,13 +124,13 @@ def _sum_narrow(
 def _sum_tiles(
     data: RowMajor, whole: int, first: Tile, step: int, count: int, n_tiles: int, work: Any
 ) -> None:
-    """Add up a run of tiles from the `first`. Each has `count` rows, `step` apart."""
+    """Add the sums of `n_tiles` tiles, from the `first`. Each has `count` rows, `step` apart."""
     X, origin, rows, (theta, out, scratch) = data.X, target_at(data.y, 0), first, work
     (m, d), gradient = X.shape, scratch[: out.size - LANES]
     span, row_bytes = (0, whole, d), d * X.itemsize
     advance = count if step == 1 else 1
     lead = advance + (4096 if step == 1 else 2048) // row_bytes
-    distance = lead * (X.strides[0] // X.itemsize)  # as a column, which needs no more addresses
+    distance = lead * (X.strides[0] // X.itemsize)  # in items, so it can serve as a column
     if m * row_bytes < (NEAR_BYTES if step == 1 else CACHED_BYTES):
         distance = NO_HINT  # the processor keeps up with several streams from the cache
     for done in range(0, n_tiles, BLOCK_ROWS // LANES):
@@ -137,7 +143,9 @@ def _sum_tiles(
                 predictions = predict_rows(data, span, rows, (rows, distance), theta)
             else:
                 predictions = dot_rows(X, rows, span, data.ones, theta, (rows, distance))
-            weighted, moments = _compare(data, rows[0], step, count, predictions, origin, moments)
+            weighted, moments = _apply_loss(
+                data, rows[0], step, count, predictions, origin, moments
+            )
             if gradient.size:
                 add_gradients(data, span, rows, (rows, distance), weighted, gradient)
             rows = shifted(rows, advance)
@@ -155,8 +163,8 @@ def _sum_rows(
     if d <= NARROW and data.X.strides[0] == d * data.X.itemsize:
         row = _sum_narrow(data, d, indices(NARROW, 0, 1, d), row, end, theta, out)
 
-    # Short rows get loops of their own, whose constants fold away most of the addressing. A tile
-    # of longer ones takes a row from each of several stretches: memory serves four streams best.
+    # For short rows, a constant `whole` lets LLVM remove the inner loops. A tile of longer rows
+    # takes one from each of several ranges, since memory is fastest with several streams.
     whole, work, row_bytes = d & -LANES, (theta, out, scratch), d * data.X.itemsize
     is_far = m * row_bytes >= CACHED_BYTES and 160 <= row_bytes <= 4096
     n_tiles, spare = divmod(end - row, TILE if is_far else LANES)
@@ -177,9 +185,9 @@ def _sum_rows(
 
 @inline
 def _tiled(d: int) -> int:
-    """Return how far tiles of LANES columns reach. Up to half a tile is left for pairs.
+    """Return how many columns go in tiles of LANES. The rest, at most half a tile, go in pairs.
 
-    A last tile that would pass the end overlaps the one before.
+    A last tile that would pass the end of X is moved back, to overlap the one before.
     """
     return padded(d - LANES // 2) if d >= LANES else 0
 
@@ -200,17 +208,17 @@ def _add_columns(columns: NDArray[Any], span: Span, theta: Floats, ahead: int, o
 
 @inline
 def _dot_columns(
-    columns: NDArray[Any], span: Span, errors: Floats, ahead: int, out: Floats
+    columns: NDArray[Any], span: Span, derivatives: Floats, ahead: int, out: Floats
 ) -> None:
-    """Add columns[:, span] @ errors to `out`. The last columns go first, being the nearest."""
+    """Add columns[:, span] @ errors to `out`. The last columns are still cached, so go first."""
     d = len(columns)
     for j in range(_tiled(d), d, PAIR):
         pair = indices(PAIR, j, 1, d - j)
-        dots = dot_rows(columns, pair, span, 0, errors, (pair, ahead))
+        dots = dot_rows(columns, pair, span, 0, derivatives, (pair, ahead))
         store(out, j, load(out, j) + keep_first(d - j, dots))
     for j in range(_tiled(d) - LANES, -1, -LANES):
         tile = indices(LANES, min(j, d - LANES), 1, LANES)
-        dots = dot_rows(columns, tile, span, 0, errors, (tile, ahead))
+        dots = dot_rows(columns, tile, span, 0, derivatives, (tile, ahead))
         store(out, tile[0], load(out, tile[0]) + drop_first(j - tile[0], dots))
 
 
@@ -223,7 +231,7 @@ def _plan_block(columns: NDArray[Any], has_two_sweeps: bool) -> tuple[int, int, 
         block = 1024 // itemsize if d <= 32 else 256  # the cache has room for the next too
         return (block, block, block) if has_two_sweeps else (MAX_COLUMN_BLOCK, 0, 0)
     if n_bytes > 4 * NEAR_BYTES and d * itemsize > 512:
-        # The runs end before the processor sees them coming, so each tile asks for the next.
+        # These runs are too short for the hardware to prefetch, so each tile prefetches the next.
         tile = LANES * (columns.strides[0] // itemsize)
         return 2048 // itemsize, tile, -tile
     return 256 if d <= 32 else 1024, 0, 0
@@ -238,7 +246,7 @@ def _hinted(start: int, lead: int) -> int:
 def _sum_columns(
     data: ColumnMajor, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    """Take a block of rows that stays in the cache between the two sweeps."""
+    """Work on blocks of rows that are small enough to stay cached between the two sweeps."""
     columns, ones, (d, m) = data.columns, data.ones, data.columns.shape
     start, end = tiles_of(0, m, part, n_parts)
     origin, width = target_at(data.y, 0), out.size - LANES
@@ -254,15 +262,15 @@ def _sum_columns(
         fill(scratch, size, theta[d] if ones else 0.0)
         _add_columns(columns, span, theta, _hinted(start, first_lead), scratch)
 
-        r_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
+        intercept_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
         for i in range(0, size, LANES):
             prefetch(data.y, (start + size + i,), 0)
             count, predictions = min(LANES, size - i), load(scratch, i)
-            weighted, moments = _compare(data, start + i, 1, count, predictions, origin, moments)
+            weighted, moments = _apply_loss(data, start + i, 1, count, predictions, origin, moments)
             store(scratch, i, weighted)
-            r_sum = r_sum + weighted
+            intercept_sum = intercept_sum + weighted
         store(out, width, load(out, width) + totals(moments))
         if width:
             _dot_columns(columns, span, scratch, _hinted(start, second_lead), out)
-            out[d] += total(r_sum) if ones else 0.0
+            out[d] += total(intercept_sum) if ones else 0.0
         start += size

@@ -1,9 +1,9 @@
-"""Whole answers from one call, where setting up a table would take longer than the sums.
+"""A gradient, cost or prediction in one call, for when building a dataset would take longer.
 
-Given an array y, a pass sets `out` to the mean gradient, unless that is empty. Given a number,
-it sets `out` to X @ theta - y. It returns the cost, or REFUSED for indices that lie outside X.
+Given an array y, a kernel sets `out` to the mean gradient, unless `out` is empty. Given a number,
+it sets `out` to X @ theta - y. It returns the cost, or NaN if an index lies outside X.
 
-Its `memory` has room for theta, and for each part's sums and `n_scratch` more items.
+`memory` is the address of room for theta, and for each part's sums and `n_scratch` more items.
 """
 
 from typing import Any, NamedTuple
@@ -12,66 +12,66 @@ import numpy as np
 from numba import float64, int64
 from numpy.typing import NDArray
 
-from ..runtime.access import floats_at, load, put, store, take_run
+from ..model.loss import SQUARED, row_terms
+from ..runtime.access import floats_at, load, put, store, take_strided
 from ..runtime.jit import CONTIGUOUS, MATRIX, OUT, STRIDED, implements, inline, unchecked_kernel
 from ..runtime.pointers import bind
 from ..runtime.simd import LANES, Floats, fma, keep_first, padded, total, zeros_like
-from .base import SQUARED_RESIDUALS, sum_one_part, sum_part, sum_parts
+from .base import LOSS_SUM, sum_one_part, sum_part, sum_parts
 from .csr import has_valid_indices
 from .layouts import ColumnMajor, RowMajor, SparseRows
 from .selected import Selection
-from .sweeps import residual
 
 Array = NDArray[Any]
 
-REFUSED = -1.0
+_LOSS = SQUARED, 0.0
 _PLAN = [int64] * 4
 
 
 class _Unchecked(NamedTuple):
-    """Sparse rows whose indices each part must check. A fault counts in the last of the sums."""
+    """Sparse rows whose indices each part must check. A bad one sets the last of the sums."""
 
     data: SparseRows
 
 
 @implements(sum_part, _Unchecked)
 def _check_and_sum(
-    model: _Unchecked, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    operand: _Unchecked, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    if has_valid_indices(model.data, part, n_parts):
-        sum_part(model.data, theta, part, n_parts, out, scratch)
+    if has_valid_indices(operand.data, part, n_parts):
+        sum_part(operand.data, theta, part, n_parts, out, scratch)
     else:
         out[out.size - 1] = 1.0
 
 
-def _assign(y: Any, out: Array) -> tuple[Array | None, Array]:
+def _outputs(y: Any, out: Array) -> tuple[Array | None, Array]:
     """Return where the residuals go, and where the gradient does."""
     raise NotImplementedError
 
 
-@implements(_assign, np.ndarray)
+@implements(_outputs, np.ndarray)
 def _for_gradient(y: Array, out: Array) -> tuple[None, Array]:
     return None, out
 
 
-@implements(_assign, float)
+@implements(_outputs, float)
 def _for_residuals(y: float, out: Array) -> tuple[Array, Array]:
     return out, out[:0]
 
 
 @inline
-def _answer(model: Any, m: int, theta: Array, gradient: Array, plan: Any) -> float:
+def _run_pass(operand: Any, m: int, theta: Array, gradient: Array, plan: Any) -> float:
     (n_parts, n_scratch, memory, control), d = plan, theta.size
     width = padded(d)
     size = (width if gradient.size else 0) + LANES
     point, sums = floats_at(memory, (width,)), floats_at(memory + 8 * width, (n_parts, size))
     scratch = floats_at(memory + 8 * (width + sums.size), (n_parts, n_scratch))
     for j in range(0, d, LANES):
-        store(point, j, keep_first(d - j, take_run(theta, j, 1, d - j)))
-    sum_parts(bind(sum_one_part, (model, point, sums, scratch)), sums, control)
+        store(point, j, keep_first(d - j, take_strided(theta, j, 1, d - j)))
+    sum_parts(bind(sum_one_part, (operand, point, sums, scratch)), sums, control)
     for j in range(0, gradient.size, LANES):
         put(gradient, (0,), j, min(LANES, d - j), (load(sums[0], j) * (1 / m),))
-    return REFUSED if sums[0, size - 1] else sums[0, size - LANES + SQUARED_RESIDUALS] / (2 * m)
+    return np.nan if sums[0, size - 1] else sums[0, size - LANES + LOSS_SUM] / m
 
 
 @unchecked_kernel(MATRIX, STRIDED, STRIDED, OUT, *_PLAN)
@@ -85,8 +85,8 @@ def by_rows(
     memory: int,
     control: int,
 ) -> float:
-    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, control)
-    return _answer(RowMajor(X, y, 0, None, residuals), len(X), theta, gradient, plan)
+    (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
+    return _run_pass(RowMajor(X, y, 0, None, residuals, _LOSS), len(X), theta, gradient, plan)
 
 
 @unchecked_kernel(MATRIX, STRIDED, STRIDED, OUT, *_PLAN)
@@ -100,8 +100,8 @@ def by_columns(
     memory: int,
     control: int,
 ) -> float:
-    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, control)
-    return _answer(ColumnMajor(X.T, y, 0, None, residuals), len(X), theta, gradient, plan)
+    (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
+    return _run_pass(ColumnMajor(X.T, y, 0, None, residuals, _LOSS), len(X), theta, gradient, plan)
 
 
 @unchecked_kernel(*[CONTIGUOUS] * 3, STRIDED, STRIDED, OUT, *_PLAN)
@@ -117,9 +117,9 @@ def by_entries(
     memory: int,
     control: int,
 ) -> float:
-    (residuals, gradient), plan = _assign(y, out), (n_parts, n_scratch, memory, control)
-    data = SparseRows(values, columns, starts, theta.size, y, 0, None, residuals)
-    return _answer(_Unchecked(data), starts.size - 1, theta, gradient, plan)
+    (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
+    data = SparseRows(values, columns, starts, theta.size, y, 0, None, residuals, _LOSS)
+    return _run_pass(_Unchecked(data), starts.size - 1, theta, gradient, plan)
 
 
 @unchecked_kernel(MATRIX, STRIDED, STRIDED, STRIDED, OUT, *_PLAN)
@@ -138,9 +138,9 @@ def of_some_rows(
     for row in rows:
         is_inside &= np.uint64(row) < np.uint64(y.size)
     if not is_inside:
-        return REFUSED
-    selection = Selection(RowMajor(X, y, 0, None, None), rows)
-    return _answer(selection, rows.size, theta, out, (n_parts, n_scratch, memory, control))
+        return np.nan
+    selection = Selection(RowMajor(X, y, 0, None, None, _LOSS), rows)
+    return _run_pass(selection, rows.size, theta, out, (n_parts, n_scratch, memory, control))
 
 
 @unchecked_kernel(STRIDED, STRIDED, float64, OUT)
@@ -148,12 +148,12 @@ def of_one_row(x: Array, theta: Array, y: float, out: Array) -> None:
     d, whole = x.size, x.size & -LANES
     even = odd = zeros_like(0)
     for j in range(0, whole, LANES):
-        even, odd = odd, fma(take_run(x, j, 1, LANES), take_run(theta, j, 1, LANES), even)
+        even, odd = odd, fma(take_strided(x, j, 1, LANES), take_strided(theta, j, 1, LANES), even)
     if whole < d:
-        products = take_run(x, whole, 1, d - whole) * take_run(theta, whole, 1, d - whole)
+        products = take_strided(x, whole, 1, d - whole) * take_strided(theta, whole, 1, d - whole)
         even = even + keep_first(d - whole, products)
-    error = residual(total(even + odd), y)
+    derivative = row_terms(_LOSS, total(even + odd), y)[1]
     for j in range(0, whole, LANES):
-        put(out, (0,), j, LANES, (take_run(x, j, 1, LANES) * error,))
+        put(out, (0,), j, LANES, (take_strided(x, j, 1, LANES) * derivative,))
     if whole < d:
-        put(out, (0,), whole, d - whole, (take_run(x, whole, 1, d - whole) * error,))
+        put(out, (0,), whole, d - whole, (take_strided(x, whole, 1, d - whole) * derivative,))

@@ -1,36 +1,31 @@
-"""The Gram matrix of the columns [X, ones, y] in float64, packed as a `Quadratic` has it."""
+"""The Gram matrix of the columns [X, ones, y] in float64, packed as `Quadratic.matrix` is.
+
+As in a BLAS, rows are copied into panels that stay in the cache, and multiplied in registers.
+Shifting, weighting and widening float32 happen during that copy, so X is read only once.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ..runtime.access import (
-    indices,
-    load,
-    load_square,
-    prefetch,
-    scalars,
-    store,
-    store_square,
-)
+from ..runtime.access import indices, load, load_square, prefetch, scalars, store, store_square
 from ..runtime.fork_join import fork_join, part_of
 from ..runtime.jit import inline, kernel, outline
 from ..runtime.pointers import bind
 from ..runtime.simd import LANES, Floats, fma, keep_first, transposed, zeros_like
-from ..runtime.vectors import add_scaled
 from .layouts import Strided
 from .quadratic import SQUARE, first_block_row, square_at
 from .sweeps import load_at
 
-DEPTH = 128  # rows packed at a time: three panels of them fit in the first cache level
+DEPTH = 128  # rows packed at a time: three panels of them fit in the L1 cache
 PANEL = (DEPTH + 1) * LANES  # the spare vector keeps panels off each other's cache sets
 
 
 @outline
 def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats) -> None:
-    """Copy `count` rows into panels of LANES columns, padded with zeros."""
-    A, y, ones = source.X, source.y, source.ones
+    """Copy `count` rows, less the origin, into panels of LANES columns, padded with zeros."""
+    A, y, ones, origin = source.X, source.y, source.ones, source.origin
     d = A.shape[1]
     if A.strides[1] == A.itemsize or d == 1:
         distance = 1 + 4096 // (d * A.itemsize)
@@ -40,14 +35,15 @@ def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats
                 j = panel * LANES
                 prefetch(A, (start + k + distance,), j)
                 tile = load_at(A, row, j, ones)
-                store(panels, panel * PANEL + k * LANES, tile[0])
+                store(panels, panel * PANEL + k * LANES, tile[0] - load(origin, j))
     else:
         columns, one, end = A.T, zeros_like(0) + 1.0, start + count
         for panel in range(n_panels):
             j, at = panel * LANES, panel * PANEL - start * LANES
             tile, own = indices(LANES, min(j, d - 1), 1, max(1, d - j)), keep_first(d - j, one)
-            rest = fma(1.0, keep_first(d - j + ones, one) - own, zeros_like(tile))
-            # The next columns, of the next rows if need be.
+            added = keep_first(d - j + ones, one) - own - load(origin, j)
+            rest = fma(1.0, added, zeros_like(tile))
+            # Prefetch the next panel or, after the last, the first panel of the next rows.
             later, lead = (j + LANES, 0) if j + LANES < d else (0, DEPTH)
             for first in range(start, end, LANES):
                 prefetch(columns, indices(LANES, later, 1, d - later), first + lead)
@@ -56,16 +52,7 @@ def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats
     at = (d + ones) // LANES * PANEL + (d + ones) % LANES
     if y.size and at < n_panels * PANEL:
         for k in range(count):
-            panels[np.uint64(at + k * LANES)] = y[np.uint64(start + k)]
-
-
-@inline
-def _shift(origin: Floats | None, count: int, n_panels: int, panels: Floats) -> None:
-    if origin is not None:
-        for panel in range(n_panels):
-            shift = load(origin, panel * LANES)
-            for at in range(panel * PANEL, panel * PANEL + count * LANES, LANES):
-                store(panels, at, load(panels, at) - shift)
+            panels[np.uint64(at + k * LANES)] = y[np.uint64(start + k)] - origin[d + ones]
 
 
 @inline
@@ -84,7 +71,7 @@ def _add_square(matrix: Floats, at: int, square: Any) -> None:
 
 @inline
 def _add_squares(panels: Floats, count: int, row: int, column: int, matrix: Floats) -> None:
-    """Add to three squares of a block row, or to those before the diagonal's end."""
+    """Add to three squares of a block row, or to as many as are left up to the diagonal."""
     left, right, at = row * PANEL, column * PANEL, square_at(row, column)
     first = second = third = zeros_like(indices(LANES, 0, 1, 1))
     k = 0
@@ -110,18 +97,17 @@ def _add_squares(panels: Floats, count: int, row: int, column: int, matrix: Floa
 
 
 @inline
-def _add_stripe(job: Any, task: int, worker: int) -> None:
-    source, matrices, n_stripes, scratch = job
+def _add_band(job: Any, task: int, worker: int) -> None:
+    source, matrices, n_bands, scratch = job
     m, d = source.X.shape
     n_parts, n_blocks = len(matrices), (d + source.ones + (source.y.size > 0) + LANES - 1) // LANES
-    part, stripe, panels = task // n_stripes, task % n_stripes, scratch[worker]
-    low = first_block_row(n_blocks, stripe, n_stripes)
-    high = first_block_row(n_blocks, stripe + 1, n_stripes)
+    part, band, panels = task // n_bands, task % n_bands, scratch[worker]
+    low = first_block_row(n_blocks, band, n_bands)
+    high = first_block_row(n_blocks, band + 1, n_bands)
     start, end = part_of(m, part, n_parts)
     while start < end:
         count = min(DEPTH, end - start)
         _pack(source, start, count, high, panels)
-        _shift(source.origin, count, high, panels)
         _weigh(source.weights, start, count, high, panels)
         for column in range(0, high, 3):
             for row in range(max(low, column), high):
@@ -131,36 +117,11 @@ def _add_stripe(job: Any, task: int, worker: int) -> None:
 
 @kernel
 def add_gram(
-    source: Strided, matrices: Floats, n_stripes: int, scratch: Floats, control: int
+    source: Strided, matrices: Floats, n_bands: int, scratch: Floats, control: int
 ) -> None:
     """Add the Gram matrix of each part of the rows to its own row of `matrices`.
 
-    Workers also divide a matrix between them, in stripes, which changes no sum's order.
+    Workers also divide each matrix into bands of block rows, which changes no sum's order.
     """
-    job = source, matrices, n_stripes, scratch
-    fork_join(bind(_add_stripe, job), len(matrices) * n_stripes, control)
-
-
-@kernel
-def split_gram(matrices: Floats, size: int, offset: Floats, diagonal: Floats) -> float:
-    """Add the parts into matrices[0], and move out the row, if any, that follows `size` others.
-
-    For y's row that leaves a `Quadratic`, and a copy of its matrix's diagonal. Return the
-    row's own diagonal entry.
-    """
-    matrix, own = matrices[0], 0.0
-    for part in range(1, len(matrices)):
-        add_scaled(matrix, matrix.size, 1.0, matrices[part])
-    for j in range(size + 1):
-        block, place = j // LANES, j % LANES
-        at = square_at(size // LANES, block)
-        if j < size:
-            diagonal[j] = matrix[square_at(block, block) + place * LANES + place]
-        if at < matrix.size:
-            own = matrix[at + size % LANES * LANES + place]
-            matrix[at + size % LANES * LANES + place] = 0.0
-            if j < size:
-                offset[j] = -own
-            if block == size // LANES:  # a diagonal square holds the mirror image too
-                matrix[at + place * LANES + size % LANES] = 0.0
-    return own
+    job = source, matrices, n_bands, scratch
+    fork_join(bind(_add_band, job), len(matrices) * n_bands, control)

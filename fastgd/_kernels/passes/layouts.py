@@ -1,4 +1,4 @@
-"""Data as kernels see it."""
+"""The rows, in the records that kernels take."""
 
 from typing import Any, NamedTuple
 
@@ -6,21 +6,23 @@ from numba import typeof, types
 from numba.extending import typeof_impl
 from numpy.typing import NDArray
 
+from ..model.loss import SQUARED, LossCode
 from ..runtime.simd import Floats
 
 
 class RowMajor(NamedTuple):
     """X (m, d) with contiguous rows, y (m,), and 1 if a column of ones follows X.
 
-    Weights have a mean of 1. A pass writes each row's residual to `residuals`. Code for a member
-    that is None is not compiled. In a pass, y may be one number for every row.
+    Weights have a mean of 1. A pass writes the loss's derivative at each row to `derivatives`.
+    Code for a member that is None is not compiled. In a pass, y may be one number for every row.
     """
 
     X: NDArray[Any]
     y: Any
     ones: int
     weights: Floats | None = None
-    residuals: NDArray[Any] | None = None
+    derivatives: NDArray[Any] | None = None
+    loss: LossCode = (SQUARED, 0.0)
 
 
 class ColumnMajor(NamedTuple):
@@ -30,20 +32,21 @@ class ColumnMajor(NamedTuple):
     y: Any
     ones: int
     weights: Floats | None = None
-    residuals: NDArray[Any] | None = None
+    derivatives: NDArray[Any] | None = None
+    loss: LossCode = (SQUARED, 0.0)
 
 
 class Strided(NamedTuple):
-    """Like `RowMajor`, for contiguous rows or columns. y may be empty.
+    """The input of a Gram matrix: X with contiguous rows or columns, and a y that may be empty.
 
-    An `origin`, padded, is subtracted from each row of [X, ones, y].
+    The padded `origin` is subtracted from each row of [X, ones, y].
     """
 
     X: NDArray[Any]
     y: NDArray[Any]
     ones: int
+    origin: Floats
     weights: Floats | None = None
-    origin: Floats | None = None
 
 
 class SparseRows(NamedTuple):
@@ -56,14 +59,18 @@ class SparseRows(NamedTuple):
     y: Any
     ones: int
     weights: Floats | None = None
-    residuals: NDArray[Any] | None = None
+    derivatives: NDArray[Any] | None = None
+    loss: LossCode = (SQUARED, 0.0)
 
 
 @typeof_impl.register(RowMajor)
 @typeof_impl.register(ColumnMajor)
 @typeof_impl.register(Strided)
 def _type_by_dtype(record: Any, _: Any) -> Any:
-    """Give users' arrays one type a dtype, or each stride and flag would compile anew."""
+    """Give users' arrays one type for each dtype.
+
+    Numba would compile separately for read-only, writable and strided arrays.
+    """
     members = [
         kind.copy(layout="A", readonly=True) if isinstance(kind, types.Array) else kind
         for kind in map(typeof, record)

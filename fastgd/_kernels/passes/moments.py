@@ -1,4 +1,4 @@
-"""A pass that sums (X - theta)² down each column, and after those X - theta, both weighted."""
+"""The pass that gives the weighted column sums of (X - theta)², followed by those of X - theta."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from ..runtime.simd import LANES, Floats, add_weighted, fma, keep_first, total, 
 from ..runtime.vectors import add_scaled, fill
 from .base import sum_part
 from .layouts import ColumnMajor, RowMajor
-from .sweeps import TILE, load_at, span_of, weigh, weigh_run
+from .sweeps import TILE, load_at, span_of, weigh, weigh_strided
 
 
 class RowMoments(NamedTuple):
@@ -22,9 +22,9 @@ class ColumnMoments(NamedTuple):
 
 @implements(sum_part, RowMoments)
 def _sum_by_rows(
-    model: RowMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    operand: RowMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    X, width = model.data.X, theta.size
+    X, width = operand.data.X, theta.size
     m, d = X.shape
     start, end = part_of(m, part, n_parts)
     distance = TILE + 4096 // (d * X.itemsize)
@@ -32,7 +32,7 @@ def _sum_by_rows(
     for first in range(start, end, TILE):
         count = min(TILE, end - first)
         rows = indices(TILE, first, 1, count)
-        weights = keep_first(count, weigh(zeros_like(0) + 1.0, model.data.weights, rows))
+        weights = keep_first(count, weigh(zeros_like(0) + 1.0, operand.data.weights, rows))
         for j in range(0, d, LANES):
             prefetch(X, indices(TILE, first + distance, 1, TILE), j)
             x = load_at(X, rows, j, 0)
@@ -45,9 +45,9 @@ def _sum_by_rows(
 
 @implements(sum_part, ColumnMoments)
 def _sum_by_columns(
-    model: ColumnMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    operand: ColumnMoments, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    columns, weights = model.data.columns, model.data.weights
+    columns, weights = operand.data.columns, operand.data.weights
     d, m = columns.shape
     start, whole, end = span_of(*part_of(m, part, n_parts))
     for j in range(d):
@@ -55,10 +55,10 @@ def _sum_by_columns(
         if start + whole < end:
             spare = end - start - whole
             x = keep_first(spare, load_tails(columns, (j,), start + whole, end, 0)[0] - theta[j])
-            sums = weigh_run(x, weights, start + whole, 1, spare)
+            sums = weigh_strided(x, weights, start + whole, 1, spare)
             squares = sums * x
         for i in range(start, start + whole, LANES):
             x = load_rows(columns, (j,), i)[0] - theta[j]
-            weighted = weigh_run(x, weights, i, 1, LANES)
+            weighted = weigh_strided(x, weights, i, 1, LANES)
             sums, squares = sums + weighted, fma(weighted, x, squares)
         out[j], out[theta.size + j] = total(squares), total(sums)

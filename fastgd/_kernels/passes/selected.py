@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..model.loss import loss_terms
 from ..runtime.access import indices, look_up, prefetch, shifted, take
 from ..runtime.fork_join import tiles_of
 from ..runtime.jit import implements, inline
@@ -20,8 +21,7 @@ from .sweeps import (
     add_gradients,
     lookahead,
     predict_rows,
-    request,
-    residual,
+    prefetch_rows,
     span_of,
     weigh,
 )
@@ -39,8 +39,8 @@ class Selection(NamedTuple):
 class Batches(NamedTuple):
     """An order's batches, each large enough for threads to share.
 
-    `window` tells them the current one's start and end in the stream. Each worker's
-    scratch has 2 * BLOCK_ROWS more items, for its rows.
+    `window` holds the current batch's start and end in the order's stream. Each worker's
+    scratch has 2 * BLOCK_ROWS more items, in which it lists its rows.
     """
 
     data: RowMajor
@@ -60,10 +60,11 @@ def _add_tile(
     out: Floats,
 ) -> None:
     ahead = look_up(rows, shifted(places, distance))
-    hint = ahead, request(data, span, ahead, distance)
+    hint = ahead, prefetch_rows(data, span, ahead, distance)
     tile = look_up(rows, places)
-    errors = residual(predict_rows(data, span, tile, hint, theta), take(data.y, tile, 0))
-    add_gradients(data, span, tile, hint, weigh(keep_first(count, errors), data.weights, tile), out)
+    predictions = predict_rows(data, span, tile, hint, theta)
+    derivatives = keep_first(count, loss_terms(data.loss, predictions, take(data.y, tile, 0))[1])
+    add_gradients(data, span, tile, hint, weigh(derivatives, data.weights, tile), out)
 
 
 @inline
@@ -73,7 +74,7 @@ def add_listed(
     """Add the gradients of rows[at:end] to `out`, and prefetch those listed `distance` later."""
     d = data.X.shape[1]
     span = span_of(0, d)
-    while d < LANES <= end - at:  # a constant span folds away the sweeps' loops
+    while d < LANES <= end - at:  # a constant span lets LLVM remove the sweeps' loops
         _add_tile(data, (0, 0, d), rows, indices(LANES, at, 1, LANES), LANES, distance, theta, out)
         at += LANES
     while end - at >= LANES:
@@ -91,12 +92,12 @@ def add_listed(
 def _add_block(data: RowMajor, rows: Integers, theta: Floats, out: Floats, scratch: Floats) -> None:
     span, distance = span_of(0, data.X.shape[1]), lookahead(data)
     for row in rows[:distance]:  # no sweep runs before these to prefetch them
-        request(data, span, (row,), distance)
+        prefetch_rows(data, span, (row,), distance)
         for j in range(0, min(span[1], _WARM_UP_COLUMNS), LANES):
             prefetch(data.X, (row,), j)
     fill(scratch, theta.size, 0.0)
     at = 0
-    while at < rows.size:  # each stretch looks half as far ahead, as the list runs out
+    while at < rows.size:  # prefetch less far ahead as the list runs out
         end = at + max(0, rows.size - at - distance & -LANES) if distance else rows.size
         add_listed(data, rows, at, end, distance, theta, scratch)
         at, distance = end, distance >> 1

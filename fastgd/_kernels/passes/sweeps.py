@@ -1,4 +1,4 @@
-"""The two sweeps over dense rows that every gradient is made of.
+"""The two sweeps over a few dense rows that make a gradient: X @ theta, then derivatives @ X.
 
 Parameters are padded to whole vectors, with the intercept after the coefficients.
 """
@@ -17,27 +17,27 @@ from ..runtime.access import (
     put,
     store,
     take,
-    take_run,
+    take_strided,
 )
 from ..runtime.jit import inline
 from ..runtime.simd import LANES, Floats, add_weighted, fma, lane, totals, zeros_like
 from .layouts import RowMajor
 
-# Rows in a sweep: each vector of parameters is loaded once for all of them. Long runs of rows
-# go LANES at a time, and what is left over in these.
+# A tile is the rows that one sweep takes together, loading each vector of theta once for all.
+# Tiles have LANES rows where there are enough, and otherwise one of these sizes.
 TILE, PAIR = 4, 2
 MAX_LOOKAHEAD = 64
-# Data this small is likely to be in the second or the third level of the cache.
+# Data of these sizes is likely to fit in the L2 and the L3 cache.
 NEAR_BYTES, CACHED_BYTES = 2**19, 2**24
 Tile = tuple[int, ...]
 Span = tuple[int, int, int]  # first column, how many fill whole vectors, and the end
-Hint = tuple[Tile, int]  # rows for a sweep to prefetch, from a column on
+Hint = tuple[Tile, int]  # rows for a sweep to prefetch, and the column to start from
 NO_HINT = -1  # in place of that column
 
 
 @inline
 def lookahead(data: RowMajor) -> int:
-    """Return how many scattered rows early to ask for one, or 0 if all are likely to be near."""
+    """Return how many sampled rows ahead to prefetch, or 0 if X is likely to be cached."""
     row_bytes = data.X.shape[1] * data.X.itemsize
     if len(data.X) * row_bytes < NEAR_BYTES:
         return 0
@@ -45,10 +45,10 @@ def lookahead(data: RowMajor) -> int:
 
 
 @inline
-def request(data: RowMajor, span: Span, rows: Tile, distance: int) -> int:
-    """Prefetch what the sweeps leave out of scattered rows: their tails, y and the weights.
+def prefetch_rows(data: RowMajor, span: Span, rows: Tile, distance: int) -> int:
+    """Prefetch the parts of sampled rows that the sweeps do not: their tails, y and the weights.
 
-    Return the column for the sweeps' hints.
+    Return the column for the sweeps' `Hint`.
     """
     if not distance:
         return NO_HINT
@@ -67,12 +67,6 @@ def span_of(start: int, end: int) -> Span:
 
 
 @inline
-def residual(prediction: Any, target: Any) -> Any:
-    """Return the loss's derivative in the prediction."""
-    return prediction - target
-
-
-@inline
 def weigh(values: Any, weights: Floats | None, rows: Any) -> Any:
     """Return a vector with each lane times its row's weight."""
     if weights is None:
@@ -81,23 +75,25 @@ def weigh(values: Any, weights: Floats | None, rows: Any) -> Any:
 
 
 @inline
-def weigh_run(values: Any, weights: Floats | None, first: int, step: int, count: int) -> Any:
+def weigh_strided(values: Any, weights: Floats | None, first: int, step: int, count: int) -> Any:
     """Like `weigh`, for evenly spaced rows."""
     if weights is None:
         return values
-    return values * take_run(weights, first, step, count)
+    return values * take_strided(weights, first, step, count)
 
 
 @inline
-def keep(out: NDArray[Any] | None, row: int, step: int, count: int, residuals: Any) -> None:
-    """Write out the residuals of evenly spaced rows, if they are wanted."""
+def write_derivatives(
+    out: NDArray[Any] | None, row: int, step: int, count: int, derivatives: Any
+) -> None:
+    """Write out the derivatives at evenly spaced rows, unless `out` is None."""
     if out is None:
         return
     if step == 1:
-        put(out, (0,), row, count, (residuals,))
+        put(out, (0,), row, count, (derivatives,))
     else:
         for k in range(count):
-            out[np.uint64(row + k * step)] = lane(residuals, k)
+            out[np.uint64(row + k * step)] = lane(derivatives, k)
 
 
 @inline
@@ -120,18 +116,18 @@ def load_at(X: NDArray[Any], rows: Tile, j: int, ones: int) -> Any:
 
 
 @inline
-def early(hint: Hint) -> Hint:
-    """Return the half of a hint that the first of two sweeps follows."""
+def first_half(hint: Hint) -> Hint:
+    """Return the half of a hint's rows that the first sweep prefetches."""
     return halves(hint[0])[0], hint[1]
 
 
 @inline
-def late(hint: Hint) -> Hint:
+def second_half(hint: Hint) -> Hint:
     return halves(hint[0])[1], hint[1]
 
 
 @inline
-def follow(X: NDArray[Any], hint: Hint, j: int) -> None:
+def prefetch_hint(X: NDArray[Any], hint: Hint, j: int) -> None:
     if hint[1] != NO_HINT:
         prefetch(X, hint[0], hint[1] + j)
 
@@ -145,7 +141,7 @@ def dot_rows(X: NDArray[Any], rows: Tile, span: Span, ones: int, vector: Floats,
         sums = fma(load_tails(X, rows, start + whole, end, ones), load(vector, whole), sums)
     j = 0
     while j < whole:
-        follow(X, hint, j)
+        prefetch_hint(X, hint, j)
         sums = fma(load_rows(X, rows, start + j), load(vector, j), sums)
         j += LANES
     return totals(sums)
@@ -162,22 +158,22 @@ def add_rows(
         store(out, whole, add_weighted(load(out, whole), weights, tails))
     j = 0
     while j < whole:
-        follow(X, hint, j)
+        prefetch_hint(X, hint, j)
         store(out, j, add_weighted(load(out, j), weights, load_rows(X, rows, start + j)))
         j += LANES
 
 
 @inline
 def predict_rows(data: RowMajor, span: Span, rows: Tile, hint: Hint, theta: Floats) -> Any:
-    """The first of two sweeps, which each prefetch half of the hint's rows.
+    """Return the rows' predictions, and prefetch half of the hint's rows.
 
-    So memory stays busy while `add_gradients` reads from the cache.
+    `add_gradients` prefetches the other half, so memory stays busy while it reads from the cache.
     """
-    return dot_rows(data.X, rows, span, data.ones, theta, early(hint))
+    return dot_rows(data.X, rows, span, data.ones, theta, first_half(hint))
 
 
 @inline
 def add_gradients(
-    data: RowMajor, span: Span, rows: Tile, hint: Hint, errors: Any, out: Floats
+    data: RowMajor, span: Span, rows: Tile, hint: Hint, derivatives: Any, out: Floats
 ) -> None:
-    add_rows(data.X, rows, span, data.ones, errors, out, late(hint))
+    add_rows(data.X, rows, span, data.ones, derivatives, out, second_half(hint))

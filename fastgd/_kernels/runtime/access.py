@@ -1,6 +1,6 @@
 """SIMD loads and stores, and the tuples of indices that say where.
 
-The last axis must be contiguous, except in `take`, `take_run` and `look_up`. `load`, `store`,
+The last axis must be contiguous, except in `take`, `take_strided` and `look_up`. `load`, `store`,
 `scalars` and the squares need float64. The others convert float32 as they load or store it.
 """
 
@@ -185,7 +185,7 @@ def take(_: Any, X: Any, rows: Any, column: Any) -> Any:
 
 
 @intrinsic
-def take_run(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
+def take_strided(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
     """Return `take` at indices(LANES, first, step, count), in one load if they are adjacent."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:

@@ -24,6 +24,7 @@ import numpy as np
 from numba import config, types
 from numba.extending import intrinsic
 
+from ..._tuning import TUNING
 from .jit import inline, kernel, outline
 from .limits import cpu_quota
 from .pointers import call_task
@@ -41,8 +42,6 @@ _TICKETS = 4  # part 0 is the leader's and has no ticket, so part 1 has slot 5
 _PENDING = _TICKETS + 2 * MAX_PARTS + 16  # how many parts, other than part 0, are unfinished
 _ON_DUTY = _PENDING + 16  # for each helper, whether it is already serving this block
 _SLOTS = _ON_DUTY + MAX_PARTS
-
-HAND_OFF, QUICK_HAND_OFF = 40e3, 4.5e3  # nanoseconds of work that repay a thread: asleep, or awake
 
 _LINGER = 200_000  # nanoseconds that a helper spins after a call, since waking it again is slow
 _SOON, _STREAK = 150e-6, 8  # _STREAK calls in a row, under _SOON seconds apart, suggest a loop
@@ -82,7 +81,7 @@ def request_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
     leader, now = _leader, perf_counter()
     leader.streak = streak = leader.streak + 1 if now < leader.last_asked + _SOON else 0
     leader.last_asked = now
-    hand_off = QUICK_HAND_OFF if streak > _STREAK else HAND_OFF
+    hand_off = TUNING.quick_hand_off if streak > _STREAK else TUNING.hand_off
     if nanoseconds < hand_off:
         return 1
     return min(n_threads, n_parts, MAX_PARTS, 1 + int(nanoseconds / hand_off), cpu_quota())
@@ -183,7 +182,7 @@ def tiles_of(start: int, end: int, part: int, n_parts: int) -> tuple[int, int]:
 
 
 @inline
-def lead_part(task: tuple[int, int], part: int) -> None:
+def run_part(task: tuple[int, int], part: int) -> None:
     call_task(task[0], (task[1], part, 0))
 
 
@@ -231,7 +230,7 @@ def _serve(slots: Integers, worker: int) -> bool:
 
 
 @outline
-def open_round(task: tuple[int, int], n_parts: int, control: int) -> None:
+def fork(task: tuple[int, int], n_parts: int, control: int) -> None:
     """Fork: offer the helpers every part of a task from `bind`, except part 0."""
     number = _read(control, _ROUND) + 1
     _write(control, _PENDING, n_parts - 1)
@@ -244,7 +243,7 @@ def open_round(task: tuple[int, int], n_parts: int, control: int) -> None:
 
 
 @outline
-def close_round(control: int) -> None:
+def join(control: int) -> None:
     """Join: run the offered parts that no helper has claimed, and wait for the others."""
     if control:
         _work(control, _read(control, _ROUND), 0, 1)
@@ -262,9 +261,9 @@ def close_round(control: int) -> None:
 def fork_join(task: tuple[int, int], n_parts: int, control: int) -> None:
     """Run each part of a task from `bind` once. There is at least one, and none may raise."""
     if control:
-        open_round(task, n_parts, control)
-        lead_part(task, 0)
-        close_round(control)
+        fork(task, n_parts, control)
+        run_part(task, 0)
+        join(control)
     else:
         for part in range(n_parts):
-            lead_part(task, part)
+            run_part(task, part)

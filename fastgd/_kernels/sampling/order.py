@@ -17,7 +17,7 @@ import numpy as np
 from ..runtime.jit import inline, kernel, outline
 from ..runtime.simd import Integers
 
-DECK = 1024  # the largest m that is shuffled by Fisher-Yates
+MAX_FISHER_YATES = 1024  # the largest m that is shuffled by Fisher-Yates
 SEQUENTIAL = -1
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # this and the next two are SplitMix64's constants
@@ -96,10 +96,13 @@ def _feistel(key: Any, cell: Any, grid: tuple[Any, Any]) -> Any:
 
 @outline
 def fill_rows(order: Order, first: int, rows: Integers, scratch: Integers) -> None:
-    """Set `rows` to the rows from position `first`. `scratch` needs max(rows.size, DECK) items."""
+    """Set `rows` to the stream from position `first`.
+
+    `scratch` is as long, and has MAX_FISHER_YATES items at least.
+    """
     key, m = np.uint64(order.key), order.m
     draw, place = first // order.draw_size, first % order.draw_size
-    if order.key != SEQUENTIAL and m <= DECK:
+    if order.key != SEQUENTIAL and m <= MAX_FISHER_YATES:
         for row in range(m):
             scratch[row] = row
         done = -place
@@ -144,19 +147,19 @@ def _fill_stream(order: Order, first: int, rows: Integers, scratch: Integers) ->
     fill_rows(order, first, rows, scratch)
 
 
-def stream(order: Order, first: int, count: int) -> Integers:
+def sample_rows(order: Order, first: int, count: int) -> Integers:
     """Return `count` rows of an order, from position `first`."""
     rows = np.empty(count, np.int64)
-    _fill_stream(order, first, rows, np.empty(max(count, DECK), np.int64))
+    _fill_stream(order, first, rows, np.empty(max(count, MAX_FISHER_YATES), np.int64))
     return rows
 
 
 def list_rows(order: Order, first: int, count: int) -> Integers:
-    """Return the same rows as `stream`, in NumPy, so that nothing is compiled."""
+    """Return the same rows as `sample_rows`, in NumPy, so that nothing is compiled."""
     m, size = order.m, order.draw_size
     if order.key == SEQUENTIAL:
         return np.arange(first, first + count) % m
-    if m <= DECK:
+    if m <= MAX_FISHER_YATES:
         draws = np.arange(first // size, -(-(first + count) // size), dtype=np.uint64)
         places = np.arange(size, dtype=np.uint64)
         keys = _draw_key(np.uint64(order.key), draws)[:, np.newaxis]

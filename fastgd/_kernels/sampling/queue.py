@@ -1,6 +1,7 @@
-"""The coming rows of an order, a chunk at a time. A helper, if there is one, lists the next chunk.
+"""The indices of an order's coming rows, listed a chunk at a time, with double buffering.
 
-A queue is (4, QUEUE_SIZE): two chunks, scratch for making them, and what is asked for.
+While a loop uses one chunk, a second thread, if there is one, lists the next. A queue has four
+rows: the two chunks, scratch, and the request for the next chunk.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..passes.csr import REQUEST_ROWS
 from ..passes.sweeps import MAX_LOOKAHEAD
-from ..runtime.fork_join import close_round, lead_part, open_round
+from ..runtime.fork_join import fork, join, run_part
 from ..runtime.jit import inline, outline
 from ..runtime.simd import LANES, Integers
 from .order import Order, fill_rows
@@ -22,7 +23,7 @@ _SCRATCH, _REQUEST = 2, 3
 _FIRST, _LAST, _SIDE = range(3)
 
 
-def blank_queue() -> Integers:
+def empty_queue() -> Integers:
     return np.empty((4, QUEUE_SIZE), np.int64)
 
 
@@ -38,19 +39,19 @@ def list_chunk(job: Any, part: int, worker: int) -> None:
 def begin_queue(task: tuple[int, int], queue: Integers, first: int, last: int, control: int) -> int:
     """List the stream's positions first:last with a bound `list_chunk`.
 
-    Return the row of the queue that has the first chunk. Afterwards, `close_round`.
+    Return the queue's row that has the first chunk. The caller must end with `join`.
     """
     queue[_REQUEST, _FIRST], queue[_REQUEST, _LAST], queue[_REQUEST, _SIDE] = first, last, 0
-    lead_part(task, 1)
+    run_part(task, 1)
     return _ask_for_next(task, queue, control)
 
 
 @outline
 def next_chunk(task: tuple[int, int], queue: Integers, control: int) -> int:
     if control:
-        close_round(control)
+        join(control)
     else:
-        lead_part(task, 1)
+        run_part(task, 1)
     return _ask_for_next(task, queue, control)
 
 
@@ -60,7 +61,7 @@ def _ask_for_next(task: tuple[int, int], queue: Integers, control: int) -> int:
     queue[_REQUEST, _FIRST] += CHUNK
     queue[_REQUEST, _SIDE] = 1 - side
     if control and queue[_REQUEST, _FIRST] < queue[_REQUEST, _LAST]:
-        open_round(task, 2, control)  # part 0 is the use of this chunk, and part 1 the next
+        fork(task, 2, control)  # part 0 is the use of this chunk, and part 1 the next
     return int(side)
 
 
@@ -73,9 +74,9 @@ def batch_queue(batch_size: int) -> Integers:
 def keep_listed(
     queue: Integers, order: Order, position: int, last: int, size: int, cursor: int, queued: int
 ) -> tuple[int, int]:
-    """Have `size` rows from a position, and REQUEST_ROWS more, at a cursor in queue[0].
+    """Refill queue[0] from the stream's `position`, unless `size` rows follow the cursor.
 
-    Return the cursor, and how many rows are queued.
+    REQUEST_ROWS more are kept listed, for prefetching. Return the new cursor and queue length.
     """
     if cursor + size + REQUEST_ROWS > queued:
         cursor, queued = 0, min(queue.shape[1], last - position + REQUEST_ROWS)

@@ -1,1 +1,1 @@
-"""What holds only for a quadratic cost."""
+"""All that holds only for the squared loss: solvers on XᵀX and XXᵀ, and "auto"."""

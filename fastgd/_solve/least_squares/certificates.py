@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from ..._data.compiled import KernelDataset
 from ..._data.dataset import Dataset
-from ..._data.sufficient_stats import Evaluation, is_within_budget
+from ..._data.sufficient_stats import is_within_budget
 from ..._input.convert import FLOAT32, Array
 from ..._kernels.loops.cg_state import SCALES
-from ..._model.penalty import Penalty, check_penalty
+from ..._model.loss import Evaluation
+from ..._model.penalty import Penalty
 from ..options import AUTO_BUDGET_UPDATES
 from ..stopping import norm
 from .conjugate import ConjugateGradients
@@ -31,12 +31,12 @@ def find_unproven(cg: RestartedCG) -> Array | None:
 
     None if it would take a factorisation to tell. The gradient at `cg`'s point must be small.
     """
-    point, dataset, (l1, l2, ones, _) = cg.point, cg.dataset, cg.penalty
+    point, dataset, (l1, l2, ones) = cg.point, cg.dataset, cg.penalty
     theta, smooth, can_factorise = point.theta, point.smooth, is_within_budget(dataset.d)
     if dataset.dtype == FLOAT32 and (
         l2 or (l1 and can_factorise)
     ):  # rounding would blur the bounds
-        theta, smooth = cg.unrounded, dataset.evaluate(cg.unrounded)
+        theta, smooth = cg.unrounded, dataset.evaluate(point.loss, cg.unrounded)
     cost, gradient = cg.penalty.add_to(smooth, theta)
     is_settled_by_l2 = l2 and norm(gradient[ones:]) <= _TIE_PRECISION * l2 * norm(theta[ones:])
     if l1 or cg.is_least_norm or is_settled_by_l2:
@@ -53,7 +53,7 @@ def find_unproven(cg: RestartedCG) -> Array | None:
 
 def _duality_gap(dataset: Dataset, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
     """Return a bound on how far the cost at theta is above the optimal one."""
-    l1, l2, ones, _ = penalty
+    l1, l2, ones = penalty
     coef, slopes, intercept_gain = theta[ones:], smooth.gradient[ones:], 0.0
     if ones:
         slopes = slopes - dataset.column_moments()[0][1:] * smooth.gradient[0]
@@ -69,17 +69,14 @@ def _duality_gap(dataset: Dataset, penalty: Penalty, theta: Array, smooth: Evalu
     return float(gap + intercept_gain)
 
 
-def _find_flat_columns(dataset: KernelDataset, n_products: float) -> Array | None:
+def _find_flat_columns(dataset: Dataset, n_products: float) -> Array | None:
     """Return which coefficients lie on a flat direction, or None if that takes more products.
 
     Conjugate gradients on Hessian @ x = 0 take a random x to zero, except along such directions.
     """
-    cg, x = (
-        ConjugateGradients(dataset, check_penalty(0.0, 0.0, dataset.ones)),
-        np.zeros(dataset.size),
-    )
+    cg, x = (ConjugateGradients(dataset, Penalty(0.0, 0.0, dataset.ones)), np.zeros(dataset.size))
     cg.restart(x, Evaluation(0.0, x), 0.0)
-    scales = dataset.unpadded_copy(cg.v[SCALES])
+    scales = dataset.unpad(cg.v[SCALES])
     x = dataset.unpad(cg.to_moves(np.random.default_rng(0).standard_normal(dataset.width)))
     for target in _PROBE_TARGETS:
         cg.restart(x, Evaluation(0.0, dataset.unpad(cg.data_product(dataset.pad(x)))), target)

@@ -25,10 +25,12 @@ from .rounding import (
     ARITHMETIC,
     NOISE,
     SUMS_RESOLUTION,
+    best_intercept,
     f_test_gain,
     noise_levels,
     prediction_rounding,
 )
+from .surrogate import evaluate_stats
 
 # A pivot under this share of its column's sum of squares has too few digits left to use.
 SMALLEST_PIVOT = 1e-9
@@ -55,13 +57,13 @@ def factorise(dataset: Dataset, l2: float, is_free: Array) -> InverseHessian:
     if l2:  # ties belong to the data, and a tiny penalty would only blur them
         basis, rest = _factorise_sums(dataset, sums, 0.0, is_free, noise)
 
-    rank, downhill = basis.shape[1], -sums.evaluate(dataset.best_intercept()).gradient
+    rank, downhill = basis.shape[1], -evaluate_stats(sums, best_intercept(dataset)).gradient
     resolution = (_USABLE_SPREAD * EPSILON[dataset.dtype] + ARITHMETIC) * dataset.column_sizes
     if not dataset.has_rows:
         resolution[dataset.ones :] += SUMS_RESOLUTION * np.sqrt(sums.matrix.diagonal())
     while rest.size:
         # The last row and column are for the residuals of the best fit on the basis.
-        theta = dataset.best_intercept() + basis @ (downhill @ basis)
+        theta = best_intercept(dataset) + basis @ (downhill @ basis)
         products, pulls = dataset.project(np.column_stack([rest, theta]))
         overlaps = basis.T @ pulls
         gram, rest = products - overlaps.T @ overlaps, rest - basis @ overlaps[:, :-1]

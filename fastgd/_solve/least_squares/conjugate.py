@@ -9,9 +9,8 @@ import math
 import numpy as np
 
 from ..._data import cost_model
-from ..._data.compiled import KernelDataset
-from ..._data.gram import fits_budget
-from ..._data.sufficient_stats import Evaluation
+from ..._data.dataset import Dataset
+from ..._data.gram import fits_scratch
 from ..._input.convert import FLOAT64, Array
 from ..._kernels.loops import cg_state
 from ..._kernels.loops.cg_state import (
@@ -24,12 +23,14 @@ from ..._kernels.loops.cg_state import (
     THETA,
     VARIANCES,
 )
-from ..._kernels.loops.conjugate import restart
+from ..._kernels.loops.conjugate import restart, run_conjugate
 from ..._kernels.loops.segments import Segment
 from ..._kernels.runtime.simd import Floats, aligned_rows
+from ..._model.loss import Evaluation
 from ..._model.penalty import Penalty
 from ..solver import NO_RECORDS
 from ..stopping import EPSILON
+from .hessian import choose_hessian
 from .rounding import NOISE, SUMS_RESOLUTION, f_test_gain, noise_levels
 
 
@@ -41,10 +42,16 @@ class ConjugateGradients:
 
     _is_standard = False  # whether the preconditioner is each free column's own spread
 
-    def __init__(self, dataset: KernelDataset, penalty: Penalty) -> None:
+    def __init__(self, dataset: Dataset, penalty: Penalty) -> None:
         self.dataset, self.penalty = dataset, penalty
-        self.v, self.state = aligned_rows(cg_state.N_VECTORS, dataset.width), cg_state.blank_state()
-        self.state["l2"], self.state["grain"] = penalty.l2, (2 * EPSILON[dataset.dtype]) ** 2
+        self.v, self.state = (
+            aligned_rows(cg_state.N_VECTORS, dataset.width),
+            cg_state.initial_state(),
+        )
+        self.state["l2"], self.state["mean_rounding"] = (
+            penalty.l2,
+            (2 * EPSILON[dataset.dtype]) ** 2,
+        )
         self.l1 = dataset.pad(penalty.strengths(dataset.size)[0]) if penalty.l1 else None
         variances, self._noise = dataset.column_moments()[1], noise_levels(dataset)
         self.is_frozen = (variances > 0) & (variances + penalty.l2 <= self._noise**2)
@@ -53,16 +60,18 @@ class ConjugateGradients:
 
         # Keep residuals orthogonal if all of them would fit, and cost little beside products.
         items = min(dataset.size, dataset.m + 1) * dataset.width
-        is_kept = items / 50 <= max(self.runner.effort, 2e3) and fits_budget(items, dataset.nbytes)
+        is_kept = items / 50 <= max(self.runner.pass_time, 2e3) and fits_scratch(
+            items, dataset.nbytes
+        )
         self.basis = aligned_rows(min(dataset.size, 32) * is_kept, dataset.width)
 
     @property
     def theta(self) -> Array:
-        return self.dataset.unpadded_copy(self.v[THETA])
+        return self.dataset.unpad(self.v[THETA])
 
     @property
     def direction(self) -> Array:
-        return self.dataset.unpadded_copy(self.v[SEARCH])
+        return self.dataset.unpad(self.v[SEARCH])
 
     @property
     def gradient_norm(self) -> float:
@@ -113,7 +122,7 @@ class ConjugateGradients:
         dataset, (means, variances) = self.dataset, self.dataset.column_moments()
         slopes = smooth.gradient
         if (constant := dataset.constant_column()) is None:
-            variances = dataset.column_squares()
+            variances = dataset.column_sizes**2
         else:
             slopes = slopes - means * (slopes[constant] / means[constant])
         variance = max(2 * smooth.cost, SUMS_RESOLUTION**2 * dataset.y_moments()[1])
@@ -121,16 +130,18 @@ class ConjugateGradients:
         is_freed = self.is_frozen & (slopes * slopes > least_gain * variances)
         if is_freed.any():
             self.is_frozen, self._is_standard = self.is_frozen & ~is_freed, False
-            self.state["grain"] = (2 * EPSILON[FLOAT64]) ** 2
+            self.state["mean_rounding"] = (2 * EPSILON[FLOAT64]) ** 2
         return bool(is_freed.any())
 
     def use_hessian(self, on_rows: bool) -> None:
         """Multiply on the rows if asked, and otherwise in the quickest way that the table has."""
         dataset, v, state = self.dataset, self.v, self.state
-        self.runner, self.is_on_rows, v[cg_state.PLUS], v[cg_state.MINUS] = dataset.hessian(on_rows)
+        self.runner, self.is_on_rows, v[cg_state.UPDATE], v[cg_state.DOWNDATE] = choose_hessian(
+            dataset, on_rows
+        )
         v[cg_state.DIAGONAL, : dataset.d] = self.penalty.l2
         least_spread = max(NOISE[dataset.dtype], 0.0 if self.is_on_rows else SUMS_RESOLUTION)
-        state["factor"], state["is_rows"], state["flat"] = (
+        state["factor"], state["is_on_rows"], state["least_curvature"] = (
             1 / dataset.m,
             self.is_on_rows,
             least_spread**2,
@@ -143,7 +154,7 @@ class ConjugateGradients:
         if self.penalty.l2:
             v[GRADIENT, :d] += self.penalty.l2 * v[THETA, :d]
         state["cost"] = smooth.cost + self.penalty.costs(theta)
-        state["target"], state["patience"] = target, 1.0
+        state["target"], state["release_ratio"] = target, 1.0
         state["noise"] = EPSILON[FLOAT64] * math.sqrt(2 * smooth.cost)
         restart(v, state, self.l1)
 
@@ -164,14 +175,14 @@ class ConjugateGradients:
     def step_along(self, z: Floats) -> bool:
         """Move to the lowest cost along a standardised direction. Return whether none crossed 0."""
         state, before = self.state, self.n_products
-        self.aim(z)
-        state["is_careful"], state["status"] = True, cg_state.RUNNING
+        self.set_direction(z)
+        state["projects_at_once"], state["status"] = True, cg_state.RUNNING
         reached = 0
         while not reached and self.is_running and self.n_products < before + 8:
             reached = self._call(Segment(0, 1, 1, 0), NO_RECORDS, self.basis[:0], before + 8)
         return bool(reached) and self.n_products == before + 1 and state["n_steps"] == 1
 
-    def aim(self, z: Floats) -> None:
+    def set_direction(self, z: Floats) -> None:
         self.v[SEARCH], self.v[PROBE] = z, self.to_moves(z)
 
     def to_moves(self, z: Floats, scales: Floats | None = None) -> Floats:
@@ -186,7 +197,7 @@ class ConjugateGradients:
     def data_product(self, move: Floats) -> Floats:
         """Return the Hessian, without L2, times a move."""
         product = self.runner.run(move)[: len(move)] / self.dataset.m
-        for sign, vector in (-1, self.v[cg_state.MINUS]), (1, self.v[cg_state.PLUS]):
+        for sign, vector in (-1, self.v[cg_state.DOWNDATE]), (1, self.v[cg_state.UPDATE]):
             product += sign * (vector * move).sum() * vector
         return product
 
@@ -200,7 +211,11 @@ class ConjugateGradients:
         """Return about how many nanoseconds a product takes."""
         is_dense_pass = self.is_on_rows and not self.dataset.is_sparse
         slowness = cost_model.pass_slowness(self.dataset.nbytes, self.dataset.dtype.itemsize)
-        return self.runner.effort * (slowness if is_dense_pass else 1)
+        return self.runner.pass_time * (slowness if is_dense_pass else 1)
 
     def _call(self, segment: Segment, records: Floats, basis: Floats, most: float) -> int:
-        return self.runner.conjugate(self.v, self.state, self.l1, basis, segment, records, most)
+        """Run the kernel for a slice, or until it has made so many products in all."""
+        v, state, made = self.v, self.state, self.n_products
+        state["most_products"] = most = min(most, made + self.runner.prepare(v[PROBE]))
+        n_passes = min(segment.stop - segment.start, int(most) - made, v.shape[1])
+        return self.runner.call(run_conjugate, n_passes, v, state, self.l1, basis, segment, records)

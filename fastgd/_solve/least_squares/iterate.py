@@ -5,14 +5,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..._data.compiled import KernelDataset
-from ..._data.sufficient_stats import Evaluation
 from ..._input.convert import FLOAT64, Array
 from ..._kernels.loops.segments import Segment
 from ..._kernels.runtime.simd import Floats
+from ..._model.loss import Evaluation
 from ..options import Options
+from ..problem import Problem
 from ..stopping import norm, scale_free_bound
-from .rounding import ACCEPTED_ERROR, prediction_rounding, round_theta
+from .rounding import ACCEPTED_ERROR, best_intercept, prediction_rounding, round_theta, y_scale
+from .surrogate import evaluate_stats
 
 # The tolerances are shares of y's standard deviation.
 AIM = 1e-12  # for the standardised gradient, and for a standardised Newton step
@@ -35,13 +36,14 @@ class Iterate:
     records: Floats
     reached: int  # the number of the next update
 
-    def __init__(self, dataset: KernelDataset, options: Options) -> None:
-        self.dataset, self.options, self.penalty = dataset, options, options.penalty
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.dataset = dataset = problem.dataset
+        self.loss, self.penalty, self.options = problem.loss, problem.penalty, options
         # A run of a few updates is meant to be quick, so it factorises nothing.
         n_updates = options.length - options.start
         self.is_short = not options.order and n_updates < min(_SHORT_RUN, dataset.size)
-        self.bound = scale_free_bound(dataset, options)
-        self.scale = dataset.y_scale() or self.bound
+        self.bound = scale_free_bound(problem, options)
+        self.scale = y_scale(dataset) or self.bound
         self.accepted_error = max(ACCEPTED_ERROR[dataset.dtype] * self.scale, self.bound)
         self.negligible_error = max(ACCEPTED_ERROR[FLOAT64] / 3 * self.scale, self.bound)
 
@@ -52,11 +54,11 @@ class Iterate:
         if options.theta0.any():
             self.theta = self.without(~self.is_free)
         elif options.tol is None:  # or the rounding of y's mean would swamp the slopes
-            self.theta = dataset.best_intercept()
+            self.theta = best_intercept(dataset)
         if dataset.stats is None or options.tol is not None:
-            self.smooth, self.is_evaluated = dataset.evaluate(self.theta), True
+            self.smooth, self.is_evaluated = dataset.evaluate(self.loss, self.theta), True
         else:
-            self.smooth = dataset.stats.evaluate(self.theta)
+            self.smooth = evaluate_stats(dataset.stats, self.theta)
 
     @property
     def evaluation(self) -> Evaluation:
@@ -83,7 +85,11 @@ class Iterate:
         """Move to theta, rounded as it would be returned, and find its gradient on the rows."""
         theta = round_theta(self.dataset, theta)
         if not (self.is_evaluated and np.array_equal(theta, self.theta)):
-            self.theta, self.smooth, self.is_evaluated = theta, self.dataset.evaluate(theta), True
+            self.theta, self.smooth, self.is_evaluated = (
+                theta,
+                self.dataset.evaluate(self.loss, theta),
+                True,
+            )
 
     def update(self, theta: Array) -> None:
         """Make the move to theta the slice's one update."""

@@ -17,6 +17,8 @@ from ..stopping import norm
 from .active_set import solve_lasso
 from .cholesky import factorise
 from .iterate import AIM, MOST_ROUNDS, Iterate, Stage
+from .rounding import best_intercept
+from .surrogate import evaluate_stats
 
 
 def newton_time(point: Iterate) -> float:
@@ -39,8 +41,8 @@ def newton_steps(point: Iterate) -> Stage[bool]:
     theta, gradient = point.theta, point.evaluation.gradient
     # Start from zero to end at the least norm, unless theta knows what running sums cannot show.
     if basis.shape[1] < point.is_free.sum() and (dataset.has_rows or not hides_gain):
-        theta = dataset.best_intercept()
-        gradient = dataset.stats.evaluate(theta).gradient
+        theta = best_intercept(dataset)
+        gradient = evaluate_stats(dataset.stats, theta).gradient
     point.update(theta - basis @ (gradient @ basis))
 
     deviations, last_error = np.sqrt(dataset.column_moments()[1]), math.inf

@@ -15,16 +15,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from ..._data.compiled import KernelDataset
-from ..._data.dataset import LARGEST_VALUE
+from ..._data.dataset import LARGEST_VALUE, Dataset
 from ..._input.checks import require_finite
 from ..._input.convert import FLOAT64, Array
 from ..._kernels.loops import online
-from ..._kernels.loops.online import GIVEN, N_LEARNERS, N_MODELS, OUTPUT, RATES, RECORD_SIZE
+from ..._kernels.loops.online import EXTERNAL, N_LEARNERS, N_MODELS, OUTPUT, RATES, RECORD_SIZE
 from ..._kernels.passes.csr import REQUEST_ROWS
 from ..._kernels.passes.layouts import RowMajor, SparseRows
 from ..._kernels.runtime.simd import aligned_rows, padded
-from ..._kernels.sampling.order import Order, stream
+from ..._kernels.sampling.order import Order, sample_rows
 from ..._model.penalty import Penalty
 
 _BLOCK_ENTRIES = 2**23  # dense rows are shuffled within blocks of so many entries
@@ -39,7 +38,7 @@ _MOST_PRIOR_ROWS = 500  # in the mix, an earlier fit counts for at most so many 
 State = dict[str, Any]
 
 
-def blank_state(prior_rows: int) -> State:
+def initial_state(prior_rows: int) -> State:
     """Return the state before the first row. It is pickled, so keys keep their meanings."""
     return {
         "n_used": 0,  # slots in use in the next two arrays, which may have spare ones
@@ -61,7 +60,7 @@ def blank_state(prior_rows: int) -> State:
     }
 
 
-def trimmed(state: State) -> State:
+def compact_state(state: State) -> State:
     """Return a copy of the state, without its spare slots or what can be rebuilt."""
     tables = {key: state[key][: state["n_used"]].copy() for key in ("columns", "records")}
     return state | tables | {"slot_of": None}
@@ -78,17 +77,17 @@ class OnlineLearner:
 
     def detach(self) -> None:
         """Work on a copy of the state, so that an error cannot leave the caller's half updated."""
-        self.state = trimmed(self.state)
+        self.state = compact_state(self.state)
 
-    def learn(self, dataset: KernelDataset) -> float:
+    def learn(self, dataset: Dataset) -> float:
         """Update the coefficients. Return the cost of the rows, each before it was learned."""
         step = dataset.m if dataset.is_sparse else max(1, _BLOCK_ENTRIES // dataset.d)
-        if step < dataset.m or (dataset.is_sparse and dataset.X.nnz > _BLOCK_ENTRIES):
+        if step < dataset.m or (dataset.is_sparse and dataset.n_entries > _BLOCK_ENTRIES):
             self.detach()
         mean_weight, squares = dataset.total_weight / dataset.m, 0.0
         for first in range(0, dataset.m, step):
             if dataset.is_sparse:
-                data: Any = dataset.distinct_rows()  # type: ignore[attr-defined]
+                data: Any = dataset.sampled_rows(dataset.m, distinct=True)
                 if not np.abs(data.values).max(initial=0) + np.abs(data.y).max() < LARGEST_VALUE:
                     dataset.check_values()
                 columns, slots, data = self._number_entries(data)
@@ -109,11 +108,11 @@ class OnlineLearner:
                 squares += unit * self._learn_block(data, columns, slots, origin, sums)
         return squares / (2 * dataset.total_weight)
 
-    def offer(self, coef: Array, intercept: float, is_output: bool) -> None:
-        """Set the GIVEN model. With `is_output`, the user gets these coefficients, not the mix."""
+    def set_external_model(self, coef: Array, intercept: float, is_output: bool) -> None:
+        """Enter outside coefficients as the EXTERNAL model. They may also be the output."""
         state, (columns, slots) = self.state, self._all_in_use()
-        state["records"][slots, GIVEN] = values = coef[columns]
-        state["intercepts"] = np.append(state["intercepts"][:GIVEN], intercept)
+        state["records"][slots, EXTERNAL] = values = coef[columns]
+        state["intercepts"] = np.append(state["intercepts"][:EXTERNAL], intercept)
         if is_output:
             state["records"][slots, OUTPUT], state["intercept"] = values, intercept
             state["caught_up"] = state["caught_up"][0], -math.inf  # the next block must sweep
@@ -200,7 +199,7 @@ class OnlineLearner:
 
         n_pieces = min(m, entries / n_used / _DUE_ENTRIES, _MOST_PIECES * (1 - before / weight))
         n_pieces = max(1, int(n_pieces))
-        rows = stream(Order(state["n_rows"], m, 1, m, m), 0, m + REQUEST_ROWS)
+        rows = sample_rows(Order(state["n_rows"], m, 1, m, m), 0, m + REQUEST_ROWS)
         row, squares = online.Row(slots.copy(), values, moves, decays.copy()), 0.0
         seen = np.array([before, state["prior_rows"], weight], FLOAT64)
         intercept_step = data.ones * unit_step / math.sqrt(weight)
@@ -229,7 +228,7 @@ class OnlineLearner:
         state = self.state
         fraction = 1 - (state["caught_up"][0] / now) ** (_MEMORY_POWER + 1)
         online.move_averages(state["records"][: state["n_used"]], fraction)
-        averages = intercepts[N_LEARNERS:GIVEN]
+        averages = intercepts[N_LEARNERS:EXTERNAL]
         averages += fraction * (intercepts[1:N_LEARNERS] - averages)
         state["caught_up"] = now, state["entries"]
 
@@ -239,7 +238,7 @@ class OnlineLearner:
 
     def _find_mix(self) -> Array:
         """Return the convex weights that minimise the held-out cost plus a bound on the penalty."""
-        state, products, (l1, l2, *_) = self.state, self._mean_products(), self.penalty
+        state, products, (l1, l2, _) = self.state, self._mean_products(), self.penalty
         if l1 or l2:
             sizes = np.abs(state["records"][: state["n_used"], :N_MODELS])
             norms, linear = np.sqrt(l2 * np.sum(sizes * sizes, axis=0)), l1 * sizes.sum(axis=0)
@@ -257,7 +256,7 @@ class OnlineLearner:
         return shares / shares.sum()
 
     def _write_output(self, columns: Array, slots: Array) -> None:
-        state, mix, (l1, _, ones, _) = self.state, self.state["mix"], self.penalty
+        state, mix, (l1, _, ones) = self.state, self.state["mix"], self.penalty
         variance = max(0.0, mix @ self._mean_products() @ mix) if l1 else 0.0
         noise = _STANDARD_ERRORS * math.sqrt(variance / (state["weight"] + state["prior_rows"]))
         tables = state["records"], mix, float(state["weight"]), (l1, noise)

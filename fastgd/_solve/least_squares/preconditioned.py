@@ -8,82 +8,152 @@ Past the budget for XᵀX nothing is factorised, and a small gradient must do.
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache, partial
+from typing import Any
 
-from ..._data import cost_model
-from ..._data.compiled import KernelDataset
+from ..._data.dataset import Dataset
 from ..._data.sufficient_stats import is_within_budget
-from ..._input.convert import Array
-from ..._kernels.loops.segments import Segment
+from ..._kernels.loops.segments import Segment, count_records, segment_of
 from ..._kernels.runtime.simd import Floats
+from ..._tuning import TUNING
 from ..options import AUTO_BUDGET_UPDATES, Options
-from ..solver import NO_RECORDS
+from ..problem import Problem
+from ..solver import NO_RECORDS, Checkpoint, Point, Solver, Status, Step, empty_records
+from ..stopping import StoppingTest
+from .blas import one_blas_thread
 from .certificates import find_unproven
 from .iterate import Iterate, Stage
 from .newton import newton_steps, newton_time, proximal_newton_steps
 from .restarts import RestartedCG
 
-# XᵀX is formed, and then factorised, without trying the rows if each costs at most so many passes.
-_CHEAP_SUMS, _CHEAP_SPARSE_SUMS, _CHEAP_FACTOR = 45, 25, 10
+# XᵀX is formed, and then factorised, without trying the rows if each takes at most so many passes.
+_CHEAP_STATS, _CHEAP_SPARSE_STATS, _CHEAP_FACTOR = 45, 25, 10
 
 
 def _descend(point: Iterate, conjugate_gradients: Callable[[], RestartedCG]) -> Stage[bool]:
     """The whole method. Return whether it ends at the optimum."""
     dataset, l1 = point.dataset, point.penalty.l1
-    if not l1 and newton_time(point) <= max(cost_model.TRIFLE, _CHEAP_FACTOR * dataset.pass_time()):
+    if not l1 and newton_time(point) <= max(
+        TUNING.negligible_time, _CHEAP_FACTOR * dataset.pass_time()
+    ):
         return (yield from newton_steps(point))
 
     cg = conjugate_gradients()
     yield from cg.descend()
     if point.meets_tol() or not math.isfinite(point.smooth.cost):
         return point.meets_tol()
-    in_doubt = find_unproven(cg) if cg.is_stationary() else None
+    unproven = find_unproven(cg) if cg.is_stationary() else None
     if not is_within_budget(dataset.d):
-        if in_doubt is not None and in_doubt.any():
-            yield from cg.least_norm(in_doubt)
+        if unproven is not None and unproven.any():
+            yield from cg.least_norm(unproven)
         return cg.is_stationary()
-    if in_doubt is not None and not in_doubt.any() and point.options.tol is None:
+    if unproven is not None and not unproven.any() and point.options.tol is None:
         return True
     return (yield from (proximal_newton_steps if l1 else newton_steps)(point))
 
 
-class PreconditionedDescent:
-    """`converged` is None until no more can be gained, and then whether this is the optimum."""
+def _has_cheap_stats(dataset: Dataset, n_epochs: float) -> bool:
+    building, n_passes = (
+        dataset.stats_time(),
+        _CHEAP_SPARSE_STATS if dataset.is_sparse else _CHEAP_STATS,
+    )
+    is_cheap = building <= min(n_passes, n_epochs + 2) * dataset.pass_time()
+    is_tall = dataset.d <= dataset.m or dataset.is_sparse or dataset.is_blocked
+    return (is_cheap and is_tall) or building < TUNING.negligible_time
 
-    converged: bool | None = None
 
-    def __init__(self, dataset: KernelDataset, options: Options) -> None:
-        n_epochs = (options.length - options.start) / options.per_epoch
-        building = dataset.stats_time()
-        n_passes = _CHEAP_SPARSE_SUMS if dataset.is_sparse else _CHEAP_SUMS
-        is_cheap = building <= min(n_passes, n_epochs + 2) * dataset.pass_time()
-        is_narrow = dataset.d <= dataset.m or dataset.is_sparse or dataset.is_blocked
-        if (is_cheap and is_narrow) or building < cost_model.TRIFLE:
-            dataset.build_stats()
-        dataset.check_scales()
-        self.point = Iterate(dataset, options)
-        self.converged = self.point.meets_tol() or None
-        self.conjugate_gradients = cache(partial(RestartedCG, self.point))
+class AutoState:
+    """The method, paused before an update. It changes in place."""
+
+    def __init__(self, problem: Problem, options: Options, checkpoint: Checkpoint) -> None:
+        self.point = Iterate(problem, options)
+        self.status = Status.OPTIMAL if self.point.meets_tol() else Status.RUNNING
+        self.conjugate_gradients = cache(partial(RestartedCG, self.point, checkpoint.get("search")))
         self._stages = _descend(self.point, self.conjugate_gradients)
 
     @property
-    def direction(self) -> Array | None:
-        """The next direction of conjugate gradients, if they have begun."""
-        has_begun = self.conjugate_gradients.cache_info().currsize
-        return self.conjugate_gradients().direction if has_begun else None
+    def theta(self) -> Floats:
+        return self.point.theta
 
-    def run(self, segment: Segment, records: Floats) -> int:
+    def advance(self, segment: Segment, records: Floats) -> int:
         """Make some of a segment's updates, as many as fit in a slice. Return the one reached."""
+        return self._resume(segment, records)
+
+    def finish(self) -> None:
+        """Make batch updates to the end, recording nothing."""
+        made, most = 0, AUTO_BUDGET_UPDATES
+        while self.status is Status.RUNNING and made < most:
+            made = self._resume(Segment(made, most, most, 0), NO_RECORDS)
+
+    def _resume(self, segment: Segment, records: Floats) -> int:
         point = self.point
         point.segment, point.records, point.reached = segment, records, segment.start
         try:
             next(self._stages)
         except StopIteration as end:
-            self.converged = end.value if point.options.tol is None else point.meets_tol()
+            is_optimal = end.value if point.options.tol is None else point.meets_tol()
+            self.status = Status.OPTIMAL if is_optimal else Status.STALLED
         return point.reached
 
-    def finish(self) -> None:
-        """Go on to the end, recording nothing."""
-        made, most = 0, AUTO_BUDGET_UPDATES
-        while self.converged is None and made < most:
-            made = self.run(Segment(made, most, most, 0), NO_RECORDS)
+
+class PreconditionedDescent(Solver[AutoState]):
+    """Past the optimum, the rest of `n_iterations` are counted but change nothing."""
+
+    can_repeat = False
+    update_time = 1.0  # the method bounds its own slices
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        super().__init__(problem, options)
+        if _has_cheap_stats(self.dataset, (options.length - options.start) / options.per_epoch):
+            self.dataset.build_stats()
+        self.dataset.check_scales()
+        # The method's own costs have the rounding of the first one. That will do for a loss curve.
+        self.knows_costs = not (options.keeps_thetas or options.order)
+
+    @classmethod
+    def supports(cls, problem: Problem, options: Options) -> bool:
+        return options.rate is None and options.order is None and problem.loss.is_quadratic
+
+    @classmethod
+    def context(cls, problem: Problem) -> AbstractContextManager[Any]:
+        return one_blas_thread(problem.dataset.size)
+
+    def init(self, point: Point, checkpoint: Checkpoint) -> AutoState:
+        return AutoState(self.problem, self.options, checkpoint)
+
+    def checkpoint(self, state: AutoState) -> Checkpoint:
+        has_begun = state.conjugate_gradients.cache_info().currsize and not self.options.order
+        return {"search": state.conjugate_gradients().direction} if has_begun else {}
+
+    def expected_updates(self) -> int:
+        return min(super().expected_updates(), self.dataset.size * self.options.per_epoch)
+
+    def step(
+        self, point: Point, state: AutoState, stop: int, test: StoppingTest | None
+    ) -> Step[AutoState]:
+        dataset, options = self.dataset, self.options
+        segment = segment_of(point.iteration, stop, options.every)
+        records = empty_records(segment, dataset.width)
+        reached = made = segment.start
+        while made == segment.start and state.status is Status.RUNNING:
+            reached = made = state.advance(segment, records)
+        theta, evaluation = state.theta, None
+        if state.status.is_final:
+            evaluation = state.point.evaluation
+            if not options.wants_convergence:
+                reached = stop if options.every else options.length
+            elif reached == options.start:  # the set-up may have moved theta
+                reached += bool((theta != point.theta).any())
+        moved = Point(reached, theta, state.status, evaluation)
+        if not options.every:
+            return Step(moved, state)
+
+        records = records[: count_records(segment, reached)]
+        if evaluation:
+            idle = records[count_records(segment, made) :]
+            idle[:, :-1], idle[:, -1] = dataset.pad(theta), evaluation.cost
+        thetas = dataset.unpad(records)
+        if len(thetas) and segment.first_record == segment.start:
+            thetas[0] = point.theta  # as it was before the set-up moved the intercept
+        return Step(moved, state, thetas, records[:, -1] if self.knows_costs else None)

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from ..._data import cost_model
 from ..._data.sufficient_stats import is_within_budget
 from ..._input.convert import FLOAT32, Array
 from ..._kernels.loops import cg_state
+from ..._tuning import TUNING
 from ..options import AUTO_BUDGET_UPDATES
 from ..stopping import norm
 from .conjugate import ConjugateGradients
-from .dual import dual_effort, solve_dual
+from .hessian import stats_product_time
 from .iterate import AIM, AIM_ON_LARGE_DATA, MOST_ROUNDS, Iterate, Stage
 from .newton import newton_time
 from .working_set import has_working_sets, solve_working_set
@@ -27,10 +27,10 @@ class RestartedCG(ConjugateGradients):
     is_least_norm = False  # whether the steps came as near the least norm as any can
     unrounded: Array  # the point's theta, before it was rounded to X's dtype
 
-    def __init__(self, point: Iterate) -> None:
+    def __init__(self, point: Iterate, earlier_direction: Array | None) -> None:
         super().__init__(point.dataset, point.penalty)
-        dataset, self.point = point.dataset, point
-        is_large = dataset.stats is None and dataset.pass_time() > cost_model.TRIFLE
+        dataset, self.point, self.earlier_direction = point.dataset, point, earlier_direction
+        is_large = dataset.stats is None and dataset.pass_time() > TUNING.negligible_time
         share = AIM_ON_LARGE_DATA if is_large or dataset.dtype == FLOAT32 else AIM
         if point.penalty.l1 and is_within_budget(dataset.d):
             share = AIM  # the duality gap falls with the gradient, not with its square
@@ -57,11 +57,11 @@ class RestartedCG(ConjugateGradients):
 
     def descend(self) -> Stage[None]:
         """Make updates until the gradient is small or stops falling, or Newton steps are due."""
-        point, dataset, (l1, l2, *_) = self.point, self.dataset, self.penalty
+        point, dataset, (l1, l2, _) = self.point, self.dataset, self.penalty
         tol, is_cold = point.options.tol, not point.theta[dataset.ones :].any()
         # On wide data, one scale also gives one curvature to all directions that no row spans.
         squares = dataset.column_moments()[1] if dataset.ones else dataset.column_sizes**2
-        is_wide = not l1 and np.count_nonzero(squares > 10 * l2) > dataset.m
+        is_wide = not l1 and int(np.count_nonzero(squares > 10 * l2)) > dataset.m
         self.precondition(point.is_free if is_wide else None)
         self.restart_at_point()
         self.state["tol"] = -1.0 if tol is None else tol
@@ -117,9 +117,8 @@ class RestartedCG(ConjugateGradients):
         The pace is judged after numbers of products that grow by two thirds.
         """
         point, dataset, first = self.point, self.dataset, self.n_products
-        count = max(3, int(cost_model.TRIFLE / 3 / self.product_time()))
+        count = max(3, int(TUNING.negligible_time / 3 / self.product_time()))
         last_count, last_norm = 0, self.gradient_norm
-        may_use_dual = is_level and not point.is_short
         while self.is_running and not (is_level and last_count > _MOST_PRODUCTS):
             yield
             point.reached = self.advance(point.segment, point.records, first + count)
@@ -134,15 +133,9 @@ class RestartedCG(ConjugateGradients):
             count, last_count, last_norm = count * 5 // 3, count, self.gradient_norm
 
             time_left = to_go * self.product_time()
-            if may_use_dual and dual_effort(dataset) < time_left:
-                may_use_dual = False
-                point.evaluate(point.theta)
-                yield
-                point.try_update(solve_dual(dataset, self.penalty.l2))
-                self.restart_at_point()
-            elif newton_time(point) < self._patience(time_left, last_count):
+            if newton_time(point) < self._patience(time_left, last_count):
                 return True
-            elif 0 < dataset.stats_time() < time_left - to_go * dataset.stats_product_time():
+            elif 0 < dataset.stats_time() < time_left - to_go * stats_product_time(dataset):
                 dataset.build_stats()
                 self.use_hessian(on_rows=False)
         return False
@@ -156,11 +149,11 @@ class RestartedCG(ConjugateGradients):
 
     def _remember_direction(self) -> None:
         """Take up an earlier run's direction, if it is one that this gradient would lead to."""
-        direction = self.point.options.kept("search")
+        direction = self.earlier_direction
         if direction is not None and self.l1 is None:
             z, squares = self.dataset.pad(direction), self.state["squares"]
             if abs((z * self.v[cg_state.RESIDUAL]).sum() + squares) < 1e-3 * squares:
-                self.aim(z)
+                self.set_direction(z)
 
     def _working_sets(self) -> Stage[None]:
         point = self.point

@@ -30,6 +30,22 @@ ACCEPTED_ERROR = {FLOAT64: 3e-5, FLOAT32: 1e-3}
 _ROUNDING_TRIES = np.arange(-256, 257)
 
 
+def y_scale(dataset: Dataset) -> float:
+    """Return what errors are measured against: y's standard deviation, as a rule.
+
+    Without an intercept, even a constant y is something to fit, so its mean counts a little.
+    """
+    mean, variance = dataset.y_moments()
+    return max(variance**0.5, 0.0 if dataset.ones else 1e-3 * abs(mean))
+
+
+def best_intercept(dataset: Dataset) -> Array:
+    """Return the best theta whose coefficients are all 0. From there, y's mean costs no digits."""
+    theta = np.zeros(dataset.size)
+    theta[: dataset.ones] = dataset.y_moments()[0]
+    return theta
+
+
 def noise_levels(dataset: Dataset) -> Array:
     """Return the spread that each column may owe to rounding alone, (size,)."""
     deviations, sizes = np.sqrt(dataset.column_moments()[1]), dataset.column_sizes
@@ -73,8 +89,10 @@ def round_theta(dataset: Dataset, theta: Array) -> Array:
     flat = int(np.argmin(np.where(terms, variances / means**2, np.inf)))
     terms[flat], rounded[flat] = 0, theta[flat]
     second = int(terms.argmax())
-    moves = _ROUNDING_TRIES * (float(np.spacing(np.float32(theta[second]))) * terms.any())
-    moves = (rounded[second] + moves).astype(FLOAT32) - rounded[second] if terms.any() else moves
+    moves = np.zeros(1)
+    if terms.any():
+        tries = rounded[second] + _ROUNDING_TRIES * float(np.spacing(np.float32(theta[second])))
+        moves = tries.astype(FLOAT32) - rounded[second]
     shifts = (rounded - theta) @ means + moves * means[second]
     values = (theta[flat] - shifts * means[flat] / dataset.column_sizes[flat] ** 2).astype(FLOAT32)
     changes = values - theta[flat, np.newaxis]

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._data import sufficient_stats as summaries
-from ..._data.compiled import KernelDataset
 from ..._data.sufficient_stats import SufficientStats, is_within_budget, merge
 from ..._input.convert import Array
 from ..._input.sparse import is_sparse
-from .surrogate import SurrogateDataset
+from ..._tuning import TUNING
+from ..empty_columns import Subset
 
 _VECTORS = "origin", "offsets", "variances", "cross"
 
@@ -19,44 +18,40 @@ class RunningSums(NamedTuple):
     stats: SufficientStats  # with its matrix
     columns: Array | None  # that it covers, in order, or None for all
 
-    def as_table(self, chunk: KernelDataset, dtype: np.dtype) -> KernelDataset:
-        """Return a table of the summed rows, like a chunk in form."""
-        dataset = SurrogateDataset(self.stats, chunk.ones, dtype, chunk.n_threads)
-        if self.columns is not None:
-            dataset.whole, dataset.columns = chunk.whole or chunk, self.columns
-        return dataset
+
+def sums_of(subset: Subset) -> RunningSums | None:
+    """Return the statistics that a dataset has built, if they are within the budget."""
+    stats = subset.dataset.stats
+    is_kept = stats is not None and stats.matrix.size <= TUNING.stats_entries
+    return RunningSums(stats, subset.columns) if stats and is_kept else None
 
 
-def sums_of(dataset: KernelDataset) -> RunningSums | None:
-    """Return the sums that a table has built, if they are within the budget."""
-    if dataset.stats is None or dataset.stats.matrix.size > summaries.MOST_ENTRIES:
-        return None
-    return RunningSums(dataset.stats, dataset.columns)
+def add_rows(past: RunningSums | None, chunk: Subset, d: int) -> RunningSums | None:
+    """Return the sums with a chunk added, or None if they would pass the budget.
 
-
-def add_rows(past: RunningSums | None, dataset: KernelDataset) -> RunningSums | None:
-    """Return the sums with a table's rows added, or None if they would pass the budget."""
+    `d` is the number of all columns.
+    """
+    dataset = chunk.dataset
     if dataset.is_sparse or is_within_budget(dataset.d):
-        dataset.build_stats(summaries.MOST_ENTRIES)
-    if (new := sums_of(dataset)) is None:
+        dataset.build_stats(TUNING.stats_entries)
+    if (new := sums_of(chunk)) is None:
         return None
     dataset.check_scales()
     if past is None:
         return new
-    d = (dataset.whole or dataset).d
     own = [np.arange(d) if sums.columns is None else sums.columns for sums in (past, new)]
     columns = own[0] if np.array_equal(own[0], own[1]) else np.union1d(*own)
     first, second = (
         _widen(sums.stats, np.searchsorted(columns, places), len(columns))
         for sums, places in zip((past, new), own, strict=True)
     )
-    total = merge(first, second, second.weight / (first.weight + second.weight))
+    total = merge(first, second)
     return (
         None if total.matrix is None else RunningSums(total, columns if len(columns) < d else None)
     )
 
 
-def without_empty_columns(sums: Any) -> RunningSums:
+def without_empty_columns(sums: RunningSums) -> RunningSums:
     """Return sums over all columns as sums over those in use, if they are sparse and many."""
     stats = sums.stats
     if is_within_budget(len(stats.origin)):
@@ -69,7 +64,7 @@ def without_empty_columns(sums: Any) -> RunningSums:
 
 
 def _widen(stats: SufficientStats, places: Array, d: int) -> SufficientStats:
-    """Return the summary with its columns at some places among d, and zeros for the others."""
+    """Return the statistics with its columns at some places among d, and zeros for the others."""
     matrix = stats.matrix
     if len(places) == d:
         return stats

@@ -1,35 +1,52 @@
-"""The table that stands in for rows no longer at hand."""
+"""The dataset of rows that are gone, and known only by their sufficient statistics."""
+
+from typing import Any, NoReturn
 
 import numpy as np
 
-from ..._data.compiled import Hessian, KernelDataset
-from ..._data.sufficient_stats import Evaluation, SufficientStats
+from ..._data.dataset import Dataset
+from ..._data.sufficient_stats import SufficientStats
 from ..._input.convert import Array
-from ..._kernels.runtime.simd import padded
+from ..._model.loss import Evaluation, Loss
+from .hessian import stats_product_time
 
 
-class SurrogateDataset(KernelDataset):
-    """All the rows of a summary that has its matrix."""
+def evaluate_stats(stats: SufficientStats, theta: Array) -> Evaluation:
+    """Return the squared loss and its gradient, to the rounding of y's variance."""
+    products, gradients = stats.project(theta[:, np.newaxis])
+    return Evaluation(max(0.0, products.item()) / 2, gradients[:, 0])
+
+
+class SurrogateDataset(Dataset):
+    """It has what `PreconditionedDescent` needs, and serves no other solver."""
 
     has_rows = False
     stats: SufficientStats
 
-    def __init__(self, stats: SufficientStats, ones: int, dtype: np.dtype, n_threads: int) -> None:
-        self.stats, self.ones, self.dtype, self.n_threads = stats, ones, dtype, n_threads
-        self.m, self.d, self.total_weight = stats.n_rows, len(stats.origin), stats.weight
-        self.size, self.effective_rows = self.d + ones, stats.n_rows
-        self.width, self.nbytes, self.is_sparse = padded(self.size), 0, False
-        self.set_moments(stats.origin, stats.offsets, stats.variances)
-        self._y_moments = stats.y_mean, stats.y_variance
+    def __init__(
+        self, stats: SufficientStats, ones: int, dtype: np.dtype[Any], n_threads: int
+    ) -> None:
+        self._set_shape(stats.n_rows, len(stats.origin), ones)
+        self.stats, self.dtype, self.n_threads = stats, dtype, n_threads
+        self.total_weight, self.effective_rows, self.n_entries = (
+            stats.weight,
+            self.m,
+            self.m * self.d,
+        )
+
+    def map_reduce(self, *_: Any) -> NoReturn:
+        raise NotImplementedError("The rows are gone.")
+
+    def compute_stats(
+        self, with_matrix: bool, most_entries: float | None = None
+    ) -> SufficientStats:
+        return self.stats
 
     def pass_time(self) -> float:
-        return self.stats_product_time()
+        return stats_product_time(self)
 
-    def hessian(self, on_rows: bool) -> Hessian:
-        return self._hessian_from_sums()
-
-    def evaluate(self, theta: Array) -> Evaluation:
-        return self.stats.evaluate(theta)
+    def evaluate(self, loss: Loss, theta: Array) -> Evaluation:
+        return evaluate_stats(self.stats, theta)
 
     def project(self, directions: Array) -> tuple[Array, Array]:
         return self.stats.project(directions)

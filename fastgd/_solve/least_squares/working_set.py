@@ -3,11 +3,10 @@
 import numpy as np
 
 from ..._data.dataset import Dataset
-from ..._data.gram import fits_budget
-from ..._data.in_memory import DenseDataset
-from ..._data.sufficient_stats import Evaluation
+from ..._data.gram import fits_scratch
 from ..._input.convert import Array
 from ..._kernels.loops import cg_state
+from ..._model.loss import Evaluation
 from ..options import AUTO_BUDGET_UPDATES
 from .conjugate import ConjugateGradients
 
@@ -17,7 +16,7 @@ _LOOSENESS = 0.1  # of the gradient over all columns, to which a working set is 
 
 def has_working_sets(dataset: Dataset) -> bool:
     is_wide = dataset.d >= max(_FEWEST_COLUMNS, dataset.m)
-    return is_wide and type(dataset) is DenseDataset and dataset.stats is None
+    return is_wide and not (dataset.is_sparse or dataset.is_blocked or dataset.stats)
 
 
 def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | None:
@@ -27,8 +26,8 @@ def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | Non
     """
     dataset, v, d, ones = cg.dataset, cg.v, cg.dataset.d, cg.dataset.ones
     in_use = v[cg_state.THETA, :d] != 0
-    count = _FIRST_COLUMNS + 3 * np.count_nonzero(in_use) // 2
-    if 3 * count > d or not fits_budget(count * dataset.m, dataset.nbytes):
+    count = _FIRST_COLUMNS + 3 * int(np.count_nonzero(in_use)) // 2
+    if 3 * count > d or not fits_scratch(count * dataset.m, dataset.nbytes):
         return None
     beyond = np.abs(cg.centred(v[cg_state.GRADIENT])) - cg.penalty.l1
     slopes = np.where(
@@ -37,9 +36,7 @@ def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | Non
     columns = np.sort(np.argpartition(slopes, -count)[-count:])
     is_complete = in_use.any() and not (np.delete(slopes, columns) > 0).any()
 
-    some = DenseDataset(
-        dataset.X[:, columns], dataset.y, bool(ones), dataset.n_threads, dataset.weights
-    )
+    some = dataset.select_columns(columns)
     if count < dataset.m:
         some.build_stats()
     kept, inner = np.append(np.arange(ones), ones + columns), ConjugateGradients(some, cg.penalty)

@@ -6,11 +6,13 @@ could change a result's last bits.
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+_UNTHREADED = 32  # columns, up to which BLAS keeps to one thread by itself
 
 # The limit is the process's, so the first run to start sets it and the last to end lifts it.
 _lock = threading.Lock()
@@ -23,8 +25,12 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def one_blas_thread(n_columns: int) -> AbstractContextManager[None]:
+    return _limited() if n_columns > _UNTHREADED else nullcontext()
+
+
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
+def _limited() -> Iterator[None]:
     run = object()
     try:
         with _lock:

@@ -1,0 +1,227 @@
+"""What can be computed on one block of rows, and how the results of two blocks combine.
+
+Operations run where the block is, so they and their results are small and can be pickled. They
+follow the array API standard, which serves NumPy and every device. Products are in float64, which
+a GPU never replaces with TF32.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._input.array_api import like, to_host
+from .._input.convert import FLOAT64, Array, Label, non_finite_error
+from .._input.sparse import is_sparse
+from .._model.loss import Loss
+from .sufficient_stats import SufficientStats, pool
+
+Rows = tuple[Array, Array, Array | None]  # X, y and the weights
+
+
+class Block(NamedTuple):
+    """Consecutive rows, in any real dtype."""
+
+    X: Any
+    y: Any
+    weights: Any  # or None
+    start: int  # the first row's number
+
+    def cut(self, start: int, n_rows: int) -> "Block":
+        """Return up to `n_rows` rows from `start`, without copying dense ones."""
+        rows = slice(start, min(start + n_rows, self.X.shape[0]))
+        y, weights = (part if part is None else part[rows] for part in (self.y, self.weights))
+        return Block(self.X[rows, :], y, weights, self.start + start)
+
+
+Result = TypeVar("Result")
+Map = Callable[[Block], Result]
+Combine = Callable[[Result, Result], Result]
+
+
+def pick_rows(X: Array, y: Array, weights: Array | None, rows: Array) -> Rows:
+    """Return copies of some rows of NumPy arrays."""
+    # `take` is quicker than indexing, but first copies the whole of an array that is not C-ordered.
+    if X.flags.aligned and X.flags.forc:
+        some = X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
+    else:
+        some = X[rows]
+    return some, y[rows], None if weights is None else weights[rows]
+
+
+class Means(NamedTuple):
+    """Weighted means over some rows."""
+
+    weight: float  # of all those rows
+    values: Array
+    y_mean: float = 0.0
+    y_variance: float = 0.0
+
+
+class Scan(NamedTuple):
+    """The values of one array that are not finite, and its extremes."""
+
+    n_bad: int
+    first_bad: tuple[tuple[int, ...], float] | None  # its index and value
+    lowest: tuple[float, int]  # and, for a vector, its row
+    highest: tuple[float, int]
+    total: float
+
+    def require_finite(self, name: str, label: Label = int) -> None:
+        if self.first_bad:
+            raise non_finite_error(name, self.n_bad, *self.first_bad, label)
+
+
+class Operations:
+    """The methods of `Dataset` for one block, in the array library `xp`."""
+
+    def __init__(self, xp: Any, ones: int) -> None:
+        self.xp, self.ones = xp, ones
+
+    def evaluate(self, block: Block, loss: Loss, theta: Array) -> Means:
+        """Return the mean gradient, followed by the cost."""
+        xp, (X, y, weight, shares) = self.xp, self._load(block)
+        z, (origin, offset, centred) = self._predict(X, theta), self._centre(y[:, None], shares)
+        cost, y_variance = shares @ loss.value(z, y), shares @ centred[:, 0] ** 2
+        numbers = xp.stack([cost, (origin + offset)[0], y_variance])
+        gradient = self._transpose_product(X, shares * loss.derivative(z, y))
+        found = self._to_host(xp.concat([gradient, numbers]))
+        return Means(weight, found[:-2], *found[-2:].tolist())
+
+    def costs(self, block: Block, loss: Loss, thetas: Array) -> Means:
+        X, y, weight, shares = self._load(block)
+        z = self._predict(X, thetas.T)
+        return Means(weight, self._to_host(shares @ loss.value(z, y[:, None])))
+
+    def constant_costs(self, block: Block, loss: Loss, constants: Array) -> Means:
+        y, (weight, shares) = self._floats(block.y), self._shares(block)
+        return Means(weight, self._to_host(shares @ loss.value(like(y, constants), y[:, None])))
+
+    def gram_product(self, block: Block, direction: Array) -> Means:
+        """Return XᵀX @ direction / m, followed by half its dot product with the direction."""
+        X, _, weight, shares = self._load(block)
+        z = self._predict(X, direction)
+        found = [self._transpose_product(X, shares * z), (shares @ (z * z) / 2)[None]]
+        return Means(weight, self._to_host(self.xp.concat(found)))
+
+    def project(self, block: Block, directions: Array) -> Means:
+        """Return the two results of `Dataset.project`, stacked."""
+        xp, (X, y, weight, shares) = self.xp, self._load(block)
+        U = self._predict(X, directions)
+        U = xp.concat([U[:, :-1], U[:, -1:] - y[:, None]], axis=1)
+        weighted = U * shares[:, None]
+        stacked = xp.concat([U.T @ weighted, self._transpose_product(X, weighted)])
+        return Means(weight, self._to_host(stacked))
+
+    def stats(self, block: Block, with_matrix: bool) -> SufficientStats:
+        xp, (X, y, weight, shares) = self.xp, self._load(block)
+        columns = xp.concat([X.toarray() if is_sparse(X) else X, y[:, None]], axis=1)
+        origin, offsets, columns = self._centre(columns, shares)
+        columns *= xp.sqrt(shares)[:, None]
+        origin, offsets = self._to_host(xp.stack([origin, offsets]))
+        cross, matrix = np.zeros(len(origin) - 1), None
+        if with_matrix:
+            products = self._to_host(columns.T @ columns)
+            variances, cross = products.diagonal(), products[-1, :-1]
+            matrix = products[:-1, :-1] + np.outer(offsets[:-1], offsets[:-1])
+        else:
+            variances = self._to_host(xp.sum(columns * columns, axis=0))
+        y_moments = float(origin[-1] + offsets[-1]), float(variances[-1])
+        moments = origin[:-1], offsets[:-1], variances[:-1], *y_moments
+        return SufficientStats(weight, X.shape[0], *moments, cross, matrix)
+
+    def scan(self, block: Block, part: str) -> Scan:
+        """Scan the block's "X", "y" or "weights"."""
+        xp, values = self.xp, self._floats(getattr(block, part))
+        flat = np.append(values.data, 0.0) if is_sparse(values) else xp.reshape(values, (-1,))
+        bad, first = xp.logical_not(xp.isfinite(flat)), None
+        if n_bad := int(xp.count_nonzero(bad)):
+            at = int(xp.argmax(xp.astype(bad, xp.int8)))
+            if is_sparse(values):
+                row, *column = (int(axis[at]) for axis in values.tocoo().coords)
+            else:
+                row, *column = map(int, np.unravel_index(at, tuple(values.shape)))
+            first = (block.start + row, *column), float(flat[at])
+        places = int(xp.argmin(flat)), int(xp.argmax(flat))
+        lowest, highest = ((float(flat[at]), block.start + at) for at in places)
+        return Scan(n_bad, first, lowest, highest, float(xp.sum(flat)))
+
+    def largest_row_squares(self, block: Block) -> Means:
+        """Return the block's weight, and the largest weighted ‖row‖², which is not a mean."""
+        X, _, weight, shares = self._load(block)
+        squares = (X * X) @ like(X, np.ones(X.shape[1])) + self.ones
+        return Means(weight, np.array(weight * float(self.xp.max(squares * shares))))
+
+    def absolute_sums(self, block: Block, columns: Array) -> Array:
+        """Return weighted sums of the absolute values in some columns, and then in y."""
+        X, y, weights = block.X, self._floats(block.y), self._shares(block)[1] * block.y.shape[0]
+        X = X[:, columns] if self.xp is np else self.xp.take(X, like(X, columns), axis=1)
+        sums = [weights @ self.xp.abs(self._floats(X)), weights @ self.xp.abs(y)[:, None]]
+        return self._to_host(self.xp.concat(sums))
+
+    def _to_host(self, array: Any) -> Array:
+        return array if type(array) is np.ndarray else to_host(array)
+
+    def _floats(self, array: Any) -> Any:
+        if self.xp is np:  # the method, since X may be sparse
+            return array.astype(FLOAT64, copy=False)
+        return self.xp.astype(array, self.xp.float64, copy=False)
+
+    def _load(self, block: Block) -> tuple[Any, Any, float, Any]:
+        return self._floats(block.X), self._floats(block.y), *self._shares(block)
+
+    def _shares(self, block: Block) -> tuple[float, Any]:
+        """Return the rows' total weight, and each row's share of it."""
+        if block.weights is None:
+            m = block.y.shape[0]
+            return float(m), self.xp.ones_like(block.y, dtype=self.xp.float64) / m
+        weights = self._floats(block.weights)
+        total = float(self.xp.sum(weights))
+        return total, weights / (total or 1.0)
+
+    def _predict(self, X: Any, thetas: Array) -> Any:
+        """Return [1, X] @ thetas, for a vector or a matrix."""
+        thetas = like(X, np.array(thetas, FLOAT64, order="C"))
+        z = X @ thetas[self.ones :, ...]
+        return z + thetas[0, ...] if self.ones else z
+
+    def _transpose_product(self, X: Any, values: Any) -> Any:
+        """Return [1, X]ᵀ @ values, for a vector or a matrix."""
+        sums = self.xp.sum(values, axis=0, keepdims=True)
+        return self.xp.concat([sums[: self.ones, ...], X.T @ values])
+
+    def _centre(self, columns: Any, shares: Any) -> tuple[Any, Any, Any]:
+        """Return the heaviest row, the means less that row, and the columns less their means.
+
+        Measured from one of its own values, a constant column becomes exactly 0.
+        """
+        origin = self.xp.take(columns, self.xp.argmax(shares, keepdims=True), axis=0)
+        columns = columns - origin
+        offsets = shares @ columns
+        columns -= offsets
+        return origin[0, :], offsets, columns
+
+
+def combine_means(first: Means, second: Means) -> Means:
+    major, minor = (first, second) if first.weight >= second.weight else (second, first)
+    b = minor.weight / (major.weight + minor.weight) if minor.weight else 0.0
+    gap = minor.y_mean - major.y_mean
+    return Means(
+        first.weight + second.weight,
+        (1 - b) * major.values + b * minor.values,
+        *pool(major.y_mean, (major.y_variance, minor.y_variance), gap, 1 - b, b),
+    )
+
+
+def combine_maxima(first: Means, second: Means) -> Means:
+    return Means(first.weight + second.weight, np.maximum(first.values, second.values))
+
+
+def combine_scans(first: Scan, second: Scan) -> Scan:
+    return Scan(
+        first.n_bad + second.n_bad,
+        first.first_bad or second.first_bad,
+        min(first.lowest, second.lowest),
+        max(first.highest, second.highest),
+        first.total + second.total,
+    )

@@ -1,0 +1,72 @@
+"""What all solvers at a given learning rate share. Each of them makes the textbook updates."""
+
+import numpy as np
+
+from .._kernels.loops.batch import KernelTest
+from .._kernels.model.update_rule import N_CONSTANTS, Rule
+from .._kernels.runtime.simd import Floats, aligned_rows
+from .._model.schedule import Schedule
+from .options import Options
+from .problem import Problem
+from .solver import Checkpoint, Point, Solver, State
+from .stopping import StoppingTest
+
+_MOST_RATES = 2**17  # of a schedule, in one slice
+
+
+class GivenRateSolver(Solver[State]):
+    """Puts the update rule and the stopping test in the kernels' terms."""
+
+    def __init__(self, problem: Problem, options: Options, width: int | None = None) -> None:
+        """`width` is that of the padded variable, if that is not theta."""
+        super().__init__(problem, options)
+        vectors = aligned_rows(3 + len(options.rule.slot_names), width or self.dataset.width)
+        l1, l2, self.subgradient, self._zero_slots = vectors[0], vectors[1], vectors[2], vectors[3:]
+        if problem.penalty.is_used:
+            l1[: self.dataset.d], l2[: self.dataset.d] = problem.penalty[:2]
+        constants = (options.rule.constants + (0.0,) * N_CONSTANTS)[:N_CONSTANTS]
+        self._identity, self._penalties = (options.rule.kind, constants), (l1, l2)
+
+    def load_slots(self, checkpoint: Checkpoint) -> Floats:
+        """Return the rule's padded slots. Those that a checkpoint lacks are zeros."""
+        slots = _copy(self._zero_slots)
+        for k, name in enumerate(self.options.rule.slot_names):
+            if checkpoint.get(name) is not None:
+                slots[k] = self.dataset.pad(checkpoint[name])
+        return slots
+
+    def save_slots(self, slots: Floats) -> Checkpoint:
+        names = self.options.rule.slot_names
+        return {name: self.dataset.unpad(slots[k]) for k, name in enumerate(names)}
+
+    def slice_end(self, start: int, stop: int) -> int:
+        if type(self.options.rate) is not Schedule:
+            return stop
+        # A schedule is not asked for rates far past where the run may converge.
+        made = start - self.options.start if self.options.wants_convergence else _MOST_RATES
+        return min(stop, start + min(_MOST_RATES, 1024 + 2 * made))
+
+    def kernel_rule(self, point: Point, slots: Floats, stop: int) -> tuple[Rule, int]:
+        """Return the rule for a slice, with a copy of the slots, and where its rates end."""
+        rate, start = self.options.rate, point.iteration
+        rates = rate.rates(start, stop) if isinstance(rate, Schedule) else np.array([rate])
+        rule = Rule(*self._identity, rates, start, *self._penalties, _copy(slots))
+        return rule, start + len(rates) if isinstance(rate, Schedule) else stop
+
+    def kernel_test(self, test: StoppingTest | None) -> KernelTest:
+        """Restate a test for the kernels, which have m times the gradient and take no root."""
+        if test is None:
+            return KernelTest(-1.0, self.subgradient, self.subgradient, 0, self.subgradient)
+        dataset, size = self.dataset, self.dataset.size
+        scales = np.minimum(np.full(size, test.scales) / dataset.m / (test.bound or 1.0), 1e300)
+        vectors = dataset.pad(scales), dataset.pad(np.full(size, test.centres))
+        constant = (test.constant - dataset.ones) % size
+        return KernelTest(float(test.bound > 0), *vectors, constant, self.subgradient)
+
+
+def _copy(slots: Floats) -> Floats:
+    if not len(slots):
+        return slots
+    copy = aligned_rows(*slots.shape)
+    copy[:] = slots
+    return copy

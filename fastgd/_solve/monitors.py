@@ -1,0 +1,190 @@
+"""Monitors watch a run between slices: for overflow, the history, progress and convergence.
+
+To add one, subclass `Monitor` and list it in `select_monitors`.
+"""
+
+import sys
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from .._data import cost_model
+from .._input.convert import Array
+from .._tuning import TUNING
+from .least_squares.history_costs import ExpandedCosts, repays_expansion
+from .options import THETA_LIMIT, Options
+from .run import Run
+from .solver import Solver, Status, Step
+from .stopping import StoppingTest, norm, stopping_test
+
+_NEVER = sys.maxsize
+
+
+class Action(IntEnum):
+    """What the driver does after a slice. Where monitors differ, the later action wins."""
+
+    CONTINUE = 0
+    REFINE = 1  # keep the slice, and give the solver the true gradient
+    STOP = 2  # keep the slice, and end the run
+    REPEAT = 3  # discard the slice, which later monitors do not see
+    ABORT = 4  # discard the slice, and end the run
+
+
+class Monitor:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def begin(self, solver: Solver[Any]) -> float:
+        """Prepare for a solver. Return the nanoseconds that this monitor adds to each update."""
+        return 0.0
+
+    def next_stop(self, start: int) -> int:
+        """Return the first update after `start` at which this monitor needs control."""
+        return _NEVER
+
+    def observe(self, step: Step[Any]) -> Action:
+        """Look at a slice that began at `run.point`."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Release anything that outlives the run, however that ended."""
+
+
+def select_monitors(run: Run) -> list[Monitor]:
+    options, monitors = run.options, list[Monitor]([Overflow(run)])
+    if options.every:
+        monitors.append(History(run))
+    if options.progress:
+        monitors.append(Progress(run))
+    if options.wants_convergence:
+        monitors.append(Convergence(run))
+    return monitors
+
+
+class Overflow(Monitor):
+    """Ends the run just before the update that overflows, which it finds by bisection."""
+
+    longest = _NEVER
+
+    def begin(self, solver: Solver[Any]) -> float:
+        self.can_repeat = solver.can_repeat
+        return 0.0
+
+    def next_stop(self, start: int) -> int:
+        return start + self.longest
+
+    def observe(self, step: Step[Any]) -> Action:
+        dataset = self.run.problem.dataset
+        if norm(step.point.theta) <= THETA_LIMIT[dataset.dtype]:
+            return Action.CONTINUE
+        dataset.check_values()
+        self.longest = (step.point.iteration - self.run.point.iteration) // 2
+        if self.longest and self.can_repeat:
+            return Action.REPEAT
+        self.run.overflowed = True
+        return Action.ABORT
+
+
+class History(Monitor):
+    """Keeps the thetas that solvers record, and their costs."""
+
+    _SLICE_ITEMS = 2**19  # of records
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        options, dataset = run.options, run.problem.dataset
+        count, size = options.records_before(options.length) + 1, dataset.size
+        if not options.keeps_thetas:  # costs alone are small enough to grow as needed
+            count, size = min(count, 256), 0
+        run.records = np.empty((count, size), dataset.dtype), np.empty(count)
+        self.costs: Callable[[Array], Array] = run.problem.costs
+
+    def begin(self, solver: Solver[Any]) -> float:
+        problem, every = self.run.problem, self.run.options.every
+        record_time = 0.0 if solver.knows_costs else problem.dataset.cost_time()
+        if record_time and repays_expansion(problem, solver.expected_updates() // every):
+            self.costs = ExpandedCosts(problem)
+            record_time = cost_model.gram_product(problem.dataset.size)
+        # Charging each record its share of a slice also bounds a slice's memory.
+        memory_time = TUNING.slice_time * problem.dataset.width / self._SLICE_ITEMS
+        return max(record_time, memory_time) / every
+
+    def observe(self, step: Step[Any]) -> Action:
+        run, options = self.run, self.run.options
+        if step.thetas is None or not len(step.thetas):
+            return Action.CONTINUE
+        assert run.records is not None
+        (thetas, costs), first = run.records, options.records_before(run.point.iteration)
+        span, new = (
+            slice(first, first + len(step.thetas)),
+            step.thetas.astype(thetas.dtype, copy=False),
+        )
+        if options.keeps_thetas:
+            thetas[span] = new
+        elif span.stop >= len(costs):
+            costs = np.resize(costs, 2 * span.stop)
+            run.records = np.empty((len(costs), 0), thetas.dtype), costs
+        costs[span] = self.costs(new) if step.costs is None else step.costs
+        return Action.CONTINUE
+
+
+class Progress(Monitor):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.bar = progress_bar(run.options)
+
+    def observe(self, step: Step[Any]) -> Action:
+        self.bar.update(step.point.iteration - self.bar.n)
+        return Action.CONTINUE
+
+    def close(self) -> None:
+        self.bar.close()
+
+
+def progress_bar(options: Options) -> Any:
+    from tqdm.auto import tqdm
+
+    span = {"total": options.length, "initial": options.start}
+    return tqdm(desc=options.method, unit=" updates", unit_scale=True, **span)  # type: ignore[call-overload]
+
+
+class Convergence(Monitor):
+    """Stops the run once its test holds on the rows, or once "auto" can gain no more.
+
+    A solver's own test can pass where the true one just fails, by rounding. Each time that happens
+    the solver gets a tighter bound, and in the end none.
+    """
+
+    _TIGHTER = 1.0, 0.9, 0.5, 0.1, 0.01
+
+    test: StoppingTest | None = None
+
+    def begin(self, solver: Solver[Any]) -> float:
+        run, self.factors = self.run, iter(self._TIGHTER)
+        self.tests_epochs = not solver.tests_convergence
+        if run.options.rate is not None:
+            run.test = self.test = stopping_test(run.problem, run.options)
+            if not self.test.bound < np.inf:
+                run.problem.dataset.check_values()
+        return 0.0
+
+    def next_stop(self, start: int) -> int:
+        return self.run.options.epoch_end(start) if self.tests_epochs else _NEVER
+
+    def observe(self, step: Step[Any]) -> Action:
+        run, point, test = self.run, step.point, self.test
+        if point.status.is_final:
+            return Action.STOP
+        is_due = self.tests_epochs and point.iteration % run.options.per_epoch == 0
+        if test is None or not (is_due or point.status is Status.TEST_PASSED):
+            return Action.CONTINUE
+        cost, gradient = run.evaluate(point)
+        if test.holds(gradient):
+            return Action.STOP
+        if not cost < np.inf:
+            run.problem.dataset.check_values()
+        factor = next(self.factors, None)
+        run.test = test._replace(bound=test.bound * factor) if factor else None
+        return Action.REFINE

@@ -1,0 +1,83 @@
+"""From where a run ended to its `DescentResult`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._input.convert import FLOAT32, Array
+from .._model.loss import Evaluation
+from ..result import DescentResult, History
+from .least_squares.stability import least_scaled_norm
+from .options import Options
+from .problem import Problem
+from .resume import join_history
+from .solver import Checkpoint, Point, Status
+from .stopping import norm, scale_free_bound, stopping_test
+
+
+class Ending(NamedTuple):
+    point: Point
+    evaluation: Evaluation
+    checkpoint: Checkpoint  # the solver's
+    records: tuple[Array, Array] | None  # thetas and costs: those before the end, then spare rows
+    overflowed: bool  # in the next update
+    is_partial: bool = False  # whether Ctrl-C rules out any more passes over the rows
+
+
+def build_result(problem: Problem, options: Options, ending: Ending) -> DescentResult:
+    dataset, point, (cost, gradient) = problem.dataset, ending.point, ending.evaluation
+    theta, gradient_norm = point.theta.astype(dataset.dtype), norm(gradient)
+    if not math.isfinite(cost + gradient_norm) and not ending.is_partial:
+        dataset.check_values()
+        cost, gradient = problem.evaluate(theta)  # the reference's float32 sums overflow early
+        gradient_norm = norm(gradient)
+    if ending.is_partial or ending.overflowed:
+        converged = False
+    elif options.rate is None and options.tol is None:
+        converged = point.status is Status.OPTIMAL
+    else:
+        converged = _passes_test(problem, options, gradient, gradient_norm)
+    checkpoint = options.checkpoint | ending.checkpoint
+    if dataset.dtype is FLOAT32:
+        checkpoint["theta"] = point.theta.copy()
+    return DescentResult(
+        theta,
+        cost,
+        gradient_norm,
+        point.iteration,
+        converged,
+        options.method,
+        options.seed,
+        _build_history(options, ending, cost) if options.every else None,
+        bool(dataset.ones),
+        dataset.names,
+        False,
+        checkpoint,
+    )
+
+
+def _passes_test(problem: Problem, options: Options, gradient: Array, gradient_norm: float) -> bool:
+    # Most runs of a fixed length end far from the test, which shows without another pass.
+    is_far = problem.loss.is_quadratic and not options.wants_convergence
+    if is_far and least_scaled_norm(options, gradient_norm) > scale_free_bound(problem, options):
+        return False
+    return stopping_test(problem, options).holds(gradient)
+
+
+def _build_history(options: Options, ending: Ending, cost: float) -> History:
+    assert ending.records is not None
+    (thetas, costs), point, every = ending.records, ending.point, options.every
+    count = options.records_before(point.iteration) + 1
+    iteration = (np.arange(count) - -options.start // every) * every
+    iteration[-1], costs[count - 1] = point.iteration, cost
+    if options.keeps_thetas:
+        thetas[count - 1] = point.theta
+    finite = np.isfinite(costs[:count])
+    finite[-1] = True
+    if count < len(costs) or not finite.all():
+        iteration, thetas, costs = iteration[finite], thetas[:count][finite], costs[:count][finite]
+    history = History(iteration, iteration / options.per_epoch, thetas, costs)
+    if options.earlier is None or not options.keeps_thetas:
+        return history
+    return join_history(options.earlier, history, options.per_epoch)

@@ -1,0 +1,45 @@
+"""The rows for a loop of sampled updates: all of them in place, or copies of the coming ones."""
+
+from typing import Any
+
+from .._kernels.loops.segments import Segment
+from .._kernels.sampling.order import SEQUENTIAL, Order, stream_position
+from .._tuning import TUNING
+from .options import Options
+from .problem import Problem
+
+_ROW_EXTRAS = 40  # bytes beside a copied row: y, its weight, and indices
+
+
+class RowFeed:
+    def __init__(self, problem: Problem, options: Options, distinct: bool = False) -> None:
+        assert options.order is not None
+        self.dataset, self.loss, self.options = problem.dataset, problem.loss, options
+        self.order = options.order
+        n_visits = (options.length - options.start) * self.order.batch_size
+        rows = self.dataset.sampled_rows(n_visits, distinct)
+        self.rows = rows and self._with_loss(rows)  # None if they must be copied out
+
+    def slice_end(self, start: int, stop: int, least_updates: int = 1) -> int:
+        """Shorten a slice whose rows are copied, to within one epoch and `TUNING.sampled_bytes`."""
+        if self.rows:
+            return stop
+        row_bytes = self.dataset.d * self.dataset.dtype.itemsize + _ROW_EXTRAS
+        longest = max(least_updates, TUNING.sampled_bytes // (self.order.batch_size * row_bytes))
+        return min(stop, start + longest, self.options.epoch_end(start))
+
+    def take(self, segment: Segment) -> tuple[Any, Order, Segment]:
+        """Return rows, and the order and segment with which a loop makes these updates on them."""
+        if self.rows:
+            return self.rows, self.order, segment
+        start, stop, first_record, every = segment
+        first = stream_position(self.order, start)
+        count = stream_position(self.order, stop) - first
+        return (
+            self._with_loss(self.dataset.copy_rows(self.order, first, count)),
+            Order(SEQUENTIAL, count, self.order.batch_size, count, count),
+            Segment(0, stop - start, first_record - start, every),
+        )
+
+    def _with_loss(self, rows: Any) -> Any:
+        return rows if rows.loss == self.loss.code else rows._replace(loss=self.loss.code)
