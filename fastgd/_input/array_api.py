@@ -152,8 +152,8 @@ def like(model: Any, values: Any, by_rows: bool = False) -> Any:
         return values
     if (mesh := _mesh(model)) is not None:
         return _put_on_mesh(values, mesh, tuple(model.sharding.spec)[: int(by_rows)])
-    is_spread = compat.is_jax_array(model) and len(model.devices()) > 1  # JAX then places them
-    return namespace(model).asarray(values, device=None if is_spread else compat.device(model))
+    is_sharded = compat.is_jax_array(model) and len(model.devices()) > 1  # JAX then places them
+    return namespace(model).asarray(values, device=None if is_sharded else compat.device(model))
 
 
 def describe(value: Any) -> str:

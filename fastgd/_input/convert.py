@@ -42,11 +42,11 @@ class EncodingError(ValueError):
     """The data holds categories, text or dates, and the message says how to encode them."""
 
 
-def bad_values(name: str, count: int, kind: str, first: str, cure: str = "") -> ValueError:
+def bad_values(name: str, count: int, kind: str, first: str, remedy: str = "") -> ValueError:
     """Return the error for `count` values of a kind, where `first` shows and places one."""
     found = f"1 {kind} value:" if count == 1 else f"{count:,} {kind} values; the first is"
-    message = f"{name} has {found} {first}. It must hold finite real numbers only. {cure}"
-    return EncodingError(message) if cure else ValueError(message.rstrip())
+    message = f"{name} has {found} {first}. It must hold finite real numbers only. {remedy}"
+    return EncodingError(message) if remedy else ValueError(message.rstrip())
 
 
 def non_finite_error(
@@ -156,12 +156,12 @@ def _objects_as_floats(array: Array, name: str) -> Array:
 
 
 def _stack(columns: list[Array]) -> Array:
-    table = np.empty((len(columns[0]), len(columns)), common_dtype(columns))
-    for start in range(0, len(table), _FRAME_BLOCK):
+    matrix = np.empty((len(columns[0]), len(columns)), common_dtype(columns))
+    for start in range(0, len(matrix), _FRAME_BLOCK):
         rows = slice(start, start + _FRAME_BLOCK)
         for j, column in enumerate(columns):
-            table[rows, j] = column[rows]
-    return table
+            matrix[rows, j] = column[rows]
+    return matrix
 
 
 def _refuse_not_dense(value: Any, name: str) -> None:

@@ -10,7 +10,7 @@ from .._input.checks import check_number
 from .._kernels.runtime.simd import Floats
 
 # Where to check a block, as shares of it: its ends, and a spread with no period.
-_SPOTS = np.append(np.arange(63) * (5**0.5 - 1) / 2 % 1, 1)
+_SPOT_CHECKS = np.append(np.arange(63) * (5**0.5 - 1) / 2 % 1, 1)
 
 Rate = float | Callable[[Any], Any] | Literal["auto"]
 
@@ -41,7 +41,7 @@ class Schedule:
                 updates = np.arange(start, max(stop, start + 2))  # one alone can pass for a number
                 block = np.full(len(updates), self.function(updates), np.float64)
                 # Arrays can differ from Python's numbers: they overflow, and True + True is True.
-                spots = np.unique((_SPOTS * (len(updates) - 1)).round().astype(int))
+                spots = np.unique((_SPOT_CHECKS * (len(updates) - 1)).round().astype(int))
                 expected = [self.rate(start + spot) for spot in spots.tolist()]
                 agrees = np.allclose(block[spots], expected, rtol=1e-12, atol=0)
                 if agrees and 0 <= block.min() <= block.max() < np.inf:

@@ -37,7 +37,7 @@ class Canvas:
             ax = pyplot.subplots(layout="constrained")[1]
         self.ax, self.style = ax, cbook.normalize_kwargs(style, lines.Line2D)
         self.entries = list(zip(*ax.get_legend_handles_labels(), strict=True))
-        self.keys: dict[str, Any] = {}
+        self.symbols: dict[str, Any] = {}
 
     def guide(self, x: Any, y: Any, label: str, **style: Any) -> None:
         """Draw something that is not a run."""
@@ -86,21 +86,21 @@ class Canvas:
             "zorder": 3,
         } | style
         self.ax.plot([x], [y], **look)
-        key: Style = look | ({"markerfacecolor": GREY} if label == "end" else {})
-        self.keys[label] = Line2D([], [], **key)
+        symbol: Style = look | ({"markerfacecolor": GREY} if label == "end" else {})
+        self.symbols[label] = Line2D([], [], **symbol)
 
     def contours(self, x: Array, y: Array, heights: Array, levels: Array, label: str) -> None:
         levels = np.unique(levels)
         if len(levels) > 1:
             look: Style = {"colors": "#C4C4C4", "linewidths": 0.7, "linestyles": "-", "zorder": 1}
             lines = self.ax.contour(x, y, heights, levels, **look)
-            self.keys[label] = lines.legend_elements()[0][0]
+            self.symbols[label] = lines.legend_elements()[0][0]
 
     def finish(self, x_label: str, y_label: str) -> "Axes":
         """Label everything. Users' text is never read as mathematics."""
         self.ax.set_xlabel(x_label, parse_math=False)
         self.ax.set_ylabel(y_label, parse_math=False)
-        entries = self.entries + [(handle, label) for label, handle in self.keys.items()]
+        entries = self.entries + [(handle, label) for label, handle in self.symbols.items()]
         handles, labels = zip(*entries, strict=True)
         legend = self.ax.legend(handles, labels, fontsize="small", framealpha=0.9)
         for text in legend.get_texts():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ._canvas import Canvas, padded_range
-from ._runs import Results, framing, list_runs, thin_series
+from ._runs import Results, list_runs, thin_series, visible_records
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,19 +35,19 @@ def convergence(
     runs = list_runs(results)
     if x not in ("iteration", "epoch") or not all(hasattr(run.history, x) for run in runs):
         raise ValueError(f'x must be "iteration" or, for descents on data, "epoch", not {x!r}.')
-    alone = all(run.result.diverged for run in runs)
-    framed = [(run, slice(None) if alone else span) for run, span in framing(runs)]
-    costs = np.concatenate([run.history.cost[span] for run, span in framed])
+    all_diverged = all(run.result.diverged for run in runs)
+    visible = [(run, slice(None) if all_diverged else span) for run, span in visible_records(runs)]
+    costs = np.concatenate([run.history.cost[span] for run, span in visible])
     logarithmic = costs.min() >= 0 and all(run.history.cost[0] > 0 for run in runs)
     heights = np.log10(costs[costs > 0]) if logarithmic else costs
     low, high = padded_range(heights, 0.06)
-    if any(run.result.diverged for run in runs) and not alone:
+    if any(run.result.diverged for run in runs) and not all_diverged:
         high += (high - low) / 4  # room to see it leave
 
     canvas = Canvas(ax, style)
     canvas.ax.set_yscale("log" if logarithmic else "linear")
     view = 10 ** np.clip([low, high], -300, 300) if logarithmic else (low, high)
-    length = max(getattr(run.history, x)[span][-1] for run, span in framed)
+    length = max(getattr(run.history, x)[span][-1] for run, span in visible)
     canvas.ax.set(xlim=padded_range([0, length], 0.03), ylim=view)
     # A cost of 0 is drawn as the least on a log scale, and a runaway one just off the axes.
     floor, ceiling = (

@@ -59,8 +59,8 @@ def fit(
     canvas = Canvas(ax, style)
     y_name, y_range = _name(y, "y"), padded_range(dataset.y)
     if len(features) > 1:
-        sound = [p for p, result in zip(predictions, fits, strict=True) if not result.diverged]
-        view = padded_range(np.concatenate([dataset.y, *sound]))
+        finite = [p for p, result in zip(predictions, fits, strict=True) if not result.diverged]
+        view = padded_range(np.concatenate([dataset.y, *finite]))
         for number, (run, predicted) in enumerate(zip(runs, predictions, strict=True)):
             shown = thin_cloud(dataset.y, predicted)
             canvas.line(number, run, dataset.y[shown], predicted[shown], **_DOTS)

@@ -10,7 +10,7 @@ from .._input.convert import Array, real_array
 from ..result import MinimizeResult
 from ._canvas import Canvas, Range, padded_range
 from ._path import parameter_name
-from ._runs import Results, Run, framing, list_runs
+from ._runs import Results, Run, list_runs, visible_records
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +55,7 @@ def function(
         is_scalar = isinstance(runs[0].result, MinimizeResult) and np.ndim(runs[0].result.x) == 0
         x = np.linspace(*ranges[0], 500)
         heights = _evaluate(f, x if is_scalar else x[:, np.newaxis])
-        view = ranges[0], _choose_heights(runs, heights, room=0.6 if bounds is None else 20)
+        view = ranges[0], _choose_y_limits(runs, heights, room=0.6 if bounds is None else 20)
         low, high = view[1]
         canvas = Canvas(ax, style)
         canvas.guide(
@@ -79,7 +79,7 @@ def function(
 
 
 def _choose_ranges(runs: list[Run], bounds: ArrayLike | None) -> list[Range]:
-    points = np.concatenate([run.points[span] for run, span in framing(runs)])
+    points = np.concatenate([run.points[span] for run, span in visible_records(runs)])
     n = points.shape[1]
     if bounds is None:
         best = min(runs, key=lambda run: run.result.cost)
@@ -96,13 +96,13 @@ def _choose_ranges(runs: list[Run], bounds: ArrayLike | None) -> list[Range]:
     return [(float(low), float(high)) for low, high in np.broadcast_to(pairs, (n, 2))]
 
 
-def _choose_heights(runs: list[Run], heights: Array, room: float) -> Range:
+def _choose_y_limits(runs: list[Run], heights: Array, room: float) -> Range:
     """Return the y limits: f's range, cut to `room` times the span of the runs' costs beyond them.
 
     Without the cut, a steep part of f would squash the runs into a flat line.
     """
     finite = heights[np.isfinite(heights)]
-    costs = np.concatenate([run.history.cost[span] for run, span in framing(runs)])
+    costs = np.concatenate([run.history.cost[span] for run, span in visible_records(runs)])
     if np.ptp(costs) > 1e-9 * np.abs(costs).max():
         within = finite.clip(*padded_range(costs, room))
         finite = within if np.ptp(within) else finite

@@ -12,7 +12,7 @@ from .._input.frames import require_same_columns
 from .._model.loss import SQUARED
 from ..result import DescentResult
 from ._canvas import Canvas, Range, Style, padded_range
-from ._runs import Result, Results, Run, framing, list_runs
+from ._runs import Result, Results, Run, list_runs, visible_records
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,11 +56,11 @@ def path(
     if (X is None) != (y is None):
         raise ValueError("Pass both X and y, for the cost's contours, or neither.")
     best = min(runs, key=lambda run: run.result.cost)
-    framed = [run.points[span][:, pair] for run, span in framing(runs)]
+    visible = [run.points[span][:, pair] for run, span in visible_records(runs)]
     surface = None if X is None else _CostSurface(X, y, best, pair)
     if surface and size == 2:
-        framed.append(surface.minimum[np.newaxis])
-    horizontal, vertical = (padded_range(values, 0.12) for values in np.concatenate(framed).T)
+        visible.append(surface.minimum[np.newaxis])
+    horizontal, vertical = (padded_range(values, 0.12) for values in np.concatenate(visible).T)
 
     canvas = Canvas(ax, style)
     for number, run in enumerate(runs):
@@ -69,9 +69,7 @@ def path(
     if surface:
         if size == 2:
             look: Style = {"marker": "+", "markersize": 13, "markeredgewidth": 1.5, "zorder": 4}
-            canvas.mark(
-                "optimum" if surface.is_the_cost else "least squares", *surface.minimum, **look
-            )
+            canvas.mark("optimum" if surface.is_mse else "least squares", *surface.minimum, **look)
         surface.draw(canvas, horizontal, vertical)
     canvas.ax.set(xlim=horizontal, ylim=vertical)
     return canvas.finish(*(parameter_name(best.result, j) for j in pair))
@@ -100,14 +98,14 @@ class _CostSurface:
         axes = (np.arange(dataset.size) == j for j in pair)
         self.hessian: Array = np.array([dataset.gram_product(axis)[pair] for axis in axes])
         gradient = dataset.evaluate(SQUARED, theta).gradient[pair]
-        self.is_the_cost = (run.result.checkpoint or {}).get("is_mse", True)
-        units = np.sqrt(np.diag(self.hessian)) + 1e-300  # so that raw columns lose no rank
-        move = np.linalg.lstsq(self.hessian / units / units[:, None], gradient / units)[0]
-        self.minimum: Array = theta[pair] - move / units
+        self.is_mse = (run.result.checkpoint or {}).get("is_mse", True)
+        scales = np.sqrt(np.diag(self.hessian)) + 1e-300  # so that raw columns lose no rank
+        step = np.linalg.lstsq(self.hessian / scales / scales[:, None], gradient / scales)[0]
+        self.minimum: Array = theta[pair] - step / scales
 
     def draw(self, canvas: Canvas, horizontal: Range, vertical: Range) -> None:
         x, y = np.linspace(*horizontal, 300), np.linspace(*vertical, 300)
         offsets = np.stack(np.meshgrid(x, y), axis=-1) - self.minimum
         excess = ((offsets @ self.hessian) * offsets).sum(axis=-1) / 2
         levels = excess.min() + np.ptp(excess) * np.geomspace(1e-3, 0.9, 12)
-        canvas.contours(x, y, excess, levels, "equal cost" if self.is_the_cost else "equal MSE")
+        canvas.contours(x, y, excess, levels, "equal cost" if self.is_mse else "equal MSE")

@@ -56,10 +56,12 @@ def list_runs(results: Results) -> list[Run]:
     ]
 
 
-def framing(runs: list[Run]) -> list[tuple[Run, slice]]:
+def visible_records(runs: list[Run]) -> list[tuple[Run, slice]]:
     """Return the records to fit in view. Beside a sound run, a diverged one has only its start."""
-    alone = all(run.result.diverged for run in runs)
-    return [(run, run.in_view if alone or not run.result.diverged else slice(1)) for run in runs]
+    all_diverged = all(run.result.diverged for run in runs)
+    return [
+        (run, run.in_view if all_diverged or not run.result.diverged else slice(1)) for run in runs
+    ]
 
 
 def thin_path(count: int) -> Array:
@@ -74,9 +76,9 @@ def thin_series(values: Array) -> Array:
     width = len(values) // (_MOST_POINTS // 2)
     if width < 3:
         return np.arange(len(values))
-    stretches = values[: len(values) // width * width].reshape(-1, width)
-    starts = np.arange(len(stretches)) * width
-    extremes = starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)
+    bins = values[: len(values) // width * width].reshape(-1, width)
+    starts = np.arange(len(bins)) * width
+    extremes = starts + bins.argmin(axis=1), starts + bins.argmax(axis=1)
     return np.unique(np.concatenate([*extremes, thin_path(len(values))]))
 
 

@@ -104,8 +104,8 @@ def _float_dtype(frame: Any, name: str) -> np.dtype[Any]:
     for label, dtype in zip(names, dtypes, strict=True):
         if dtype.kind not in REAL_KINDS and dtype.type is not Decimal:
             kind = np.datetime64 if "period" in str(dtype) else dtype.type
-            cure = advice.how_to_encode([str if kind is np.object_ else kind])
-            message = f"{name} must hold real numbers, but column {label!r} is {dtype}. {cure}"
+            remedy = advice.how_to_encode([str if kind is np.object_ else kind])
+            message = f"{name} must hold real numbers, but column {label!r} is {dtype}. {remedy}"
             raise ValueError(message.rstrip())
     return FLOAT32 if all(map(is_float32, dtypes)) else FLOAT64
 
@@ -119,10 +119,10 @@ def _as_array(value: Any, name: str) -> Any:
         )
     chunk = da.utils.meta_from_array(value)
     if type(chunk) not in (np.ndarray, np.memmap) or value.dtype.kind not in REAL_KINDS:
-        cure = advice.how_to_encode([value.dtype.type])
+        remedy = advice.how_to_encode([value.dtype.type])
         raise TypeError(
             f"{name}'s chunks must be dense NumPy arrays of real numbers, "
-            f"but they are {type(chunk).__name__} of {value.dtype}. {cure}".rstrip()
+            f"but they are {type(chunk).__name__} of {value.dtype}. {remedy}".rstrip()
         )
     return value
 

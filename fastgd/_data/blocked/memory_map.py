@@ -18,12 +18,12 @@ from ..operations import Block, Combine, Map, Result, Rows, pick_rows
 from .shuffle import BlockShuffle
 from .source import BlockSource
 
-_SURELY_FITS = 2**28
+_ALWAYS_FITS_BYTES = 2**28
 
 
 def fits_in_memory(X: Array) -> bool:
     """Judge by the total memory and not what is free, so that a run's order repeats."""
-    return X.nbytes <= _SURELY_FITS or X.nbytes <= memory().total // 2
+    return X.nbytes <= _ALWAYS_FITS_BYTES or X.nbytes <= memory().total // 2
 
 
 def _map_ahead(n_readers: int, function: Map[Result], blocks: Iterator[Block]) -> Iterator[Result]:

@@ -34,13 +34,13 @@ class BlockShuffle:
     def __init__(self, cuts: Integers, size: int) -> None:
         self.lengths, self.size = np.diff(cuts), size
         self.plan: _Plan | None = None
-        self.held: tuple[tuple[int, int], Rows] | None = None
+        self.window: tuple[tuple[int, int], Rows] | None = None
 
     def take(self, fetch: Fetch, order: Order, first: int, count: int) -> Rows:
         """Return X, y and the weights at some positions of the stream, within one epoch."""
         (epoch, place), pieces = divmod(first, order.epoch_size), []
         if self.plan is None or (self.plan.epoch, self.order) != (epoch, order):
-            self.order, self.held = order, None
+            self.order, self.window = order, None
             self.plan = self._plan(epoch)
         ends, stop = self.plan.ends, place + count
         while place < stop:
@@ -50,7 +50,7 @@ class BlockShuffle:
             draw = n_rows if order.draw_size == order.m else order.draw_size
             local = Order(key, n_rows, order.batch_size, draw, n_rows)
             rows = sample_rows(local, place - (int(ends[k - 1]) if k else 0), end - place)
-            pieces.append(pick_rows(*self._window(fetch, self.plan, k), rows))
+            pieces.append(pick_rows(*self._load(fetch, self.plan, k), rows))
             place = end
         return _join(pieces)
 
@@ -62,19 +62,19 @@ class BlockShuffle:
             np.arange(self.size * n_windows),
         )
         if order.key == SEQUENTIAL:
-            table = strata.reshape(n_windows, -1)
+            rows_of_blocks = strata.reshape(n_windows, -1)
         else:
-            table = rng.permuted(strata.reshape(-1, n_windows), axis=1).T
-        blocks = [row[row < n_blocks] for row in table]
+            rows_of_blocks = rng.permuted(strata.reshape(-1, n_windows), axis=1).T
+        blocks = [row[row < n_blocks] for row in rows_of_blocks]
         if order.draw_size == order.m:
             ends = np.cumsum([self.lengths[row].sum() for row in blocks])
         else:  # a batch is drawn from one window, which must be long enough for it
-            blocks = self._lengthen(blocks)
+            blocks = self._merge_short(blocks)
             ends = np.cumsum([self.lengths[row].sum() for row in blocks])
             ends = -(-ends // order.batch_size) * order.batch_size
         return _Plan(epoch, blocks, rng.integers(2**62, size=len(blocks)), ends)
 
-    def _lengthen(self, windows: list[Integers]) -> list[Integers]:
+    def _merge_short(self, windows: list[Integers]) -> list[Integers]:
         joined = windows[:1]
         for blocks in windows[1:]:
             if (
@@ -86,12 +86,12 @@ class BlockShuffle:
                 joined.append(blocks)
         return joined
 
-    def _window(self, fetch: Fetch, plan: _Plan, k: int) -> Rows:
-        if self.held is None or self.held[0] != (plan.epoch, k):
-            self.held = None  # free the last window before fetching the next
+    def _load(self, fetch: Fetch, plan: _Plan, k: int) -> Rows:
+        if self.window is None or self.window[0] != (plan.epoch, k):
+            self.window = None  # free the last window before fetching the next
             blocks = fetch(plan.blocks[k].tolist())
-            self.held = (plan.epoch, k), _join([block[:3] for block in blocks])
-        return self.held[1]
+            self.window = (plan.epoch, k), _join([block[:3] for block in blocks])
+        return self.window[1]
 
 
 def _join(pieces: list[Rows]) -> Rows:

@@ -13,7 +13,7 @@ from scipy.linalg import qr, qr_delete, qr_insert, solve_triangular
 from ..._input.convert import Array
 from ..stopping import norm
 
-_DEPENDENT = 1e-13  # a column is dependent if at most this fraction lies outside the span
+_RANK_TOLERANCE = 1e-13  # a column is dependent if at most this fraction lies outside the span
 _GRADIENT_ROUNDING = 1e-15
 _STEPS_PER_COLUMN = 20
 
@@ -24,36 +24,36 @@ def solve_lasso(A: Array, residuals: Array, start: Array, l1: Array) -> tuple[Ar
     q, r, active = _independent_columns(A, norms, (start != 0) | (l1 == 0))
     theta = np.zeros(len(start))
     theta[active] = start[active]
-    residuals, signs, is_barred = residuals + A @ (theta - start), np.sign(theta), norms == 0
+    residuals, signs, is_excluded = residuals + A @ (theta - start), np.sign(theta), norms == 0
     for _ in range(_STEPS_PER_COLUMN * len(theta)):
         l1_term = solve_triangular(r, (l1 * signs)[active], trans="T", check_finite=False)
-        change = -(residuals @ q + l1_term)
-        move = solve_triangular(r, change, check_finite=False)
-        t, k = _first_zero(theta[active], move * (l1[active] > 0), signs[active])
-        theta[active] += min(t, 1.0) * move
-        residuals = residuals + min(t, 1.0) * (q @ change)
+        q_step = -(residuals @ q + l1_term)
+        step = solve_triangular(r, q_step, check_finite=False)
+        t, k = _first_zero(theta[active], step * (l1[active] > 0), signs[active])
+        theta[active] += min(t, 1.0) * step
+        residuals = residuals + min(t, 1.0) * (q @ q_step)
         if t <= 1:
-            is_barred[active[k]] = not t  # it was added on rounding error, and would cycle
+            is_excluded[active[k]] = not t  # it was added on rounding error, and would cycle
             theta[active.pop(k)], (q, r) = 0.0, _drop_column(q, r, k)
             continue
 
         # Remove the residuals' rounding error along q, which columns of large norm would magnify.
         residuals -= q @ (residuals @ q + l1_term)
         gradient = residuals @ A
-        excess = np.abs(gradient) - l1 - _GRADIENT_ROUNDING * norm(residuals) * norms
-        excess[active], excess[is_barred] = 0, 0
-        j = int(excess.argmax())
-        if not excess[j] > 0:
+        violations = np.abs(gradient) - l1 - _GRADIENT_ROUNDING * norm(residuals) * norms
+        violations[active], violations[is_excluded] = 0, 0
+        j = int(violations.argmax())
+        if not violations[j] > 0:
             return theta, cost - residuals @ residuals / 2 - l1 @ np.abs(theta)
-        signs[j], overlap = -np.sign(gradient[j]), A[:, j] @ q
-        if norm(A[:, j] - q @ overlap) <= _DEPENDENT * norms[j]:
+        signs[j], projection = -np.sign(gradient[j]), A[:, j] @ q
+        if norm(A[:, j] - q @ projection) <= _RANK_TOLERANCE * norms[j]:
             # Column j is dependent, so swap it for an active one, along a null direction of A.
-            move = -signs[j] * solve_triangular(r, overlap, check_finite=False)
-            t, k = _first_zero(theta[active], move * (l1[active] > 0), signs[active])
-            if not t < np.inf or l1[j] + (l1 * signs)[active] @ move > -1e-9 * l1[j]:
-                is_barred[j] = True
+            step = -signs[j] * solve_triangular(r, projection, check_finite=False)
+            t, k = _first_zero(theta[active], step * (l1[active] > 0), signs[active])
+            if not t < np.inf or l1[j] + (l1 * signs)[active] @ step > -1e-9 * l1[j]:
+                is_excluded[j] = True
                 continue
-            theta[active] += t * move
+            theta[active] += t * step
             theta[j], theta[active.pop(k)], (q, r) = t * signs[j], 0.0, _drop_column(q, r, k)
         q, r = _append_column(q, r, A[:, j])
         active.append(j)
@@ -66,15 +66,15 @@ def _independent_columns(
     """Return the QR factors of a largest independent set of wanted columns, and their indices."""
     wanted = np.flatnonzero(is_wanted & (norms > 0))
     q, r, order = qr(A[:, wanted] / norms[wanted], mode="economic", pivoting=True)
-    rank = np.count_nonzero(np.abs(r.diagonal()) > _DEPENDENT)
+    rank = np.count_nonzero(np.abs(r.diagonal()) > _RANK_TOLERANCE)
     active = wanted[order[:rank]]
     return q[:, :rank], r[:rank, :rank] * norms[active], active.tolist()
 
 
-def _first_zero(values: Array, move: Array, signs: Array) -> tuple[float, int]:
+def _first_zero(values: Array, step: Array, signs: Array) -> tuple[float, int]:
     """Return the least t at which values + t * move has a zero, or inf, and that zero's index."""
-    steps = np.append(np.where(signs * move < 0, np.abs(values / move), np.inf), np.inf)
-    return steps.min(), int(steps.argmin())
+    lengths = np.append(np.where(signs * step < 0, np.abs(values / step), np.inf), np.inf)
+    return lengths.min(), int(lengths.argmin())
 
 
 def _append_column(q: Array, r: Array, column: Array) -> tuple[Array, Array]:

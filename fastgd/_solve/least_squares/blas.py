@@ -12,7 +12,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-_UNTHREADED = 32  # columns, up to which BLAS keeps to one thread by itself
+_MOST_UNTHREADED_COLUMNS = 32  # columns, up to which BLAS keeps to one thread by itself
 
 # The limit is the process's, so the first run to start sets it and the last to end lifts it.
 _lock = threading.Lock()
@@ -26,7 +26,7 @@ def _libraries() -> Any:
 
 
 def one_blas_thread(n_columns: int) -> AbstractContextManager[None]:
-    return _limited() if n_columns > _UNTHREADED else nullcontext()
+    return _limited() if n_columns > _MOST_UNTHREADED_COLUMNS else nullcontext()
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from .restarts import RestartedCG
 _TIE_PRECISION = 1e-3  # of the coefficients' norm, to which L2 must have settled any ties
 # What is left of a random vector's entries, if no direction is flat. One that is flat keeps
 # less than this about once in a thousand times.
-_VANISHED = 1e-3
+_PROBE_TOLERANCE = 1e-3
 _PROBE_TARGETS = 2e-4, 1e-6, 1e-8, 1e-10
 
 
@@ -38,8 +38,8 @@ def find_unproven(cg: RestartedCG) -> Array | None:
     ):  # rounding would blur the bounds
         theta, smooth = cg.unrounded, dataset.evaluate(point.loss, cg.unrounded)
     cost, gradient = cg.penalty.add_to(smooth, theta)
-    is_settled_by_l2 = l2 and norm(gradient[ones:]) <= _TIE_PRECISION * l2 * norm(theta[ones:])
-    if l1 or cg.is_least_norm or is_settled_by_l2:
+    l2_breaks_ties = l2 and norm(gradient[ones:]) <= _TIE_PRECISION * l2 * norm(theta[ones:])
+    if l1 or cg.has_least_norm or l2_breaks_ties:
         gap = _duality_gap(dataset, cg.penalty, theta, smooth) if can_factorise else -math.inf
         if 2 * (gap + point.evaluation.cost - cost) <= (point.accepted_error / 3) ** 2:
             return np.zeros(dataset.size, bool)
@@ -47,29 +47,31 @@ def find_unproven(cg: RestartedCG) -> Array | None:
         return None
     if np.count_nonzero(point.is_free) > dataset.m:
         return point.is_free & (np.arange(dataset.size) >= ones)
-    affordable = min(newton_time(point) / cg.product_time(), AUTO_BUDGET_UPDATES)
-    return _find_flat_columns(dataset, affordable)
+    most_products = min(newton_time(point) / cg.product_time(), AUTO_BUDGET_UPDATES)
+    return _find_tied_columns(dataset, most_products)
 
 
 def _duality_gap(dataset: Dataset, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
     """Return a bound on how far the cost at theta is above the optimal one."""
     l1, l2, ones = penalty
-    coef, slopes, intercept_gain = theta[ones:], smooth.gradient[ones:], 0.0
+    coef, gradient, intercept_gap = theta[ones:], smooth.gradient[ones:], 0.0
     if ones:
-        slopes = slopes - dataset.column_moments()[0][1:] * smooth.gradient[0]
-        intercept_gain = smooth.gradient[0] ** 2 / 2
-    slopes = slopes + l2 * coef
-    quadratic = smooth.cost + l2 / 2 * norm(coef) ** 2
+        gradient = gradient - dataset.column_moments()[0][1:] * smooth.gradient[0]
+        intercept_gap = smooth.gradient[0] ** 2 / 2
+    gradient = gradient + l2 * coef
+    smooth_cost = smooth.cost + l2 / 2 * norm(coef) ** 2
     # The dual point is the residuals, scaled until no column's slope is over l1.
-    share = min(1.0, l1 / (float(np.abs(slopes).max()) or math.inf))
-    gap = (1 - share) ** 2 * quadratic + float(np.sum(l1 * np.abs(coef) + share * slopes * coef))
+    dual_scale = min(1.0, l1 / (float(np.abs(gradient).max()) or math.inf))
+    gap = (1 - dual_scale) ** 2 * smooth_cost + float(
+        np.sum(l1 * np.abs(coef) + dual_scale * gradient * coef)
+    )
     if l2:  # the cost curves at least this much in every direction
-        least = np.where(coef, slopes + l1 * np.sign(coef), (np.abs(slopes) - l1).clip(0))
-        gap = min(gap, norm(least) ** 2 / (2 * l2))
-    return float(gap + intercept_gain)
+        subgradient = np.where(coef, gradient + l1 * np.sign(coef), (np.abs(gradient) - l1).clip(0))
+        gap = min(gap, norm(subgradient) ** 2 / (2 * l2))
+    return float(gap + intercept_gap)
 
 
-def _find_flat_columns(dataset: Dataset, n_products: float) -> Array | None:
+def _find_tied_columns(dataset: Dataset, n_products: float) -> Array | None:
     """Return which coefficients lie on a flat direction, or None if that takes more products.
 
     Conjugate gradients on Hessian @ x = 0 take a random x to zero, except along such directions.
@@ -77,17 +79,19 @@ def _find_flat_columns(dataset: Dataset, n_products: float) -> Array | None:
     cg, x = (ConjugateGradients(dataset, Penalty(0.0, 0.0, dataset.ones)), np.zeros(dataset.size))
     cg.restart(x, Evaluation(0.0, x), 0.0)
     scales = dataset.unpad(cg.v[SCALES])
-    x = dataset.unpad(cg.to_moves(np.random.default_rng(0).standard_normal(dataset.width)))
+    x = dataset.unpad(cg.unstandardise(np.random.default_rng(0).standard_normal(dataset.width)))
     for target in _PROBE_TARGETS:
         cg.restart(x, Evaluation(0.0, dataset.unpad(cg.data_product(dataset.pad(x)))), target)
         if not cg.finish(n_products - cg.n_products):
             return None
         x = cg.theta
-        left = np.abs(x) / np.where(scales, scales, np.inf)
-        left[: dataset.ones] = 0
-        if norm(left) <= _VANISHED:
-            left[:] = 0
+        remainder = np.abs(x) / np.where(scales, scales, np.inf)
+        remainder[: dataset.ones] = 0
+        if norm(remainder) <= _PROBE_TOLERANCE:
+            remainder[:] = 0
             break
     # The kernel moves only one constant column, so it cannot see a tie between two.
     is_constant = (dataset.column_moments()[1] == 0) & (dataset.column_sizes > 0)
-    return (left > _VANISHED**2) | (is_constant & (is_constant.sum() > 1) & (not dataset.ones))
+    return (remainder > _PROBE_TOLERANCE**2) | (
+        is_constant & (is_constant.sum() > 1) & (not dataset.ones)
+    )

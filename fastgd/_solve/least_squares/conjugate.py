@@ -31,7 +31,7 @@ from ..._model.penalty import Penalty
 from ..solver import NO_RECORDS
 from ..stopping import EPSILON
 from .hessian import choose_hessian
-from .rounding import NOISE, SUMS_RESOLUTION, f_test_gain, noise_levels
+from .rounding import GRAM_RESOLUTION, NOISE, f_test_threshold, noise_deviations
 
 
 class ConjugateGradients:
@@ -40,7 +40,7 @@ class ConjugateGradients:
     Columns that may be only rounding are held still until `free_significant` frees them.
     """
 
-    _is_standard = False  # whether the preconditioner is each free column's own spread
+    _is_jacobi = False  # whether the preconditioner is each free column's own spread
 
     def __init__(self, dataset: Dataset, penalty: Penalty) -> None:
         self.dataset, self.penalty = dataset, penalty
@@ -53,17 +53,17 @@ class ConjugateGradients:
             (2 * EPSILON[dataset.dtype]) ** 2,
         )
         self.l1 = dataset.pad(penalty.strengths(dataset.size)[0]) if penalty.l1 else None
-        variances, self._noise = dataset.column_moments()[1], noise_levels(dataset)
+        variances, self._noise = dataset.column_moments()[1], noise_deviations(dataset)
         self.is_frozen = (variances > 0) & (variances + penalty.l2 <= self._noise**2)
         self.precondition()
         self.use_hessian(on_rows=False)
 
         # Keep residuals orthogonal if all of them would fit, and cost little beside products.
         items = min(dataset.size, dataset.m + 1) * dataset.width
-        is_kept = items / 50 <= max(self.runner.pass_time, 2e3) and fits_scratch(
+        keeps_basis = items / 50 <= max(self.runner.pass_time, 2e3) and fits_scratch(
             items, dataset.nbytes
         )
-        self.basis = aligned_rows(min(dataset.size, 32) * is_kept, dataset.width)
+        self.basis = aligned_rows(min(dataset.size, 32) * keeps_basis, dataset.width)
 
     @property
     def theta(self) -> Array:
@@ -86,30 +86,30 @@ class ConjugateGradients:
     def n_products(self) -> int:
         return int(self.state["n_products"])
 
-    def precondition(self, alike: Array | None = None) -> None:
+    def precondition(self, is_shared: Array | None = None) -> None:
         """Scale each column by its own spread, or give one scale to those marked `alike`.
 
         With one scale, steps stay in the span of the rows. From zero they end at the least norm.
         """
         dataset, v, l2 = self.dataset, self.v, self.penalty.l2
-        if alike is None and self._is_standard:
+        if is_shared is None and self._is_jacobi:
             return
         (means, variances), sizes = dataset.column_moments(), dataset.column_sizes
-        spreads = variances + l2 * (sizes > 0)
-        spreads[: dataset.ones] = 0
+        diagonal = variances + l2 * (sizes > 0)
+        diagonal[: dataset.ones] = 0
         if self.is_frozen.any():
-            spreads[self.is_frozen] = l2
+            diagonal[self.is_frozen] = l2
             means = np.where(self.is_frozen & (sizes <= self._noise), 0.0, means)
         # Centring on a column that has a coefficient would move theta out of that span.
-        self.state["is_uncentred"] = is_uncentred = alike is not None and not dataset.ones
-        if alike is not None:
-            spreads += is_uncentred * means * means
-            alike = alike & (spreads > l2) & ~self.is_frozen
-            spreads[alike] = np.median(spreads[alike]) if alike.any() else 0.0
-        v[MEANS], v[VARIANCES], self._is_standard = (
+        self.state["is_uncentred"] = is_uncentred = is_shared is not None and not dataset.ones
+        if is_shared is not None:
+            diagonal += is_uncentred * means * means
+            is_shared = is_shared & (diagonal > l2) & ~self.is_frozen
+            diagonal[is_shared] = np.median(diagonal[is_shared]) if is_shared.any() else 0.0
+        v[MEANS], v[VARIANCES], self._is_jacobi = (
             dataset.pad(means),
-            dataset.pad(spreads),
-            alike is None,
+            dataset.pad(diagonal),
+            is_shared is None,
         )
 
     def free_significant(self, smooth: Evaluation) -> bool:
@@ -120,16 +120,16 @@ class ConjugateGradients:
         if not self.is_frozen.any():
             return False
         dataset, (means, variances) = self.dataset, self.dataset.column_moments()
-        slopes = smooth.gradient
+        gradient = smooth.gradient
         if (constant := dataset.constant_column()) is None:
             variances = dataset.column_sizes**2
         else:
-            slopes = slopes - means * (slopes[constant] / means[constant])
-        variance = max(2 * smooth.cost, SUMS_RESOLUTION**2 * dataset.y_moments()[1])
-        least_gain = f_test_gain(variance, dataset.effective_rows - 1, self.is_frozen.sum())
-        is_freed = self.is_frozen & (slopes * slopes > least_gain * variances)
+            gradient = gradient - means * (gradient[constant] / means[constant])
+        variance = max(2 * smooth.cost, GRAM_RESOLUTION**2 * dataset.y_moments()[1])
+        threshold = f_test_threshold(variance, dataset.effective_rows - 1, self.is_frozen.sum())
+        is_freed = self.is_frozen & (gradient * gradient > threshold * variances)
         if is_freed.any():
-            self.is_frozen, self._is_standard = self.is_frozen & ~is_freed, False
+            self.is_frozen, self._is_jacobi = self.is_frozen & ~is_freed, False
             self.state["mean_rounding"] = (2 * EPSILON[FLOAT64]) ** 2
         return bool(is_freed.any())
 
@@ -140,11 +140,11 @@ class ConjugateGradients:
             dataset, on_rows
         )
         v[cg_state.DIAGONAL, : dataset.d] = self.penalty.l2
-        least_spread = max(NOISE[dataset.dtype], 0.0 if self.is_on_rows else SUMS_RESOLUTION)
+        resolution = max(NOISE[dataset.dtype], 0.0 if self.is_on_rows else GRAM_RESOLUTION)
         state["factor"], state["is_on_rows"], state["least_curvature"] = (
             1 / dataset.m,
             self.is_on_rows,
-            least_spread**2,
+            resolution**2,
         )
 
     def restart(self, theta: Array, smooth: Evaluation, target: float) -> None:
@@ -183,29 +183,29 @@ class ConjugateGradients:
         return bool(reached) and self.n_products == before + 1 and state["n_steps"] == 1
 
     def set_direction(self, z: Floats) -> None:
-        self.v[SEARCH], self.v[PROBE] = z, self.to_moves(z)
+        self.v[SEARCH], self.v[PROBE] = z, self.unstandardise(z)
 
-    def to_moves(self, z: Floats, scales: Floats | None = None) -> Floats:
+    def unstandardise(self, z: Floats, scales: Floats | None = None) -> Floats:
         """Return the moves of theta that standardised ones, (width,) or (k, width), stand for."""
-        moves = z * (self.v[SCALES] if scales is None else scales)
-        moves[..., self.state["pivot"]] -= (moves * self.v[CENTRES]).sum(axis=-1)
-        return moves
+        steps = z * (self.v[SCALES] if scales is None else scales)
+        steps[..., self.state["pivot"]] -= (steps * self.v[CENTRES]).sum(axis=-1)
+        return steps
 
     def centred(self, gradient: Floats) -> Floats:
         return gradient - self.v[CENTRES] * gradient[self.state["pivot"]]
 
-    def data_product(self, move: Floats) -> Floats:
+    def data_product(self, step: Floats) -> Floats:
         """Return the Hessian, without L2, times a move."""
-        product = self.runner.run(move)[: len(move)] / self.dataset.m
+        product = self.runner.run(step)[: len(step)] / self.dataset.m
         for sign, vector in (-1, self.v[cg_state.DOWNDATE]), (1, self.v[cg_state.UPDATE]):
-            product += sign * (vector * move).sum() * vector
+            product += sign * (vector * step).sum() * vector
         return product
 
     def hessian_product(self, z: Floats) -> Floats:
         """Return the standardised Hessian times z, as if L1 held nothing at 0."""
         scales = self.v[SCALES] + self.v[cg_state.INACTIVE_SCALES]
-        move = self.to_moves(z, scales)
-        return scales * self.centred(self.data_product(move) + self.v[cg_state.DIAGONAL] * move)
+        step = self.unstandardise(z, scales)
+        return scales * self.centred(self.data_product(step) + self.v[cg_state.DIAGONAL] * step)
 
     def product_time(self) -> float:
         """Return about how many nanoseconds a product takes."""

@@ -16,8 +16,8 @@ from .rounding import ACCEPTED_ERROR, best_intercept, prediction_rounding, round
 from .surrogate import evaluate_stats
 
 # The tolerances are shares of y's standard deviation.
-AIM = 1e-12  # for the standardised gradient, and for a standardised Newton step
-AIM_ON_LARGE_DATA = 5e-10  # where each digit costs long passes
+TARGET = 1e-12  # for the standardised gradient, and for a standardised Newton step
+LOOSE_TARGET = 5e-10  # where each digit costs long passes
 
 MOST_ROUNDS = 30  # of Newton steps, and of restarts
 _SHORT_RUN = 100  # updates
@@ -104,8 +104,8 @@ class Iterate:
         before, old = (self.theta, self.smooth, self.is_evaluated, self.reached), self.evaluation
         self.update(theta)
         cost, gradient = self.evaluation
-        is_level = cost <= old.cost + AIM * self.scale**2
-        if cost < old.cost or (is_level and norm(gradient) < norm(old.gradient) / 2):
+        is_no_worse = cost <= old.cost + TARGET * self.scale**2
+        if cost < old.cost or (is_no_worse and norm(gradient) < norm(old.gradient) / 2):
             return True
         self.theta, self.smooth, self.is_evaluated, self.reached = before
         return False

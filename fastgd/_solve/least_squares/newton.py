@@ -16,7 +16,7 @@ from ..._data.sufficient_stats import is_within_budget
 from ..stopping import norm
 from .active_set import solve_lasso
 from .cholesky import factorise
-from .iterate import AIM, MOST_ROUNDS, Iterate, Stage
+from .iterate import MOST_ROUNDS, TARGET, Iterate, Stage
 from .rounding import best_intercept
 from .surrogate import evaluate_stats
 
@@ -36,28 +36,29 @@ def newton_steps(point: Iterate) -> Stage[bool]:
     """Step until the steps vanish or stop shrinking. Return whether that is the optimum."""
     yield
     dataset, has_tol = point.dataset, point.options.tol is not None
-    basis, _, hides_gain = factorise(dataset, point.penalty.l2, point.is_free)
+    basis, _, misses_signal = factorise(dataset, point.penalty.l2, point.is_free)
     assert dataset.stats is not None
     theta, gradient = point.theta, point.evaluation.gradient
     # Start from zero to end at the least norm, unless theta knows what running sums cannot show.
-    if basis.shape[1] < point.is_free.sum() and (dataset.has_rows or not hides_gain):
+    if basis.shape[1] < point.is_free.sum() and (dataset.has_rows or not misses_signal):
         theta = best_intercept(dataset)
         gradient = evaluate_stats(dataset.stats, theta).gradient
     point.update(theta - basis @ (gradient @ basis))
 
-    deviations, last_error = np.sqrt(dataset.column_moments()[1]), math.inf
+    deviations, last_decrement = np.sqrt(dataset.column_moments()[1]), math.inf
     for _ in range(MOST_ROUNDS):
-        slopes = point.evaluation.gradient @ basis
-        step, error = basis @ slopes, norm(slopes)
+        whitened = point.evaluation.gradient @ basis
+        step, decrement = basis @ whitened, norm(whitened)
         is_tiny = (
-            error + norm(step * deviations) <= 10 * AIM * point.scale or error <= point.rounding
+            decrement + norm(step * deviations) <= 10 * TARGET * point.scale
+            or decrement <= point.rounding
         )
-        if (point.meets_tol() if has_tol else is_tiny) or not error < last_error / 2:
+        if (point.meets_tol() if has_tol else is_tiny) or not decrement < last_decrement / 2:
             break
         yield
         point.update(point.theta - step)
-        last_error = error
-    return error <= point.accepted_error and not hides_gain
+        last_decrement = decrement
+    return decrement <= point.accepted_error and not misses_signal
 
 
 def proximal_newton_steps(point: Iterate) -> Stage[bool]:
@@ -67,20 +68,20 @@ def proximal_newton_steps(point: Iterate) -> Stage[bool]:
     """
     yield
     dataset, (l1, l2) = point.dataset, point.penalty.strengths(point.dataset.size)
-    basis, needs_rows, hides_gain = factorise(dataset, 0.0, point.is_free)
+    basis, needs_rows, misses_signal = factorise(dataset, 0.0, point.is_free)
     source = dataset if needs_rows or dataset.stats is None else dataset.stats
-    products, pulls = source.project(np.column_stack([basis, point.theta]))
+    products, gradients = source.project(np.column_stack([basis, point.theta]))
     root = np.linalg.cholesky(products[:-1, :-1])  # the identity, but for the basis's rounding
-    A = np.vstack([np.linalg.solve(root, pulls[:, :-1].T), np.diag(np.sqrt(l2))[l2 > 0]])
+    A = np.vstack([np.linalg.solve(root, gradients[:, :-1].T), np.diag(np.sqrt(l2))[l2 > 0]])
     components = products[:-1, -1]
     for _ in range(MOST_ROUNDS):
         theta = point.theta
         residuals = np.append(np.linalg.solve(root, components), (np.sqrt(l2) * theta)[l2 > 0])
-        best, gain = solve_lasso(A * point.is_free, residuals, theta, l1)
-        if 2 * gain <= point.negligible_error**2 and point.options.tol is None:
+        best, decrease = solve_lasso(A * point.is_free, residuals, theta, l1)
+        if 2 * decrease <= point.negligible_error**2 and point.options.tol is None:
             break
         if point.meets_tol() or not point.try_update(best):
             break
         components = point.smooth.gradient @ basis
         yield
-    return 2 * gain <= point.accepted_error**2 and not hides_gain
+    return 2 * decrease <= point.accepted_error**2 and not misses_signal

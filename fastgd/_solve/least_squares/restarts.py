@@ -12,29 +12,29 @@ from ..options import AUTO_BUDGET_UPDATES
 from ..stopping import norm
 from .conjugate import ConjugateGradients
 from .hessian import stats_product_time
-from .iterate import AIM, AIM_ON_LARGE_DATA, MOST_ROUNDS, Iterate, Stage
+from .iterate import LOOSE_TARGET, MOST_ROUNDS, TARGET, Iterate, Stage
 from .newton import newton_time
 from .working_set import has_working_sets, solve_working_set
 
 # A round that a better method could follow must leave updates for it.
 _MOST_PRODUCTS = AUTO_BUDGET_UPDATES // 4
-_POLISH = 1e-6  # of the coefficients' norm. Steps on other scales may move them this far.
+_MOST_DRIFT = 1e-6  # of the coefficients' norm. Steps on other scales may move them this far.
 
 
 class RestartedCG(ConjugateGradients):
     """Moves an iterate. After each stage, the kernel has been restarted there."""
 
-    is_least_norm = False  # whether the steps came as near the least norm as any can
+    has_least_norm = False  # whether the steps came as near the least norm as any can
     unrounded: Array  # the point's theta, before it was rounded to X's dtype
 
     def __init__(self, point: Iterate, earlier_direction: Array | None) -> None:
         super().__init__(point.dataset, point.penalty)
         dataset, self.point, self.earlier_direction = point.dataset, point, earlier_direction
         is_large = dataset.stats is None and dataset.pass_time() > TUNING.negligible_time
-        share = AIM_ON_LARGE_DATA if is_large or dataset.dtype == FLOAT32 else AIM
+        tolerance = LOOSE_TARGET if is_large or dataset.dtype == FLOAT32 else TARGET
         if point.penalty.l1 and is_within_budget(dataset.d):
-            share = AIM  # the duality gap falls with the gradient, not with its square
-        self.target = share * point.scale
+            tolerance = TARGET  # the duality gap falls with the gradient, not with its square
+        self.target = tolerance * point.scale
         if point.theta[self.is_frozen].any():
             point.evaluate(point.without(self.is_frozen))
 
@@ -65,23 +65,26 @@ class RestartedCG(ConjugateGradients):
         self.precondition(point.is_free if is_wide else None)
         self.restart_at_point()
         self.state["tol"] = -1.0 if tol is None else tol
-        self._remember_direction()
+        self._resume_direction()
         if l1 and has_working_sets(dataset) and not point.is_short:
             yield from self._working_sets()
 
-        lowest, level_end = math.inf, None
+        lowest, least_norm_theta = math.inf, None
         for n_rounds in range(MOST_ROUNDS):
-            is_level = is_wide and not n_rounds
-            is_newton_due = yield from self._run(is_level)
+            shares_scale = is_wide and not n_rounds
+            is_newton_due = yield from self._run(shares_scale)
             was_flat = self.state["status"] == cg_state.FLAT
             if tol is not None:
                 self.target = 0.0
             has_freed = self.move_point()
-            level_end = point.theta if is_level else level_end
-            left, floor = self.gradient_norm, max(2 * self.target, 4 * point.rounding)
-            if is_newton_due or (point.meets_tol() if tol is not None else left <= floor):
+            least_norm_theta = point.theta if shares_scale else least_norm_theta
+            gradient_norm, floor = self.gradient_norm, max(2 * self.target, 4 * point.rounding)
+            if is_newton_due or (point.meets_tol() if tol is not None else gradient_norm <= floor):
                 break
-            has_stalled, lowest = not (left < lowest / 2 or has_freed), min(left, lowest)
+            has_stalled, lowest = (
+                not (gradient_norm < lowest / 2 or has_freed),
+                min(gradient_norm, lowest),
+            )
             if was_flat or has_stalled:
                 if newton_time(point) < math.inf:
                     break
@@ -90,10 +93,10 @@ class RestartedCG(ConjugateGradients):
                 elif has_stalled:
                     break
         self.state["tol"] = -1.0
-        if is_cold and level_end is not None:
+        if is_cold and least_norm_theta is not None:
             coef = point.theta[dataset.ones :]
-            has_stayed = norm(coef - level_end[dataset.ones :]) <= _POLISH * norm(coef)
-            self.is_least_norm = has_stayed or newton_time(point) == math.inf
+            has_stayed = norm(coef - least_norm_theta[dataset.ones :]) <= _MOST_DRIFT * norm(coef)
+            self.has_least_norm = has_stayed or newton_time(point) == math.inf
 
     def least_norm(self, is_tied: Array) -> Stage[None]:
         """Solve again with the tied coefficients from zero and on one scale, as one update."""
@@ -111,7 +114,7 @@ class RestartedCG(ConjugateGradients):
             point.evaluate(best)
             self.restart_at_point()
 
-    def _run(self, is_level: bool) -> Stage[bool]:
+    def _run(self, shares_scale: bool) -> Stage[bool]:
         """Make updates until the kernel stops. Return True if Newton steps would be quicker.
 
         The pace is judged after numbers of products that grow by two thirds.
@@ -119,35 +122,35 @@ class RestartedCG(ConjugateGradients):
         point, dataset, first = self.point, self.dataset, self.n_products
         count = max(3, int(TUNING.negligible_time / 3 / self.product_time()))
         last_count, last_norm = 0, self.gradient_norm
-        while self.is_running and not (is_level and last_count > _MOST_PRODUCTS):
+        while self.is_running and not (shares_scale and last_count > _MOST_PRODUCTS):
             yield
             point.reached = self.advance(point.segment, point.records, first + count)
             point.theta, point.is_evaluated = self.theta, False
             if not self.is_running or self.n_products < first + count:
                 continue
-            pace = np.log(last_norm / np.float64(self.gradient_norm)) / (count - last_count)
-            to_go = np.log(self.gradient_norm / (AIM_ON_LARGE_DATA * point.scale)) / max(pace, 1e-3)
-            to_go = max(min(to_go, 8 * count), count / 2)
+            rate = np.log(last_norm / np.float64(self.gradient_norm)) / (count - last_count)
+            remaining = np.log(self.gradient_norm / (LOOSE_TARGET * point.scale)) / max(rate, 1e-3)
+            remaining = max(min(remaining, 8 * count), count / 2)
             if point.is_short:
-                to_go = min(to_go, point.options.length - point.reached)
+                remaining = min(remaining, point.options.length - point.reached)
             count, last_count, last_norm = count * 5 // 3, count, self.gradient_norm
 
-            time_left = to_go * self.product_time()
-            if newton_time(point) < self._patience(time_left, last_count):
+            time_left = remaining * self.product_time()
+            if newton_time(point) < self._time_to_beat(time_left, last_count):
                 return True
-            elif 0 < dataset.stats_time() < time_left - to_go * stats_product_time(dataset):
+            elif 0 < dataset.stats_time() < time_left - remaining * stats_product_time(dataset):
                 dataset.build_stats()
                 self.use_hessian(on_rows=False)
         return False
 
-    def _patience(self, time_left: float, count: int) -> float:
+    def _time_to_beat(self, time_left: float, count: int) -> float:
         """Return the nanoseconds that Newton steps must beat, after so many products."""
         if count > _MOST_PRODUCTS / 2:
             return math.inf
         # Each change of the active set breaks the pace, so under L1 the time spent is the guide.
         return time_left if self.l1 is None else min(time_left, 2 * count * self.product_time())
 
-    def _remember_direction(self) -> None:
+    def _resume_direction(self) -> None:
         """Take up an earlier run's direction, if it is one that this gradient would lead to."""
         direction = self.earlier_direction
         if direction is not None and self.l1 is None:

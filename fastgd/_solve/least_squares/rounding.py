@@ -17,17 +17,17 @@ from ..stopping import EPSILON, norm
 NOISE = {FLOAT64: 1e-13, FLOAT32: 3e-6}
 # A column with a spread under this may also carry the error of the largest, as a principal
 # component does. Larger ones are taken for data, so that flags beside nanoseconds are fitted.
-TINY_SPREAD = 1e-4
+_TINY_DEVIATION = 1e-4
 # The least spread that running sums show, as a share of the root mean square in them. Forming
 # XᵀX squares the condition number, so this is about the root of float64's precision.
-SUMS_RESOLUTION = 1e-7
-ARITHMETIC = 8 * EPSILON[FLOAT64]  # the error of a sum over columns, as a share of its terms
-FALSE_POSITIVE_RATE = 1e-4
+GRAM_RESOLUTION = 1e-7
+SUM_ERROR = 8 * EPSILON[FLOAT64]  # the error of a sum over columns, as a share of its terms
+_SIGNIFICANCE = 1e-4
 # The most that predictions may differ from the optimum's, in root mean square, as a share of y's
 # standard deviation. The mean squared error is then above its least by the square of this.
 ACCEPTED_ERROR = {FLOAT64: 3e-5, FLOAT32: 1e-3}
 
-_ROUNDING_TRIES = np.arange(-256, 257)
+_ULPS = np.arange(-256, 257)
 
 
 def y_scale(dataset: Dataset) -> float:
@@ -46,15 +46,15 @@ def best_intercept(dataset: Dataset) -> Array:
     return theta
 
 
-def noise_levels(dataset: Dataset) -> Array:
+def noise_deviations(dataset: Dataset) -> Array:
     """Return the spread that each column may owe to rounding alone, (size,)."""
     deviations, sizes = np.sqrt(dataset.column_moments()[1]), dataset.column_sizes
     own = np.maximum(NOISE[dataset.dtype] * deviations, 2 * EPSILON[dataset.dtype] * sizes)
-    levels = np.where(deviations < TINY_SPREAD, own[dataset.ones :].max(), own)
-    return np.maximum(levels * (deviations > 0), ARITHMETIC * sizes)
+    noise = np.where(deviations < _TINY_DEVIATION, own[dataset.ones :].max(), own)
+    return np.maximum(noise * (deviations > 0), SUM_ERROR * sizes)
 
 
-def f_test_gain(
+def f_test_threshold(
     variance: float, degrees_of_freedom: float, n_tests: int, n_terms: int = 1
 ) -> float:
     """Return the fall in the mean squared error that so many terms do not give by chance.
@@ -65,7 +65,7 @@ def f_test_gain(
 
     if degrees_of_freedom < 1:
         return math.inf
-    ratio = 1 / fdtri(degrees_of_freedom, n_terms, FALSE_POSITIVE_RATE / n_tests)
+    ratio = 1 / fdtri(degrees_of_freedom, n_terms, _SIGNIFICANCE / n_tests)
     return float(variance * ratio * n_terms / degrees_of_freedom)
 
 
@@ -86,18 +86,20 @@ def round_theta(dataset: Dataset, theta: Array) -> Array:
     terms = np.abs(theta * means)
     if not 0 < terms.max() < math.inf or not np.isfinite(rounded).all():
         return rounded
-    flat = int(np.argmin(np.where(terms, variances / means**2, np.inf)))
-    terms[flat], rounded[flat] = 0, theta[flat]
+    constant = int(np.argmin(np.where(terms, variances / means**2, np.inf)))
+    terms[constant], rounded[constant] = 0, theta[constant]
     second = int(terms.argmax())
     moves = np.zeros(1)
     if terms.any():
-        tries = rounded[second] + _ROUNDING_TRIES * float(np.spacing(np.float32(theta[second])))
-        moves = tries.astype(FLOAT32) - rounded[second]
+        candidates = rounded[second] + _ULPS * float(np.spacing(np.float32(theta[second])))
+        moves = candidates.astype(FLOAT32) - rounded[second]
     shifts = (rounded - theta) @ means + moves * means[second]
-    values = (theta[flat] - shifts * means[flat] / dataset.column_sizes[flat] ** 2).astype(FLOAT32)
-    changes = values - theta[flat, np.newaxis]
-    errors = (shifts + changes * means[flat]) ** 2
-    best = np.argmin(errors + changes**2 * variances[flat] + moves**2 * variances[second])
+    values = (
+        theta[constant] - shifts * means[constant] / dataset.column_sizes[constant] ** 2
+    ).astype(FLOAT32)
+    changes = values - theta[constant, np.newaxis]
+    errors = (shifts + changes * means[constant]) ** 2
+    best = np.argmin(errors + changes**2 * variances[constant] + moves**2 * variances[second])
     rounded[second] += moves[best]
-    rounded[flat] = values[best]
+    rounded[constant] = values[best]
     return rounded

@@ -22,8 +22,8 @@ class RunningSums(NamedTuple):
 def sums_of(subset: Subset) -> RunningSums | None:
     """Return the statistics that a dataset has built, if they are within the budget."""
     stats = subset.dataset.stats
-    is_kept = stats is not None and stats.matrix.size <= TUNING.stats_entries
-    return RunningSums(stats, subset.columns) if stats and is_kept else None
+    fits = stats is not None and stats.matrix.size <= TUNING.stats_entries
+    return RunningSums(stats, subset.columns) if stats and fits else None
 
 
 def add_rows(past: RunningSums | None, chunk: Subset, d: int) -> RunningSums | None:
@@ -39,11 +39,11 @@ def add_rows(past: RunningSums | None, chunk: Subset, d: int) -> RunningSums | N
     dataset.check_scales()
     if past is None:
         return new
-    own = [np.arange(d) if sums.columns is None else sums.columns for sums in (past, new)]
+    own = [np.arange(d) if running.columns is None else running.columns for running in (past, new)]
     columns = own[0] if np.array_equal(own[0], own[1]) else np.union1d(*own)
     first, second = (
-        _widen(sums.stats, np.searchsorted(columns, places), len(columns))
-        for sums, places in zip((past, new), own, strict=True)
+        _widen(running.stats, np.searchsorted(columns, places), len(columns))
+        for running, places in zip((past, new), own, strict=True)
     )
     total = merge(first, second)
     return (
@@ -51,11 +51,11 @@ def add_rows(past: RunningSums | None, chunk: Subset, d: int) -> RunningSums | N
     )
 
 
-def without_empty_columns(sums: RunningSums) -> RunningSums:
+def without_empty_columns(running: RunningSums) -> RunningSums:
     """Return sums over all columns as sums over those in use, if they are sparse and many."""
-    stats = sums.stats
+    stats = running.stats
     if is_within_budget(len(stats.origin)):
-        return sums
+        return running
     is_used = (stats.variances > 0) | (stats.means != 0)
     is_used[0] = True
     columns = np.flatnonzero(is_used)

@@ -58,13 +58,13 @@ class SVRGState(AutoState):
 
     @property
     def theta(self) -> Floats:
-        return self.point.theta + self.point.dataset.unpad(self.cg.to_moves(self._move()))
+        return self.point.theta + self.point.dataset.unpad(self.cg.unstandardise(self._move()))
 
     def advance(self, segment: Segment, records: Floats) -> int:
         options, (rows, order, local) = self.point.options, self.feed.take(segment)
         svrg.run_svrg_updates(rows, order, self.v, self.scalars, local, records, *self.scratch)
         if len(records):
-            records[:, :-1] = self.cg.v[cg_state.THETA] + self.cg.to_moves(records[:, :-1])
+            records[:, :-1] = self.cg.v[cg_state.THETA] + self.cg.unstandardise(records[:, :-1])
         if segment.stop % options.per_epoch == 0 or segment.stop == options.length:
             self._end_epoch(segment.stop == options.length and options.is_open)
             self._begin_epoch()
@@ -90,8 +90,11 @@ class SVRGState(AutoState):
         v[svrg.SCALES], v[svrg.CENTRES] = scales, centres
         v[svrg.GRADIENT] = cg.v[cg_state.RESIDUAL]
         if dataset.is_sparse:
-            lacking = np.flatnonzero(~dataset.full_columns())
-            v[svrg.LAZY_CENTRES, lacking], v[svrg.CENTRES, lacking] = (scales * centres)[lacking], 0
+            sparse_columns = np.flatnonzero(~dataset.full_columns())
+            v[svrg.LAZY_CENTRES, sparse_columns], v[svrg.CENTRES, sparse_columns] = (
+                (scales * centres)[sparse_columns],
+                0,
+            )
         # A standardised row's squared norm is, on average, the number of free columns.
         n_free = max(1, cg.state["n_free"])
         rate = 1 / (2 * n_free / batch_size + min(self.curvature, n_free))

@@ -11,7 +11,7 @@ from ..options import AUTO_BUDGET_UPDATES
 from .conjugate import ConjugateGradients
 
 _FEWEST_COLUMNS, _FIRST_COLUMNS = 400, 64
-_LOOSENESS = 0.1  # of the gradient over all columns, to which a working set is solved
+_INNER_TOLERANCE = 0.1  # of the gradient over all columns, to which a working set is solved
 
 
 def has_working_sets(dataset: Dataset) -> bool:
@@ -29,18 +29,18 @@ def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | Non
     count = _FIRST_COLUMNS + 3 * int(np.count_nonzero(in_use)) // 2
     if 3 * count > d or not fits_scratch(count * dataset.m, dataset.nbytes):
         return None
-    beyond = np.abs(cg.centred(v[cg_state.GRADIENT])) - cg.penalty.l1
-    slopes = np.where(
-        in_use, np.inf, (beyond * (v[cg_state.SCALES] + v[cg_state.INACTIVE_SCALES]))[:d]
+    violations = np.abs(cg.centred(v[cg_state.GRADIENT])) - cg.penalty.l1
+    scores = np.where(
+        in_use, np.inf, (violations * (v[cg_state.SCALES] + v[cg_state.INACTIVE_SCALES]))[:d]
     )
-    columns = np.sort(np.argpartition(slopes, -count)[-count:])
-    is_complete = in_use.any() and not (np.delete(slopes, columns) > 0).any()
+    columns = np.sort(np.argpartition(scores, -count)[-count:])
+    is_complete = in_use.any() and not (np.delete(scores, columns) > 0).any()
 
-    some = dataset.select_columns(columns)
+    subset = dataset.select_columns(columns)
     if count < dataset.m:
-        some.build_stats()
-    kept, inner = np.append(np.arange(ones), ones + columns), ConjugateGradients(some, cg.penalty)
-    target = cg.state["target"] if is_complete else _LOOSENESS * cg.gradient_norm
+        subset.build_stats()
+    kept, inner = np.append(np.arange(ones), ones + columns), ConjugateGradients(subset, cg.penalty)
+    target = cg.state["target"] if is_complete else _INNER_TOLERANCE * cg.gradient_norm
     inner.restart(cg.theta[kept], Evaluation(smooth.cost, smooth.gradient[kept]), target)
     inner.finish(AUTO_BUDGET_UPDATES)
     theta = np.zeros(dataset.size)
