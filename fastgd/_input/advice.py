@@ -22,7 +22,7 @@ _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.tim
 
 
 def how_to_encode(kinds: Collection[type]) -> str:
-    """Return a sentence or two for values of these Python or NumPy types, or "" if none fits."""
+    """Return the advice for values of these Python or NumPy types, or "" if there is none."""
     has_text = any(issubclass(kind, str | bytes) for kind in kinds)
     has_dates = any(issubclass(kind, _TIMES) or kind.__name__ == "Period" for kind in kinds)
     return " ".join([TEXT] * has_text + [DATES] * has_dates)

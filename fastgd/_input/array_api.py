@@ -29,7 +29,7 @@ def namespace(array: Any) -> Any:
 
 @contextmanager
 def computing_on(array: Any) -> Iterator[None]:
-    """Have an array's library compute on the array's device, and allow float64.
+    """Make the array's device the current one, and enable float64.
 
     CuPy computes on the current device, wherever its operands are. JAX's float64 is off by default.
     """
@@ -50,7 +50,7 @@ def computing_on(array: Any) -> Iterator[None]:
 
 
 def has_float64(array: Any) -> bool:
-    """Try a sum too, since JAX lists the same dtypes for every device."""
+    """Try a sum too, because JAX lists float64 even for devices that lack it."""
     xp = namespace(array)
     with computing_on(array):
         if "float64" not in xp.__array_namespace_info__().dtypes(device=compat.device(array)):
@@ -60,7 +60,7 @@ def has_float64(array: Any) -> bool:
             one = like(model, np.ones(()))
             return bool(one + 2.0**-52 > one)
         except (TypeError, RuntimeError) as error:
-            if "memory" in str(error).lower():  # a full device is another fault
+            if "memory" in str(error).lower():  # out of memory says nothing about float64
                 raise
             return False
 
@@ -103,12 +103,12 @@ def detached(array: Any) -> Any:
 
 
 def place(array: Any) -> Any:
-    """Return what two arrays on one device, or spread over the same ones, have equal."""
+    """Return a value that is equal for two arrays if they are on the same devices."""
     return array.devices() if compat.is_jax_array(array) else compat.device(array)
 
 
 def is_in_main_memory(array: Any) -> bool:
-    """Return whether a PyTorch or JAX array is, whether or not NumPy has its dtype."""
+    """Return whether a PyTorch or JAX array is on the CPU, even in a dtype that NumPy lacks."""
     if compat.is_jax_array(array):
         return {device.platform for device in array.devices()} == {"cpu"}
     return compat.is_torch_array(array) and array.device.type == "cpu"
@@ -117,7 +117,7 @@ def is_in_main_memory(array: Any) -> bool:
 def host_view(array: Any) -> NDArray[Any] | None:
     """Return a NumPy view of an array in main memory, or None if there can be none."""
     if compat.is_jax_array(array) and not is_in_main_memory(array):
-        return None  # where the others refuse, JAX would copy
+        return None  # other libraries raise below, but JAX would silently copy
     try:
         view = np.asarray(detached(array))
     except (TypeError, ValueError, RuntimeError):
@@ -130,7 +130,7 @@ def is_on_device(value: Any) -> bool:
 
 
 def to_host(array: Any) -> NDArray[Any]:
-    """Return a small array as NumPy's."""
+    """Return an array as a NumPy array, copying it from its device if necessary."""
     if (view := host_view(array)) is not None:
         return view
     if compat.is_cupy_array(array):
@@ -144,15 +144,15 @@ def to_host(array: Any) -> NDArray[Any]:
 
 
 def like(model: Any, values: Any, by_rows: bool = False) -> Any:
-    """Return values in the library and on the device of a model, unless that is NumPy's.
+    """Return values in the library and on the device of `model`. A NumPy model changes nothing.
 
-    Over a mesh, every device gets them all, or with `by_rows` those for its rows of the model.
+    On a JAX mesh they are replicated or, with `by_rows`, sharded like the model's rows.
     """
     if not is_api_array(model):
         return values
     if (mesh := _mesh(model)) is not None:
         return _put_on_mesh(values, mesh, tuple(model.sharding.spec)[: int(by_rows)])
-    is_sharded = compat.is_jax_array(model) and len(model.devices()) > 1  # JAX then places them
+    is_sharded = compat.is_jax_array(model) and len(model.devices()) > 1  # leave placing to JAX
     return namespace(model).asarray(values, device=None if is_sharded else compat.device(model))
 
 

@@ -14,7 +14,7 @@ from .array_api import describe, host_view, is_api_array, is_in_main_memory, to_
 from .frames import REAL_KINDS, Names, column_names
 
 Array = NDArray[Any]
-Label = Callable[[int], str | int]  # from a column's number to what messages call it
+Label = Callable[[int], str | int]  # maps a column's index to its name in error messages
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _FRAME_BLOCK = 4096  # rows to copy at a time, so that they stay cached from column to column
@@ -43,7 +43,7 @@ class EncodingError(ValueError):
 
 
 def bad_values(name: str, count: int, kind: str, first: str, remedy: str = "") -> ValueError:
-    """Return the error for `count` values of a kind, where `first` shows and places one."""
+    """Return the error for `count` bad values. `first` gives the first one and its position."""
     found = f"1 {kind} value:" if count == 1 else f"{count:,} {kind} values; the first is"
     message = f"{name} has {found} {first}. It must hold finite real numbers only. {remedy}"
     return EncodingError(message) if remedy else ValueError(message.rstrip())
@@ -90,7 +90,7 @@ def real_array(value: Any, name: str) -> Array:
 
 
 def real_columns(series: list[Any], name: str, names: tuple[str, ...]) -> list[Array]:
-    """Convert column by column: whole, a frame would become objects, or its dates numbers."""
+    """Convert each column alone. A whole frame would become objects, or its dates numbers."""
     columns = [_plain(frames.readable(column), name) for column in series]
     for column, label in zip(columns, names, strict=True):
         if column.ndim != 1:
@@ -111,7 +111,7 @@ def refuse_categories(dtypes: list[Any], name: str, names: Names) -> None:
 
 
 def refuse_unreadable(value: Any, name: str) -> None:
-    """Raise for a lazy frame or a categorical series, whose faults `np.asarray` would hide."""
+    """Raise for a lazy frame or a categorical series, which `np.asarray` would silently accept."""
     if hasattr(type(value), "collect") and not hasattr(type(value), "__array__"):
         raise TypeError(f"{name} is a lazy frame. Pass {name}.collect() if that fits in memory.")
     if frames.is_categorical(dtype := frames.series_dtype(value)):
@@ -135,9 +135,9 @@ def common_dtype(columns: list[Array]) -> np.dtype[Any]:
 
 
 def float_array(array: Array) -> Array:
-    """Return a real array aligned, with FLOAT32 or FLOAT64 itself as its dtype.
+    """Return an aligned float array whose dtype is the very object FLOAT32 or FLOAT64.
 
-    An unpickled array's dtype is an equal copy, which `is` would tell from them.
+    Callers compare dtypes with `is`, and an unpickled array's dtype is only an equal copy.
     """
     if (array.dtype is FLOAT64 or array.dtype is FLOAT32) and array.flags.aligned:
         return array

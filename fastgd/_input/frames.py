@@ -19,13 +19,13 @@ def libraries_of(kind: type) -> frozenset[str]:
     return frozenset(base.__module__.partition(".")[0] for base in kind.__mro__)
 
 
-def _is_from(library: str, value: Any) -> bool:
+def is_from(library: str, value: Any) -> bool:
     return library in libraries_of(type(value))  # type: ignore[arg-type]
 
 
 def is_arrow_frame(value: Any) -> bool:
     """Return whether a value is a Table or a RecordBatch."""
-    return hasattr(type(value), "column_names") and _is_from("pyarrow", value)
+    return hasattr(type(value), "column_names") and is_from("pyarrow", value)
 
 
 def column_names(value: Any) -> Names:
@@ -62,19 +62,19 @@ def column_dtypes(frame: Any) -> list[Any]:
 
 def series_dtype(value: Any) -> Any:
     """Return the dtype of a single column, in its library's own terms, or None if it has none."""
-    return getattr(value, "type" if _is_from("pyarrow", value) else "dtype", None)
+    return getattr(value, "type" if is_from("pyarrow", value) else "dtype", None)
 
 
 def list_columns(frame: Any) -> list[Any]:
     if is_arrow_frame(frame):
         return frame.columns
-    if _is_from("polars", frame):
+    if is_from("polars", frame):
         return frame.get_columns()
     return [column.array for _, column in frame.items()]
 
 
 def is_one_array(frame: Any, dtypes: list[Any]) -> bool:
-    """Return whether NumPy can read a frame whole, and be trusted with what it holds."""
+    """Return whether `np.asarray` can convert the whole frame without changing its dtype."""
     if is_arrow_frame(frame) or len(set(dtypes)) > 1:
         return False
     is_extension = hasattr(dtypes[0], "na_value")  # pandas would turn these into objects
@@ -82,9 +82,9 @@ def is_one_array(frame: Any, dtypes: list[Any]) -> bool:
 
 
 def frame_view(value: Any) -> NDArray[Any] | None:
-    """Return the real array that a pandas frame is a view of, if it is one.
+    """Return the single real array behind a pandas frame, or None if it has none.
 
-    The public ways, `dtypes` and `to_numpy`, take longer than a small gradient.
+    This uses private attributes, since `dtypes` and `to_numpy` take longer than a small gradient.
     """
     if hasattr(type(value), "_can_fast_transpose") and value._can_fast_transpose:
         view = value._values
@@ -94,12 +94,12 @@ def frame_view(value: Any) -> NDArray[Any] | None:
 
 def is_sparse_frame(value: Any) -> bool:
     """Return whether a value is a pandas frame with a column that stores only its non-zeros."""
-    is_pandas = hasattr(type(value), "columns") and _is_from("pandas", value)
+    is_pandas = hasattr(type(value), "columns") and is_from("pandas", value)
     return is_pandas and frame_view(value) is None and any(map(omits_zeros, column_dtypes(value)))
 
 
 def _fills_with_numbers(dtype: Any) -> bool:
-    """Return whether a dtype is pandas' sparse one, with real numbers in and between entries."""
+    """Return whether a dtype is pandas' sparse one, with real entries and a real fill value."""
     is_real = hasattr(dtype, "fill_value") and dtype.kind in REAL_KINDS
     return is_real and isinstance(dtype.fill_value, Real | np.bool_)
 
@@ -129,15 +129,13 @@ def _is_int128(dtype: Any) -> bool:
 
 
 def readable(column: Any) -> Any:
-    """Return a column in a form that `np.asarray` reads for what it is."""
+    """Convert a column whose dtype `np.asarray` would reject or misread."""
     dtype = series_dtype(column)
     if _is_int128(dtype):  # which NumPy lacks
         return column.cast(float)
-    if _fills_with_numbers(dtype) and is_float32(
-        dtype
-    ):  # a Python float in the gaps would widen it
-        return np.asarray(column, np.float32)
-    if hasattr(_unwrapped(dtype), "storage_type"):  # or a period would be read as an integer
+    if _fills_with_numbers(dtype) and is_float32(dtype):
+        return np.asarray(column, np.float32)  # a Python float as the fill value would widen it
+    if hasattr(_unwrapped(dtype), "storage_type"):  # NumPy would read a period as an integer
         import pyarrow
 
         return pyarrow.array(column).to_pandas()

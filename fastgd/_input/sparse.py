@@ -1,9 +1,8 @@
 """SciPy's sparse matrices, of any format, and pandas' sparse frames, as checked CSR.
 
-SciPy's own conversions trust a matrix's indices as the kernels do, so they are checked first.
+Neither SciPy's conversions nor the kernels check bounds, so a matrix's indices are checked first.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from .convert import (
 from .frames import REAL_KINDS
 
 Sparse = Any  # scipy.sparse is imported only once a user has passed sparse data
+_BAD_INDPTR = "its indptr does not rise from 0 to its number of entries"
 _KERNEL_DTYPES = frozenset(
     (value, np.dtype(index), np.dtype(index))
     for value in (FLOAT32, FLOAT64)
@@ -31,13 +31,7 @@ _KERNEL_DTYPES = frozenset(
 
 
 def is_sparse(value: Any) -> bool:
-    kind: Any = type(value)
-    return hasattr(kind, "tocsr") and _is_scipys(kind)
-
-
-@cache
-def _is_scipys(kind: type) -> bool:
-    return any(base.__module__.startswith("scipy.sparse") for base in kind.__mro__)
+    return hasattr(type(value), "tocsr") and frames.is_from("scipy", value)
 
 
 def as_csr(X: Sparse, name: str) -> Sparse:
@@ -54,7 +48,7 @@ def as_csr(X: Sparse, name: str) -> Sparse:
         X = X.tocoo(copy=True).reshape(-1, 1)
     if X.format != "csr":
         return as_csr(X.tocsr(), name)
-    if X.dtype.kind == "b":  # True twice is True, as in X.toarray()
+    if X.dtype.kind == "b":  # duplicates of True must add up to 1, as in X.toarray()
         X = canonical(X)
     count = X.indptr[-1]
     is_exact = count == len(X.data) == len(X.indices)
@@ -65,7 +59,7 @@ def as_csr(X: Sparse, name: str) -> Sparse:
 
 
 def frame_as_csr(frame: Any, name: str) -> Sparse:
-    """Return the non-zeros of a frame, some of whose columns may be dense or have other gaps."""
+    """Convert a pandas frame, in which some columns may be dense or have a nonzero fill value."""
     from scipy.sparse import csc_array
 
     names, series = frames.column_names(frame) or (), frames.list_columns(frame)
@@ -101,14 +95,14 @@ def is_plain_csr(X: Sparse) -> bool:
 
 
 def take_rows(X: Sparse, rows: Array) -> Sparse:
-    """Return X[rows], for rows in range. Of a CSR matrix, no other row is read."""
+    """Return X[rows], for valid rows. For CSR, check only those rows, to avoid a full scan."""
     is_csr = X.format == "csr" and X.ndim == 2 and X.indptr.shape == (X.shape[0] + 1,)
     is_csr = is_csr and X.indices.dtype.kind == X.indptr.dtype.kind == "i" and X.data.ndim == 1
     if not is_csr or X.dtype == np.float16:  # SciPy indexes no float16
         return as_csr(X, "X")[rows]
     starts, ends = X.indptr[rows], X.indptr[rows + 1]
     if starts.min() < 0 or ends.max() > min(X.data.size, X.indices.size) or (ends < starts).any():
-        raise _malformed("X", X, "its indptr does not rise from 0 to its number of entries")
+        raise _malformed("X", X, _BAD_INDPTR)
     return X[rows]
 
 
@@ -134,11 +128,10 @@ def _malformed(name: str, X: Sparse, fault: str) -> ValueError:
 
 
 def _find_fault(X: Sparse) -> str:
+    """Describe what is inconsistent in a matrix's arrays, or return ""."""
     if X.format == "coo":
-        faults = (
-            _find_bad_index(axis, X.data, size)
-            for axis, size in zip(X.coords, X.shape, strict=True)
-        )
+        axes = zip(X.coords, X.shape, strict=True)
+        faults = (_find_bad_index(indices, X.data, size) for indices, size in axes)
         return next(filter(None, faults), "")
     if X.format == "lil":
         lengths = [list(map(len, lists)) for lists in (X.rows, X.data)]
@@ -162,7 +155,7 @@ def _find_fault(X: Sparse) -> str:
         return f"its indptr is not {major + 1} signed integers"
     count = starts[-1]
     if starts[0] or count > min(len(X.data), len(X.indices)) or (starts[1:] < starts[:-1]).any():
-        return "its indptr does not rise from 0 to its number of entries"
+        return _BAD_INDPTR
     return _find_bad_index(X.indices[:count], X.data[:count], minor)
 
 

@@ -1,4 +1,4 @@
-"""The three kinds of learning rate, and a schedule's rates a block at a time."""
+"""The learning rate: a number, "auto", or a schedule that is evaluated in blocks of updates."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,14 +9,14 @@ import numpy as np
 from .._input.checks import check_number
 from .._kernels.runtime.simd import Floats
 
-# Where to check a block, as shares of it: its ends, and a spread with no period.
+# Positions in a block, as fractions. Multiples of the golden ratio match no periodic schedule.
 _SPOT_CHECKS = np.append(np.arange(63) * (5**0.5 - 1) / 2 % 1, 1)
 
 Rate = float | Callable[[Any], Any] | Literal["auto"]
 
 
 class Schedule:
-    """Calls a function of the update number on arrays, until it shows that it cannot take one."""
+    """A function of the update number. It is called on whole arrays until that fails once."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self.function, self.takes_arrays = function, True
@@ -32,15 +32,18 @@ class Schedule:
         return check_number(rate, f"learning_rate({update})", zero_is_fine=True)
 
     def rates(self, start: int, stop: int) -> Floats:
-        """Return the rates from `start`. They end early at one that fails, which then
-        raises only if the run gets that far."""
+        """Return the rates from `start` to `stop`, or up to the first update whose rate raises.
+
+        So an error surfaces only if the run reaches that update.
+        """
         rates = [self.rate(start)]
         if self.takes_arrays:
             self.takes_arrays = False
             with suppress(Exception):
-                updates = np.arange(start, max(stop, start + 2))  # one alone can pass for a number
+                # Use two at least: code for scalars may accept an array of one.
+                updates = np.arange(start, max(stop, start + 2))
                 block = np.full(len(updates), self.function(updates), np.float64)
-                # Arrays can differ from Python's numbers: they overflow, and True + True is True.
+                # Compare with scalar calls: in arrays, integers overflow and True + True is True.
                 spots = np.unique((_SPOT_CHECKS * (len(updates) - 1)).round().astype(int))
                 expected = [self.rate(start + spot) for spot in spots.tolist()]
                 agrees = np.allclose(block[spots], expected, rtol=1e-12, atol=0)
@@ -55,8 +58,6 @@ class Schedule:
 
 def check_rate(rate: Any, momentum: Any) -> tuple[float | Schedule | None, float]:
     """Return the learning rate, which is None for "auto", and the momentum."""
-    if type(rate) is type(momentum) is float and 0 <= momentum < 1 and 0 < rate < np.inf:
-        return rate, momentum
     if isinstance(rate, str):
         if rate != "auto":
             raise ValueError(f'learning_rate must be "auto", a number or a function, not {rate!r}.')

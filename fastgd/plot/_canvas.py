@@ -1,4 +1,4 @@
-"""One look for every picture."""
+"""The styles, markers and legend that all plots share."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,7 @@ def padded_range(values: Any, margin: float = 0.08) -> Range:
 class Canvas:
     """An Axes, and the entries for its legend."""
 
-    def __init__(self, ax: "Axes | None", style: dict[str, Any]) -> None:
+    def __init__(self, ax: "Axes | None", style: Style) -> None:
         from matplotlib import cbook, lines
 
         if ax is None:
@@ -37,10 +37,10 @@ class Canvas:
             ax = pyplot.subplots(layout="constrained")[1]
         self.ax, self.style = ax, cbook.normalize_kwargs(style, lines.Line2D)
         self.entries = list(zip(*ax.get_legend_handles_labels(), strict=True))
-        self.symbols: dict[str, Any] = {}
+        self.symbols: dict[str, Any] = {}  # entries for markers and contours, each listed once
 
     def guide(self, x: Any, y: Any, label: str, **style: Any) -> None:
-        """Draw something that is not a run."""
+        """Draw data or a reference curve, beneath the runs."""
         look: Style = {"color": GREY, "zorder": 1.5} | style
         (line,) = self.ax.plot(x, y, **look)
         self.entries.append((line, label))
@@ -60,11 +60,10 @@ class Canvas:
 
     def trail(self, number: int, run: Run, x: Array, y: Array, view: tuple[Range, Range]) -> None:
         """Draw a run point by point, with its start and end marked."""
-        # A diverged run is cut once it is well outside, or its swings would hatch the view.
-        sizes = [
-            np.abs(v - low) / abs(high - low) for v, (low, high) in zip((x, y), view, strict=True)
-        ]
-        far = np.flatnonzero(np.maximum(*sizes) > 2)
+        # Cut a diverged run once it is well outside the view, or its oscillations would fill it.
+        (left, right), (bottom, top) = view
+        across, up = np.abs((x - left) / (right - left)), np.abs((y - bottom) / (top - bottom))
+        far = np.flatnonzero(np.maximum(across, up) > 2)
         shown = thin_path(int(far[0]) + 1 if far.size and run.result.diverged else len(x))
         dots = {"marker": "o", "markersize": 3} if len(shown) <= 200 else {}
         line = self.line(number, run, x[shown], y[shown], linewidth=1.2, **dots)
@@ -79,15 +78,12 @@ class Canvas:
     def mark(self, label: str, x: float, y: float, **style: Any) -> None:
         from matplotlib.lines import Line2D
 
-        look: Style = {
-            "linestyle": "",
-            "markersize": 6,
-            "markeredgecolor": "black",
-            "zorder": 3,
-        } | style
+        look: Style = {"linestyle": "", "markersize": 6, "markeredgecolor": "black", "zorder": 3}
+        look |= style
         self.ax.plot([x], [y], **look)
-        symbol: Style = look | ({"markerfacecolor": GREY} if label == "end" else {})
-        self.symbols[label] = Line2D([], [], **symbol)
+        if label == "end":  # one legend entry stands for the ends of all the runs
+            look["markerfacecolor"] = GREY
+        self.symbols[label] = Line2D([], [], **look)
 
     def contours(self, x: Array, y: Array, heights: Array, levels: Array, label: str) -> None:
         levels = np.unique(levels)
@@ -97,7 +93,7 @@ class Canvas:
             self.symbols[label] = lines.legend_elements()[0][0]
 
     def finish(self, x_label: str, y_label: str) -> "Axes":
-        """Label everything. Users' text is never read as mathematics."""
+        """Add the labels and legend. Users' text is never parsed as mathtext."""
         self.ax.set_xlabel(x_label, parse_math=False)
         self.ax.set_ylabel(y_label, parse_math=False)
         entries = self.entries + [(handle, label) for label, handle in self.symbols.items()]

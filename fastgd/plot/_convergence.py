@@ -42,17 +42,17 @@ def convergence(
     heights = np.log10(costs[costs > 0]) if logarithmic else costs
     low, high = padded_range(heights, 0.06)
     if any(run.result.diverged for run in runs) and not all_diverged:
-        high += (high - low) / 4  # room to see it leave
+        high += (high - low) / 4  # room to see a diverged run leave the axes
 
     canvas = Canvas(ax, style)
     canvas.ax.set_yscale("log" if logarithmic else "linear")
     view = 10 ** np.clip([low, high], -300, 300) if logarithmic else (low, high)
     length = max(getattr(run.history, x)[span][-1] for run, span in visible)
     canvas.ax.set(xlim=padded_range([0, length], 0.03), ylim=view)
-    # A cost of 0 is drawn as the least on a log scale, and a runaway one just off the axes.
-    floor, ceiling = (
-        (10 ** heights.min(), np.inf) if logarithmic else (2 * low - high, 100 * high - 99 * low)
-    )
+    if logarithmic:  # draw a cost of 0 as the smallest positive one
+        floor, ceiling = 10 ** heights.min(), np.inf
+    else:  # end a diverged run outside the axes, but at a size that can be drawn
+        floor, ceiling = 2 * low - high, 100 * high - 99 * low
     for number, run in enumerate(runs):
         shown = thin_series(run.history.cost)
         steps, values = getattr(run.history, x)[shown], run.history.cost[shown].clip(floor, ceiling)

@@ -58,9 +58,8 @@ def function(
         view = ranges[0], _choose_y_limits(runs, heights, room=0.6 if bounds is None else 20)
         low, high = view[1]
         canvas = Canvas(ax, style)
-        canvas.guide(
-            x, heights.clip(100 * low - 99 * high, 100 * high - 99 * low), "f(x)", linewidth=1.2
-        )
+        heights = heights.clip(100 * low - 99 * high, 100 * high - 99 * low)
+        canvas.guide(x, heights, "f(x)", linewidth=1.2)
         trails = [(run.points[:, 0], run.history.cost) for run in runs]
         names = "x", "f(x)"
     else:
@@ -87,17 +86,14 @@ def _choose_ranges(runs: list[Run], bounds: ArrayLike | None) -> list[Range]:
             points = np.concatenate([points, 2 * best.points[-1:] - points])
         return [padded_range(values, 0.1 * n) for values in points.T]
     pairs = np.atleast_2d(real_array(bounds, "bounds"))
-    if (
-        pairs.shape not in ((1, 2), (n, 2))
-        or not np.isfinite(pairs).all()
-        or np.diff(pairs).min() <= 0
-    ):
+    has_shape = pairs.shape in ((1, 2), (n, 2))
+    if not (has_shape and np.isfinite(pairs).all() and np.diff(pairs).min() > 0):
         raise ValueError(f"bounds must be (low, high), or {n} such pairs, but it is {bounds!r}.")
     return [(float(low), float(high)) for low, high in np.broadcast_to(pairs, (n, 2))]
 
 
 def _choose_y_limits(runs: list[Run], heights: Array, room: float) -> Range:
-    """Return the y limits: f's range, cut to `room` times the span of the runs' costs beyond them.
+    """Return f's range, cut to the range of the runs' costs padded by `room` times its width.
 
     Without the cut, a steep part of f would squash the runs into a flat line.
     """

@@ -84,7 +84,7 @@ def parameter_name(result: Result, j: int) -> str:
 
 
 class _CostSurface:
-    """The cost over two parameters, which is a quadratic that three passes give exactly."""
+    """The squared loss over two parameters: a quadratic, found exactly in three passes."""
 
     def __init__(self, X: Any, y: Any, run: Run, pair: list[int]) -> None:
         if not isinstance(run.result, DescentResult):
@@ -99,7 +99,7 @@ class _CostSurface:
         self.hessian: Array = np.array([dataset.gram_product(axis)[pair] for axis in axes])
         gradient = dataset.evaluate(SQUARED, theta).gradient[pair]
         self.is_mse = (run.result.checkpoint or {}).get("is_mse", True)
-        scales = np.sqrt(np.diag(self.hessian)) + 1e-300  # so that raw columns lose no rank
+        scales = np.sqrt(np.diag(self.hessian)) + 1e-300  # or unequal units could look singular
         step = np.linalg.lstsq(self.hessian / scales / scales[:, None], gradient / scales)[0]
         self.minimum: Array = theta[pair] - step / scales
 

@@ -1,4 +1,4 @@
-"""Results as things to draw: labelled, thinned, and cut short where they run away."""
+"""Results prepared for drawing: labelled, thinned, and cut short where they diverge."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -30,15 +30,6 @@ class Run(NamedTuple):
         values = self.history.theta if isinstance(self.result, DescentResult) else self.history.x
         return values.reshape(len(values), -1)
 
-    @property
-    def in_view(self) -> slice:
-        """Return the records that the axes should hold: of a diverged run, only its first."""
-        if not self.result.diverged:
-            return slice(None)
-        distances = np.abs(self.points - self.points[0].astype(float)).max(axis=1)
-        far = np.flatnonzero(distances > 1.5 * distances[:2].max())
-        return slice(far[0] if far.size else None)
-
 
 def list_runs(results: Results) -> list[Run]:
     if isinstance(results, Result):
@@ -57,22 +48,27 @@ def list_runs(results: Results) -> list[Run]:
 
 
 def visible_records(runs: list[Run]) -> list[tuple[Run, slice]]:
-    """Return the records to fit in view. Beside a sound run, a diverged one has only its start."""
-    all_diverged = all(run.result.diverged for run in runs)
-    return [
-        (run, run.in_view if all_diverged or not run.result.diverged else slice(1)) for run in runs
-    ]
+    """Return the records that set the axes' limits, so that divergence cannot dwarf the rest."""
+    if not all(run.result.diverged for run in runs):
+        return [(run, slice(1 if run.result.diverged else None)) for run in runs]
+    return [(run, _near_start(run.points)) for run in runs]
+
+
+def _near_start(points: Array) -> slice:
+    distances = np.abs(points - points[0].astype(float)).max(axis=1)
+    far = np.flatnonzero(distances > 1.5 * distances[:2].max())
+    return slice(far[0] if far.size else None)
 
 
 def thin_path(count: int) -> Array:
-    """Return which of many points to join: all of the first, and then ever fewer."""
+    """Return the indices of the points to draw, spaced geometrically if there are many."""
     if count <= _MOST_POINTS:
         return np.arange(count)
     return np.unique(np.geomspace(1, count, 2 * _MOST_POINTS).round().astype(int)) - 1
 
 
 def thin_series(values: Array) -> Array:
-    """Return which of many values to join, keeping the highest and lowest of each stretch."""
+    """Return the indices of the values to draw, keeping the highest and lowest in each bin."""
     width = len(values) // (_MOST_POINTS // 2)
     if width < 3:
         return np.arange(len(values))
@@ -83,7 +79,7 @@ def thin_series(values: Array) -> Array:
 
 
 def thin_cloud(x: Array, y: Array) -> Array:
-    """Return one point from each occupied cell of a fine grid, so that outliers stay."""
+    """Return the index of one point in each occupied cell of a fine grid, so that outliers stay."""
     if len(x) <= _MOST_POINTS:
         return np.arange(len(x))
     side = 200

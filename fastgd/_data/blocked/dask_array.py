@@ -31,63 +31,57 @@ from .shuffle import BlockShuffle
 from .source import BlockPredictor, ExternalSource
 
 _FAN_IN = 8  # results combined in one task
-_WINDOW_BLOCKS, _WINDOW_BYTES = 8, 2**29
+_WINDOW_BLOCKS, _WINDOW_BYTES = 8, 2**29  # limits on the chunks that are shuffled together
 
 
-def as_arrays(values: dict[str, Any], is_measured: bool = True) -> list[Any]:
-    """Return named values as real arrays, lazy or not, whose chunks' sizes are known."""
+def _as_arrays(values: dict[str, Any], counts_rows: bool = True) -> list[Any]:
+    """Convert values to real Dask or NumPy arrays, and compute any chunk sizes that are unknown."""
     if da.Array is not GraphArray:  # the setting counts only while dask.array is first imported
         raise TypeError(
             "Dask's array query planning is on, and fastgd cannot read its arrays. Set Dask's "
             '"array.query-planning" to False before dask.array is first imported.'
         )
     frames = {k: v for k, v in values.items() if hasattr(type(v), "to_dask_array")}
-    values = values | (_from_frames(frames) if frames else {})
+    if frames:
+        values = values | _from_frames(frames)
     arrays = [_as_array(value, name) for name, value in values.items()]
     unknown = {
         k: [dask.delayed(np.shape)(block) for block in array.to_delayed(optimize_graph=False).flat]
         for k, array in enumerate(arrays)
-        if np.isnan(array.shape[0 if is_measured else 1 :]).any()
+        if np.isnan(array.shape if counts_rows else array.shape[1:]).any()
     }
-    for k, found in dask.compute(unknown)[0].items() if unknown else ():
+    for k, found in dask.compute(unknown)[0].items():
         array = arrays[k]
         shapes = np.reshape(found, (*array.numblocks, -1))
         chunks = [
-            np.moveaxis(shapes[..., i], i, 0).reshape(n, -1)[:, 0]
+            tuple(np.moveaxis(shapes[..., i], i, 0).reshape(n, -1)[:, 0].tolist())
             for i, n in enumerate(array.numblocks)
         ]
-        arrays[k] = da.Array(
-            array.dask, array.name, [tuple(c.tolist()) for c in chunks], array.dtype
-        )
+        arrays[k] = da.Array(array.dask, array.name, chunks, array.dtype)
     return arrays
 
 
 def _from_frames(frames: dict[str, Any]) -> dict[str, Any]:
     """Convert frames and series in one expression.
 
-    Alone, each would get its own copy of a shuffle that they share, with its own order of rows.
+    Converted separately, X and y would each repeat a shared shuffle, and their rows would differ.
     """
     import dask.dataframe as dd
 
     dtypes = [_float_dtype(frame, name) for name, frame in frames.items()]
-    count = next(iter(frames.values())).npartitions
-    cut = (
-        f.repartition(npartitions=count) if f.npartitions != count else f for f in frames.values()
-    )
+    n = next(iter(frames.values())).npartitions
+    cut = [f if f.npartitions == n else f.repartition(npartitions=n) for f in frames.values()]
     loose = {"align_dataframes": False, "enforce_metadata": False, "transform_divisions": False}
     joined = dd.map_partitions(partial(_to_numpy, dtypes), *cut, meta=(None, object), **loose)
     parts, arrays = joined.to_delayed(), {}
     for k, (name, frame) in enumerate(frames.items()):
-        label, across = _new_name(), [(len(frame.columns),)] if frame.ndim == 2 else []
-        keys = ((label, i, 0)[: frame.ndim + 1] for i in range(count))
+        label = f"fastgd-{uuid4().hex}"
+        across = [(len(frame.columns),)] if frame.ndim == 2 else []
+        keys = ((label, i, 0)[: frame.ndim + 1] for i in range(n))
         tasks = {key: (itemgetter(k), part.key) for key, part in zip(keys, parts, strict=True)}
         graph = HighLevelGraph.from_collections(label, tasks, parts)
-        arrays[name] = da.Array(graph, label, [(np.nan,) * count, *across], dtypes[k])
+        arrays[name] = da.Array(graph, label, [(np.nan,) * n, *across], dtypes[k])
     return arrays
-
-
-def _new_name() -> str:
-    return f"fastgd-{uuid4().hex}"
 
 
 def _to_numpy(dtypes: list[Any], *frames: Any) -> list[Array]:
@@ -96,10 +90,8 @@ def _to_numpy(dtypes: list[Any], *frames: Any) -> list[Array]:
 
 def _float_dtype(frame: Any, name: str) -> np.dtype[Any]:
     labels = frame.columns if frame.ndim == 2 else [name if frame.name is None else frame.name]
-    names, dtypes = (
-        tuple(map(str, labels)),
-        list(frame.dtypes if frame.ndim == 2 else [frame.dtype]),
-    )
+    names = tuple(map(str, labels))
+    dtypes = list(frame.dtypes) if frame.ndim == 2 else [frame.dtype]
     refuse_categories(dtypes, name, names)
     for label, dtype in zip(names, dtypes, strict=True):
         if dtype.kind not in REAL_KINDS and dtype.type is not Decimal:
@@ -127,8 +119,8 @@ def _as_array(value: Any, name: str) -> Any:
     return value
 
 
-def in_whole_rows(X: Any) -> Any:
-    """Join chunks that are split by column, after cutting their rows so that none grows."""
+def _in_whole_rows(X: Any) -> Any:
+    """Rechunk X so that each chunk has all the columns, but fewer rows so that it is no larger."""
     X = as_matrix(X)
     n_pieces = X.numblocks[1]
     if n_pieces == 1:
@@ -167,8 +159,8 @@ class DaskSource(ExternalSource):
         given = {"X": X, "y": y}
         if sample_weight is not None:
             given["sample_weight"] = sample_weight
-        X, y, *weights = as_arrays(given)
-        X = in_whole_rows(X)
+        X, y, *weights = _as_arrays(given)
+        X = _in_whole_rows(X)
         require_cells(X.shape)
         self.shape, self.dtype, (m, d) = X.shape, float_dtype(X.dtype), X.shape
         vectors = [as_column(y, "y", m), *(check_weight_shape(w, m) for w in weights)]
@@ -184,7 +176,8 @@ class DaskSource(ExternalSource):
             else np.split(part, starts[1:-1])
             for part in (X, *vectors)
         ]
-        columns += [[None] * len(starts)] * (not weights)
+        if not weights:
+            columns.append([None] * len(starts))
         self.parts = [
             (*(column[k] for column in columns), int(starts[k]), chunks[0][k]) for k in filled
         ]
@@ -195,8 +188,8 @@ class DaskSource(ExternalSource):
     def map_reduce(
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, only_weights: bool
     ) -> Result:
-        """Combine in a fixed tree, so that no bit depends on which worker did what."""
-        # The function is part of each task. As an input, it would draw blocks to its worker.
+        """Combine in a fixed tree, so that rounding does not depend on the scheduler."""
+        # Embed the function in each task. As a shared input, it would draw chunks to its worker.
         task = dask.delayed(partial(_map_block, function))
         results = [task(*((None, None, *p[2:]) if only_weights else p)) for p in self.parts]
         while len(results) > 1:
@@ -212,7 +205,7 @@ class DaskSource(ExternalSource):
 
     @staticmethod
     def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
-        X, y = as_arrays({"X": X, "y": y})
+        X, y = _as_arrays({"X": X, "y": y})
         X, m = as_matrix(X), X.shape[0]
         y = as_column(y, "y", m)
         if not (isinstance(rows, slice) and range(m)[rows]):
@@ -221,7 +214,7 @@ class DaskSource(ExternalSource):
 
     @staticmethod
     def predict(X: Any, coef: Array, intercept: float, predict_block: BlockPredictor) -> Any:
-        X = in_whole_rows(as_arrays({"X": X}, is_measured=False)[0])
+        X = _in_whole_rows(_as_arrays({"X": X}, counts_rows=False)[0])
         meta = predict_block(np.empty((0, X.shape[1]), X.dtype), 0)
         starts = [None if np.isnan(start) else int(start) for start in np.cumsum((0, *X.chunks[0]))]
         return X.map_blocks(partial(_predict_chunk, predict_block, starts), drop_axis=1, meta=meta)

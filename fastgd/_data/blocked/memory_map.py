@@ -22,7 +22,7 @@ _ALWAYS_FITS_BYTES = 2**28
 
 
 def fits_in_memory(X: Array) -> bool:
-    """Judge by the total memory and not what is free, so that a run's order repeats."""
+    """Compare with total memory, not free memory, so that a seed always gives the same order."""
     return X.nbytes <= _ALWAYS_FITS_BYTES or X.nbytes <= memory().total // 2
 
 
@@ -49,14 +49,14 @@ class MemoryMapSource(BlockSource):
         n_bytes = TUNING.map_in_place_bytes if is_in_place else TUNING.map_copied_bytes
         self.pass_rows = n_bytes // (8 * d + 8)
         self.shuffled_rows = max(1, TUNING.map_shuffled_bytes // X[0].nbytes)
-        # Converting a block is most of its work and takes one thread, so each thread gets a block.
+        # Converting a block takes most of the time and is serial, so each thread takes its own.
         self.is_parallel = not is_in_place and 4 * d <= self.pass_rows < m
         self.n_readers = min(n_threads, cpu_quota()) if self.is_parallel else 1
 
     def map_reduce(
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, only_weights: bool
     ) -> Result:
-        # Combining two results can take as long as multiplying a few rows for each vector.
+        # Blocks need a few rows for each vector, or combining their results would dominate.
         n_rows = max(1, 4 * min(n_vectors, self.shape[1]), self.pass_rows)
         blocks = (self.whole.cut(start, n_rows) for start in range(0, self.shape[0], n_rows))
         if self.n_readers == 1:
@@ -70,10 +70,8 @@ class MemoryMapSource(BlockSource):
 
     @cached_property
     def _shuffle(self) -> BlockShuffle:
-        m = self.shape[0]
-        return BlockShuffle(
-            np.append(np.arange(0, m, self.shuffled_rows), m), TUNING.map_window_blocks
-        )
+        cuts = np.append(np.arange(0, self.shape[0], self.shuffled_rows), self.shape[0])
+        return BlockShuffle(cuts, TUNING.map_window_blocks)
 
     def _fetch(self, blocks: Sequence[int]) -> list[Block]:
         return [self.whole.cut(k * self.shuffled_rows, self.shuffled_rows) for k in blocks]

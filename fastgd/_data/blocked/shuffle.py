@@ -14,83 +14,73 @@ from ..._kernels.runtime.simd import Integers
 from ..._kernels.sampling.order import SEQUENTIAL, Order, sample_rows
 from ..operations import Block, Rows, pick_rows
 
-Fetch = Callable[[Sequence[int]], list[Block]]  # from the numbers of some blocks
+Fetch = Callable[[Sequence[int]], list[Block]]  # reads the blocks with these indices
 
 
 class _Plan(NamedTuple):
     """An epoch's windows."""
 
+    order: Order
     epoch: int
-    blocks: list[Integers]  # in each window
-    keys: Integers  # of each window's own shuffle
-    ends: Integers  # where each window ends in the epoch's stream
+    blocks: list[Integers]  # the indices of each window's blocks
+    keys: Integers  # the seed of each window's shuffle
+    ends: Integers  # the position in the epoch at which each window ends
 
 
 class BlockShuffle:
-    """Holds one window of `size` blocks. `cuts` has each block's first row, and then m."""
-
-    order: Order
+    """Keeps one window of `size` blocks in memory. `cuts` has each block's first row, then m."""
 
     def __init__(self, cuts: Integers, size: int) -> None:
         self.lengths, self.size = np.diff(cuts), size
         self.plan: _Plan | None = None
-        self.window: tuple[tuple[int, int], Rows] | None = None
+        self.window: tuple[int, Rows] | None = None  # its index in the plan, and its rows
 
     def take(self, fetch: Fetch, order: Order, first: int, count: int) -> Rows:
-        """Return X, y and the weights at some positions of the stream, within one epoch."""
+        """Return X, y and the weights at some consecutive positions of an order, in one epoch."""
         (epoch, place), pieces = divmod(first, order.epoch_size), []
-        if self.plan is None or (self.plan.epoch, self.order) != (epoch, order):
-            self.order, self.window = order, None
-            self.plan = self._plan(epoch)
-        ends, stop = self.plan.ends, place + count
+        if self.plan is None or (self.plan.order, self.plan.epoch) != (order, epoch):
+            self.window, self.plan = None, self._plan(order, epoch)
+        plan, stop = self.plan, place + count
         while place < stop:
-            k = int(np.searchsorted(ends, place, "right"))
-            n_rows, end = int(self.lengths[self.plan.blocks[k]].sum()), min(stop, int(ends[k]))
-            key = order.key if order.key == SEQUENTIAL else int(self.plan.keys[k])
-            draw = n_rows if order.draw_size == order.m else order.draw_size
-            local = Order(key, n_rows, order.batch_size, draw, n_rows)
-            rows = sample_rows(local, place - (int(ends[k - 1]) if k else 0), end - place)
-            pieces.append(pick_rows(*self._load(fetch, self.plan, k), rows))
+            k = int(np.searchsorted(plan.ends, place, "right"))
+            start, end = int(plan.ends[k - 1]) if k else 0, min(stop, int(plan.ends[k]))
+            n_rows = int(self.lengths[plan.blocks[k]].sum())
+            key = SEQUENTIAL if order.key == SEQUENTIAL else int(plan.keys[k])
+            draw_size = n_rows if order.draw_size == order.m else order.draw_size
+            local = Order(key, n_rows, order.batch_size, draw_size, n_rows)
+            rows = sample_rows(local, place - start, end - place)
+            pieces.append(pick_rows(*self._load(fetch, plan, k), rows))
             place = end
         return _join(pieces)
 
-    def _plan(self, epoch: int) -> _Plan:
-        order, n_blocks = self.order, len(self.lengths)
+    def _plan(self, order: Order, epoch: int) -> _Plan:
+        n_blocks, rng = len(self.lengths), np.random.default_rng([abs(order.key), epoch])
         n_windows = -(-n_blocks // self.size)
-        rng, strata = (
-            np.random.default_rng([abs(order.key), epoch]),
-            np.arange(self.size * n_windows),
-        )
+        indices = np.arange(self.size * n_windows)
         if order.key == SEQUENTIAL:
-            rows_of_blocks = strata.reshape(n_windows, -1)
+            grid = indices.reshape(n_windows, -1)
         else:
-            rows_of_blocks = rng.permuted(strata.reshape(-1, n_windows), axis=1).T
-        blocks = [row[row < n_blocks] for row in rows_of_blocks]
-        if order.draw_size == order.m:
-            ends = np.cumsum([self.lengths[row].sum() for row in blocks])
-        else:  # a batch is drawn from one window, which must be long enough for it
-            blocks = self._merge_short(blocks)
-            ends = np.cumsum([self.lengths[row].sum() for row in blocks])
-            ends = -(-ends // order.batch_size) * order.batch_size
-        return _Plan(epoch, blocks, rng.integers(2**62, size=len(blocks)), ends)
+            grid = rng.permuted(indices.reshape(-1, n_windows), axis=1).T
+        # Independent batches are each drawn from one window, so windows span whole batches.
+        unit = 1 if order.draw_size == order.m else order.batch_size
+        blocks = self._merge_short([row[row < n_blocks] for row in grid], unit)
+        ends = np.cumsum([self.lengths[row].sum() for row in blocks])
+        keys = rng.integers(2**62, size=len(blocks))
+        return _Plan(order, epoch, blocks, keys, -(-ends // unit) * unit)
 
-    def _merge_short(self, windows: list[Integers]) -> list[Integers]:
-        joined = windows[:1]
+    def _merge_short(self, windows: list[Integers], fewest_rows: int) -> list[Integers]:
+        merged = windows[:1]
         for blocks in windows[1:]:
-            if (
-                min(self.lengths[part].sum() for part in (joined[-1], blocks))
-                < self.order.batch_size
-            ):
-                joined[-1] = np.append(joined[-1], blocks)
+            if min(self.lengths[merged[-1]].sum(), self.lengths[blocks].sum()) < fewest_rows:
+                merged[-1] = np.append(merged[-1], blocks)
             else:
-                joined.append(blocks)
-        return joined
+                merged.append(blocks)
+        return merged
 
     def _load(self, fetch: Fetch, plan: _Plan, k: int) -> Rows:
-        if self.window is None or self.window[0] != (plan.epoch, k):
+        if self.window is None or self.window[0] != k:
             self.window = None  # free the last window before fetching the next
-            blocks = fetch(plan.blocks[k].tolist())
-            self.window = (plan.epoch, k), _join([block[:3] for block in blocks])
+            self.window = k, _join([block[:3] for block in fetch(plan.blocks[k].tolist())])
         return self.window[1]
 
 
@@ -98,8 +88,5 @@ def _join(pieces: list[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
     X, y, weights = zip(*pieces, strict=True)
-    return (
-        np.concatenate(X),
-        np.concatenate(y),
-        None if weights[0] is None else np.concatenate(weights),
-    )
+    joined_weights = None if weights[0] is None else np.concatenate(weights)
+    return np.concatenate(X), np.concatenate(y), joined_weights

@@ -19,8 +19,9 @@ _STEPS_PER_COLUMN = 20
 
 
 def solve_lasso(A: Array, residuals: Array, start: Array, l1: Array) -> tuple[Array, float]:
-    """Return theta and the decrease in the cost, or inf for that if the steps ran out."""
-    norms, cost = np.linalg.norm(A, axis=0), residuals @ residuals / 2 + l1 @ np.abs(start)
+    """Return the minimiser, and the decrease in the cost, which is inf if the steps ran out."""
+    norms = np.linalg.norm(A, axis=0)
+    cost = residuals @ residuals / 2 + l1 @ np.abs(start)
     q, r, active = _independent_columns(A, norms, (start != 0) | (l1 == 0))
     theta = np.zeros(len(start))
     theta[active] = start[active]
@@ -33,7 +34,7 @@ def solve_lasso(A: Array, residuals: Array, start: Array, l1: Array) -> tuple[Ar
         theta[active] += min(t, 1.0) * step
         residuals = residuals + min(t, 1.0) * (q @ q_step)
         if t <= 1:
-            is_excluded[active[k]] = not t  # it was added on rounding error, and would cycle
+            is_excluded[active[k]] = t == 0  # it entered by rounding error, and would cycle
             theta[active.pop(k)], (q, r) = 0.0, _drop_column(q, r, k)
             continue
 
@@ -72,7 +73,7 @@ def _independent_columns(
 
 
 def _first_zero(values: Array, step: Array, signs: Array) -> tuple[float, int]:
-    """Return the least t at which values + t * move has a zero, or inf, and that zero's index."""
+    """The ratio test: return the least t at which values + t * step has a zero, and its index."""
     lengths = np.append(np.where(signs * step < 0, np.abs(values / step), np.inf), np.inf)
     return lengths.min(), int(lengths.argmin())
 

@@ -6,18 +6,18 @@ could change a result's last bits.
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-_MOST_UNTHREADED_COLUMNS = 32  # columns, up to which BLAS keeps to one thread by itself
+_MOST_UNTHREADED_COLUMNS = 32  # BLAS starts no threads for matrices this small
 
-# The limit is the process's, so the first run to start sets it and the last to end lifts it.
+# The limit is process-wide, so the first concurrent run sets it and the last one lifts it.
 _lock = threading.Lock()
 _runs: set[object] = set()
-_limits: list[Any] = []
+_limit = ExitStack()
 
 
 @cache
@@ -34,12 +34,12 @@ def _limited() -> Iterator[None]:
     run = object()
     try:
         with _lock:
+            if not _runs:
+                _limit.enter_context(_libraries().limit(limits=1))
             _runs.add(run)
-            if not _limits:
-                _limits.append(_libraries().limit(limits=1))
         yield
     finally:
         with _lock:
             _runs.discard(run)
-            if _limits and not _runs:
-                _limits.pop().restore_original_limits()
+            if not _runs:
+                _limit.close()

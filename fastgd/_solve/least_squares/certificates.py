@@ -1,6 +1,7 @@
-"""Evidence that a point is the optimum, which a small gradient alone is not.
+"""Certificates that conjugate gradients have found the optimum: a duality gap, or a rank test.
 
-Along nearly collinear columns, a gradient of 1e-10 can hide most of the possible gain.
+A small gradient is not enough. With nearly collinear columns, a gradient of 1e-10 can leave the
+cost far above its minimum. With collinear ones, or ties, the optimum may not have the least norm.
 """
 
 import math
@@ -19,23 +20,21 @@ from .conjugate import ConjugateGradients
 from .newton import newton_time
 from .restarts import RestartedCG
 
-_TIE_PRECISION = 1e-3  # of the coefficients' norm, to which L2 must have settled any ties
-# What is left of a random vector's entries, if no direction is flat. One that is flat keeps
-# less than this about once in a thousand times.
+_TIE_PRECISION = 1e-3  # the relative error in the coefficients at which L2 has broken any ties
+# A standard normal vector's component in a null space is under this about once in 1,000 draws.
 _PROBE_TOLERANCE = 1e-3
 _PROBE_TARGETS = 2e-4, 1e-6, 1e-8, 1e-10
 
 
 def find_unproven(cg: RestartedCG) -> Array | None:
-    """Return which coefficients may be short of the optimum, or of its least norm.
+    """Return a mask of the coefficients that may not be those of the optimum of least norm.
 
-    None if it would take a factorisation to tell. The gradient at `cg`'s point must be small.
+    Return None if only a factorisation could tell. The gradient at `cg.point` must be small.
     """
     point, dataset, (l1, l2, ones) = cg.point, cg.dataset, cg.penalty
     theta, smooth, can_factorise = point.theta, point.smooth, is_within_budget(dataset.d)
-    if dataset.dtype == FLOAT32 and (
-        l2 or (l1 and can_factorise)
-    ):  # rounding would blur the bounds
+    if dataset.dtype == FLOAT32 and (l2 or (l1 and can_factorise)):
+        # Rounding theta to float32 would loosen the bounds below.
         theta, smooth = cg.unrounded, dataset.evaluate(point.loss, cg.unrounded)
     cost, gradient = cg.penalty.add_to(smooth, theta)
     l2_breaks_ties = l2 and norm(gradient[ones:]) <= _TIE_PRECISION * l2 * norm(theta[ones:])
@@ -52,7 +51,7 @@ def find_unproven(cg: RestartedCG) -> Array | None:
 
 
 def _duality_gap(dataset: Dataset, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
-    """Return a bound on how far the cost at theta is above the optimal one."""
+    """Return an upper bound on the cost at theta minus the optimal cost."""
     l1, l2, ones = penalty
     coef, gradient, intercept_gap = theta[ones:], smooth.gradient[ones:], 0.0
     if ones:
@@ -60,24 +59,24 @@ def _duality_gap(dataset: Dataset, penalty: Penalty, theta: Array, smooth: Evalu
         intercept_gap = smooth.gradient[0] ** 2 / 2
     gradient = gradient + l2 * coef
     smooth_cost = smooth.cost + l2 / 2 * norm(coef) ** 2
-    # The dual point is the residuals, scaled until no column's slope is over l1.
+    # The dual point is the residuals, scaled so that no entry of the gradient exceeds l1.
     dual_scale = min(1.0, l1 / (float(np.abs(gradient).max()) or math.inf))
-    gap = (1 - dual_scale) ** 2 * smooth_cost + float(
-        np.sum(l1 * np.abs(coef) + dual_scale * gradient * coef)
-    )
-    if l2:  # the cost curves at least this much in every direction
-        subgradient = np.where(coef, gradient + l1 * np.sign(coef), (np.abs(gradient) - l1).clip(0))
+    complementarity = float(np.sum(l1 * np.abs(coef) + dual_scale * gradient * coef))
+    gap = (1 - dual_scale) ** 2 * smooth_cost + complementarity
+    if l2:  # strong convexity gives a second bound
+        at_zero = (np.abs(gradient) - l1).clip(0)
+        subgradient = np.where(coef, gradient + l1 * np.sign(coef), at_zero)
         gap = min(gap, norm(subgradient) ** 2 / (2 * l2))
     return float(gap + intercept_gap)
 
 
 def _find_tied_columns(dataset: Dataset, n_products: float) -> Array | None:
-    """Return which coefficients lie on a flat direction, or None if that takes more products.
+    """Return a mask of the columns that are in a tie, or None if `n_products` are too few to tell.
 
-    Conjugate gradients on Hessian @ x = 0 take a random x to zero, except along such directions.
+    Conjugate gradients on Hessian @ x = 0 reduce a random x to its component in the null space.
     """
-    cg, x = (ConjugateGradients(dataset, Penalty(0.0, 0.0, dataset.ones)), np.zeros(dataset.size))
-    cg.restart(x, Evaluation(0.0, x), 0.0)
+    cg, x = ConjugateGradients(dataset, Penalty(0.0, 0.0, dataset.ones)), np.zeros(dataset.size)
+    cg.restart(x, Evaluation(0.0, x), 0.0)  # this sets the scales
     scales = dataset.unpad(cg.v[SCALES])
     x = dataset.unpad(cg.unstandardise(np.random.default_rng(0).standard_normal(dataset.width)))
     for target in _PROBE_TARGETS:
@@ -90,8 +89,7 @@ def _find_tied_columns(dataset: Dataset, n_products: float) -> Array | None:
         if norm(remainder) <= _PROBE_TOLERANCE:
             remainder[:] = 0
             break
-    # The kernel moves only one constant column, so it cannot see a tie between two.
+    # The kernel moves only one constant column, so the probe misses a tie between two of them.
     is_constant = (dataset.column_moments()[1] == 0) & (dataset.column_sizes > 0)
-    return (remainder > _PROBE_TOLERANCE**2) | (
-        is_constant & (is_constant.sum() > 1) & (not dataset.ones)
-    )
+    has_tied_constants = is_constant.sum() > 1 and not dataset.ones
+    return (remainder > _PROBE_TOLERANCE**2) | (is_constant & has_tied_constants)

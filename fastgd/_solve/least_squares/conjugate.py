@@ -1,7 +1,7 @@
-"""Conjugate gradients with a diagonal preconditioner: the Python side of the kernel.
+"""Conjugate gradients (Hestenes and Stiefel, 1952) with a diagonal preconditioner.
 
-The kernel minimises the quadratic from a point whose gradient it is given. It multiplies by the
-Hessian on the rows or on XᵀX, and under L1 it keeps an active set.
+This class sets up and runs the kernel, and `_kernels/loops/conjugate.py` has the recurrence.
+Hessian-vector products use X or XᵀX. Under L1 the kernel keeps an active set.
 """
 
 import math
@@ -13,16 +13,7 @@ from ..._data.dataset import Dataset
 from ..._data.gram import fits_scratch
 from ..._input.convert import FLOAT64, Array
 from ..._kernels.loops import cg_state
-from ..._kernels.loops.cg_state import (
-    CENTRES,
-    GRADIENT,
-    MEANS,
-    PROBE,
-    SCALES,
-    SEARCH,
-    THETA,
-    VARIANCES,
-)
+from ..._kernels.loops.cg_state import CENTRES, GRADIENT, PROBE, SCALES, SEARCH, THETA
 from ..._kernels.loops.conjugate import restart, run_conjugate
 from ..._kernels.loops.segments import Segment
 from ..._kernels.runtime.simd import Floats, aligned_rows
@@ -33,37 +24,34 @@ from ..stopping import EPSILON
 from .hessian import choose_hessian
 from .rounding import GRAM_RESOLUTION, NOISE, f_test_threshold, noise_deviations
 
+_LINE_SEARCH_PRODUCTS = 8
+
 
 class ConjugateGradients:
-    """`v` and `state` are the kernel's. Vectors are padded, except in and out of `restart`.
+    """`cg_state` describes `v` and `state`. Vectors typed `Floats` are padded, and `Array` not.
 
-    Columns that may be only rounding are held still until `free_significant` frees them.
+    Columns that may be only rounding error are frozen until `free_significant` frees them.
     """
 
-    _is_jacobi = False  # whether the preconditioner is each free column's own spread
+    _is_jacobi = False  # whether the preconditioner is the default one, and up to date
 
     def __init__(self, dataset: Dataset, penalty: Penalty) -> None:
         self.dataset, self.penalty = dataset, penalty
-        self.v, self.state = (
-            aligned_rows(cg_state.N_VECTORS, dataset.width),
-            cg_state.initial_state(),
-        )
-        self.state["l2"], self.state["mean_rounding"] = (
-            penalty.l2,
-            (2 * EPSILON[dataset.dtype]) ** 2,
-        )
+        self.v = aligned_rows(cg_state.N_VECTORS, dataset.width)
+        self.state = cg_state.initial_state()
+        self.state["l2"] = penalty.l2
+        self.state["mean_rounding"] = (2 * EPSILON[dataset.dtype]) ** 2
         self.l1 = dataset.pad(penalty.strengths(dataset.size)[0]) if penalty.l1 else None
         variances, self._noise = dataset.column_moments()[1], noise_deviations(dataset)
         self.is_frozen = (variances > 0) & (variances + penalty.l2 <= self._noise**2)
         self.precondition()
         self.use_hessian(on_rows=False)
 
-        # Keep residuals orthogonal if all of them would fit, and cost little beside products.
+        # Reorthogonalise the residuals if that costs little beside a product, and they all fit.
         items = min(dataset.size, dataset.m + 1) * dataset.width
-        keeps_basis = items / 50 <= max(self.runner.pass_time, 2e3) and fits_scratch(
-            items, dataset.nbytes
-        )
-        self.basis = aligned_rows(min(dataset.size, 32) * keeps_basis, dataset.width)
+        is_cheap = items / 50 <= max(self.runner.pass_time, 2e3)
+        keeps_basis = is_cheap and fits_scratch(items, dataset.nbytes)
+        self.basis = aligned_rows(min(dataset.size, 32) if keeps_basis else 0, dataset.width)
 
     @property
     def theta(self) -> Array:
@@ -87,9 +75,9 @@ class ConjugateGradients:
         return int(self.state["n_products"])
 
     def precondition(self, is_shared: Array | None = None) -> None:
-        """Scale each column by its own spread, or give one scale to those marked `alike`.
+        """Standardise each column (Jacobi's preconditioner), or give some columns a shared scale.
 
-        With one scale, steps stay in the span of the rows. From zero they end at the least norm.
+        A shared scale keeps steps in X's row space, so from zero they end at the least norm.
         """
         dataset, v, l2 = self.dataset, self.v, self.penalty.l2
         if is_shared is None and self._is_jacobi:
@@ -100,22 +88,19 @@ class ConjugateGradients:
         if self.is_frozen.any():
             diagonal[self.is_frozen] = l2
             means = np.where(self.is_frozen & (sizes <= self._noise), 0.0, means)
-        # Centring on a column that has a coefficient would move theta out of that span.
+        # Centring on any column but the intercept would take theta out of the row space.
         self.state["is_uncentred"] = is_uncentred = is_shared is not None and not dataset.ones
         if is_shared is not None:
             diagonal += is_uncentred * means * means
             is_shared = is_shared & (diagonal > l2) & ~self.is_frozen
             diagonal[is_shared] = np.median(diagonal[is_shared]) if is_shared.any() else 0.0
-        v[MEANS], v[VARIANCES], self._is_jacobi = (
-            dataset.pad(means),
-            dataset.pad(diagonal),
-            is_shared is None,
-        )
+        v[cg_state.MEANS], v[cg_state.VARIANCES] = dataset.pad(means), dataset.pad(diagonal)
+        self._is_jacobi = is_shared is None
 
     def free_significant(self, smooth: Evaluation) -> bool:
-        """Free the held columns that the residuals depend on. Return whether there were any.
+        """Free the frozen columns that pass an F test, and return whether any did.
 
-        It takes effect at the next `precondition`.
+        This takes effect at the next `precondition`.
         """
         if not self.is_frozen.any():
             return False
@@ -125,8 +110,8 @@ class ConjugateGradients:
             variances = dataset.column_sizes**2
         else:
             gradient = gradient - means * (gradient[constant] / means[constant])
-        variance = max(2 * smooth.cost, GRAM_RESOLUTION**2 * dataset.y_moments()[1])
-        threshold = f_test_threshold(variance, dataset.effective_rows - 1, self.is_frozen.sum())
+        dof, n_tests = dataset.effective_rows - 1, self.is_frozen.sum()
+        threshold = f_test_threshold(dataset, 2 * smooth.cost, dof, n_tests)
         is_freed = self.is_frozen & (gradient * gradient > threshold * variances)
         if is_freed.any():
             self.is_frozen, self._is_jacobi = self.is_frozen & ~is_freed, False
@@ -134,21 +119,17 @@ class ConjugateGradients:
         return bool(is_freed.any())
 
     def use_hessian(self, on_rows: bool) -> None:
-        """Multiply on the rows if asked, and otherwise in the quickest way that the table has."""
+        """Compute products from X if `on_rows`, and otherwise from the quicker of X and XᵀX."""
         dataset, v, state = self.dataset, self.v, self.state
-        self.runner, self.is_on_rows, v[cg_state.UPDATE], v[cg_state.DOWNDATE] = choose_hessian(
-            dataset, on_rows
-        )
+        self.runner, self.is_on_rows, plus, minus = choose_hessian(dataset, on_rows)
+        v[cg_state.UPDATE], v[cg_state.DOWNDATE] = plus, minus
         v[cg_state.DIAGONAL, : dataset.d] = self.penalty.l2
         resolution = max(NOISE[dataset.dtype], 0.0 if self.is_on_rows else GRAM_RESOLUTION)
-        state["factor"], state["is_on_rows"], state["least_curvature"] = (
-            1 / dataset.m,
-            self.is_on_rows,
-            resolution**2,
-        )
+        state["factor"], state["is_on_rows"] = 1 / dataset.m, self.is_on_rows
+        state["least_curvature"] = resolution**2
 
     def restart(self, theta: Array, smooth: Evaluation, target: float) -> None:
-        """Aim for a `gradient_norm`, from theta and its cost and gradient without penalties."""
+        """Start at theta, given its unpenalised evaluation. Aim for `gradient_norm` <= target."""
         v, state, d = self.v, self.state, self.dataset.d
         v[THETA], v[GRADIENT] = self.dataset.pad(theta), self.dataset.pad(smooth.gradient)
         if self.penalty.l2:
@@ -166,27 +147,30 @@ class ConjugateGradients:
         return self._call(segment, records, self.basis, most_products)
 
     def finish(self, n_products: float) -> bool:
-        """Go on, recording nothing. Return whether so many products were enough."""
+        """Run for up to `n_products` more products, and return whether the kernel stopped."""
         most, length = self.n_products + n_products, math.ceil(n_products)
         while self.is_running and self.n_products < most:
             self.advance(Segment(0, length, length, 0), NO_RECORDS, math.ceil(most))
         return not self.is_running
 
     def step_along(self, z: Floats) -> bool:
-        """Move to the lowest cost along a standardised direction. Return whether none crossed 0."""
+        """Make an exact line search along a standardised direction.
+
+        Return whether it took one plain step, in which no coefficient left its orthant.
+        """
         state, before = self.state, self.n_products
         self.set_direction(z)
         state["projects_at_once"], state["status"] = True, cg_state.RUNNING
-        reached = 0
-        while not reached and self.is_running and self.n_products < before + 8:
-            reached = self._call(Segment(0, 1, 1, 0), NO_RECORDS, self.basis[:0], before + 8)
+        reached, most = 0, before + _LINE_SEARCH_PRODUCTS
+        while not reached and self.is_running and self.n_products < most:
+            reached = self._call(Segment(0, 1, 1, 0), NO_RECORDS, self.basis[:0], most)
         return bool(reached) and self.n_products == before + 1 and state["n_steps"] == 1
 
     def set_direction(self, z: Floats) -> None:
         self.v[SEARCH], self.v[PROBE] = z, self.unstandardise(z)
 
     def unstandardise(self, z: Floats, scales: Floats | None = None) -> Floats:
-        """Return the moves of theta that standardised ones, (width,) or (k, width), stand for."""
+        """Convert standardised steps, of shape (width,) or (k, width), to steps of theta."""
         steps = z * (self.v[SCALES] if scales is None else scales)
         steps[..., self.state["pivot"]] -= (steps * self.v[CENTRES]).sum(axis=-1)
         return steps
@@ -195,14 +179,14 @@ class ConjugateGradients:
         return gradient - self.v[CENTRES] * gradient[self.state["pivot"]]
 
     def data_product(self, step: Floats) -> Floats:
-        """Return the Hessian, without L2, times a move."""
+        """Return XᵀX @ step / m, which is the Hessian-vector product without L2."""
         product = self.runner.run(step)[: len(step)] / self.dataset.m
         for sign, vector in (-1, self.v[cg_state.DOWNDATE]), (1, self.v[cg_state.UPDATE]):
             product += sign * (vector * step).sum() * vector
         return product
 
     def hessian_product(self, z: Floats) -> Floats:
-        """Return the standardised Hessian times z, as if L1 held nothing at 0."""
+        """Return the standardised Hessian times z, including coefficients that are inactive."""
         scales = self.v[SCALES] + self.v[cg_state.INACTIVE_SCALES]
         step = self.unstandardise(z, scales)
         return scales * self.centred(self.data_product(step) + self.v[cg_state.DIAGONAL] * step)
@@ -214,7 +198,7 @@ class ConjugateGradients:
         return self.runner.pass_time * (slowness if is_dense_pass else 1)
 
     def _call(self, segment: Segment, records: Floats, basis: Floats, most: float) -> int:
-        """Run the kernel for a slice, or until it has made so many products in all."""
+        """Run the kernel for one slice of time, or until `n_products` reaches `most`."""
         v, state, made = self.v, self.state, self.n_products
         state["most_products"] = most = min(most, made + self.runner.prepare(v[PROBE]))
         n_passes = min(segment.stop - segment.start, int(most) - made, v.shape[1])

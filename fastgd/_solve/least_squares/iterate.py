@@ -1,4 +1,4 @@
-"""The point that "auto" has reached, and the tolerances that it is judged by."""
+"""The current iterate of "auto", and the tolerances that it must meet."""
 
 from collections.abc import Generator
 from typing import TypeVar
@@ -15,23 +15,23 @@ from ..stopping import norm, scale_free_bound
 from .rounding import ACCEPTED_ERROR, best_intercept, prediction_rounding, round_theta, y_scale
 from .surrogate import evaluate_stats
 
-# The tolerances are shares of y's standard deviation.
-TARGET = 1e-12  # for the standardised gradient, and for a standardised Newton step
-LOOSE_TARGET = 5e-10  # where each digit costs long passes
+# For the standardised gradient and Newton step, relative to y's standard deviation.
+TARGET = 1e-12
+LOOSE_TARGET = 5e-10  # for float32, and for large data, where each digit costs several long passes
 
 MOST_ROUNDS = 30  # of Newton steps, and of restarts
 _SHORT_RUN = 100  # updates
 
 Result = TypeVar("Result")
-# A stage of the method pauses before each update, and is resumed only if there is room for one.
+# A stage of the method yields before each update, so that the driver can record it or stop.
 Stage = Generator[None, None, Result]
 
 
 class Iterate:
-    """theta, with its cost and gradient. Updates are counted and recorded in the current slice."""
+    """theta with its cost and gradient, and the driver's slice in which updates are recorded."""
 
-    smooth: Evaluation  # without penalties, at the last theta that was evaluated
-    is_evaluated = False  # whether that is this theta, and on the rows
+    smooth: Evaluation  # the cost and gradient without penalties, at the last evaluation
+    is_evaluated = False  # whether that was at this theta, and from X rather than XᵀX
     segment: Segment
     records: Floats
     reached: int  # the number of the next update
@@ -47,13 +47,13 @@ class Iterate:
         self.accepted_error = max(ACCEPTED_ERROR[dataset.dtype] * self.scale, self.bound)
         self.negligible_error = max(ACCEPTED_ERROR[FLOAT64] / 3 * self.scale, self.bound)
 
-        # A column of zeros, or a constant one beside an intercept, could only add to the norm.
+        # A column of zeros, or a constant one beside an intercept, gets a coefficient of 0.
         self.is_free = (dataset.column_moments()[1] if dataset.ones else dataset.column_sizes) > 0
         self.is_free[: dataset.ones] = True
         self.theta = options.theta0
         if options.theta0.any():
             self.theta = self.without(~self.is_free)
-        elif options.tol is None:  # or the rounding of y's mean would swamp the slopes
+        elif options.tol is None:
             self.theta = best_intercept(dataset)
         if dataset.stats is None or options.tol is not None:
             self.smooth, self.is_evaluated = dataset.evaluate(self.loss, self.theta), True
@@ -73,26 +73,21 @@ class Iterate:
         return tol is not None and self.is_evaluated and norm(self.evaluation.gradient) <= tol
 
     def without(self, is_dropped: Array) -> Array:
-        """Return theta with 0 for some coefficients. Any intercept keeps the mean prediction."""
-        theta = np.where(is_dropped, 0.0, self.theta)
+        """Return theta with some coefficients at 0. Any intercept keeps the mean prediction."""
+        theta, means = np.where(is_dropped, 0.0, self.theta), self.dataset.column_moments()[0]
         if self.dataset.ones:
-            theta[0] = (
-                self.theta[0] + self.dataset.column_moments()[0][1:] @ (self.theta - theta)[1:]
-            )
+            theta[0] += means[1:] @ (self.theta - theta)[1:]
         return theta
 
     def evaluate(self, theta: Array) -> None:
-        """Move to theta, rounded as it would be returned, and find its gradient on the rows."""
+        """Move to theta, rounded to X's dtype, and compute its cost and gradient from X."""
         theta = round_theta(self.dataset, theta)
         if not (self.is_evaluated and np.array_equal(theta, self.theta)):
-            self.theta, self.smooth, self.is_evaluated = (
-                theta,
-                self.dataset.evaluate(self.loss, theta),
-                True,
-            )
+            smooth = self.dataset.evaluate(self.loss, theta)
+            self.theta, self.smooth, self.is_evaluated = theta, smooth, True
 
     def update(self, theta: Array) -> None:
-        """Make the move to theta the slice's one update."""
+        """Move to theta, and count that as an update. A slice has room for only one of these."""
         if self.segment.first_record == self.reached:
             self.records[0, :-1] = self.dataset.pad(self.theta)
             self.records[0, -1] = self.evaluation.cost
@@ -100,7 +95,7 @@ class Iterate:
         self.reached += 1
 
     def try_update(self, theta: Array) -> bool:
-        """Update if that lowers the cost or, where rounding hides any fall, halves the gradient."""
+        """Update if that lowers the cost, or keeps it within rounding and halves the gradient."""
         before, old = (self.theta, self.smooth, self.is_evaluated, self.reached), self.evaluation
         self.update(theta)
         cost, gradient = self.evaluation

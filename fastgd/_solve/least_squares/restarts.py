@@ -1,4 +1,8 @@
-"""Conjugate gradients, restarted from the gradient on the rows until that is small too."""
+"""Restarted conjugate gradients (CG), and the choice of when Newton steps take over.
+
+CG's recurrence for the gradient drifts from the true one. So each time the kernel stops, the
+gradient is recomputed from X, and CG restarts unless that is small too.
+"""
 
 import math
 
@@ -16,15 +20,16 @@ from .iterate import LOOSE_TARGET, MOST_ROUNDS, TARGET, Iterate, Stage
 from .newton import newton_time
 from .working_set import has_working_sets, solve_working_set
 
-# A round that a better method could follow must leave updates for it.
+# For one round, if another method may follow it and needs some of the budget of updates.
 _MOST_PRODUCTS = AUTO_BUDGET_UPDATES // 4
-_MOST_DRIFT = 1e-6  # of the coefficients' norm. Steps on other scales may move them this far.
+# The relative change that later rounds may make to a solution of least norm, and leave it one.
+_MOST_DRIFT = 1e-6
 
 
 class RestartedCG(ConjugateGradients):
-    """Moves an iterate. After each stage, the kernel has been restarted there."""
+    """Moves `point`. Each stage ends with the kernel restarted there."""
 
-    has_least_norm = False  # whether the steps came as near the least norm as any can
+    has_least_norm = False  # whether the point has the least norm, as far as this run can tell
     unrounded: Array  # the point's theta, before it was rounded to X's dtype
 
     def __init__(self, point: Iterate, earlier_direction: Array | None) -> None:
@@ -51,7 +56,7 @@ class RestartedCG(ConjugateGradients):
         return has_freed
 
     def is_stationary(self) -> bool:
-        """Return whether the gradient passes the scale-free test, or is only theta's rounding."""
+        """Return whether the gradient passes the scale-free test, or is due to rounding theta."""
         point = self.point
         return self.gradient_norm <= max(point.bound, min(4 * point.rounding, point.accepted_error))
 
@@ -59,7 +64,8 @@ class RestartedCG(ConjugateGradients):
         """Make updates until the gradient is small or stops falling, or Newton steps are due."""
         point, dataset, (l1, l2, _) = self.point, self.dataset, self.penalty
         tol, is_cold = point.options.tol, not point.theta[dataset.ones :].any()
-        # On wide data, one scale also gives one curvature to all directions that no row spans.
+        # On wide data the first round shares one scale among the columns. That leads to the least
+        # norm, and under L2 gives the whole null space of X one eigenvalue, which is easy for CG.
         squares = dataset.column_moments()[1] if dataset.ones else dataset.column_sizes**2
         is_wide = not l1 and int(np.count_nonzero(squares > 10 * l2)) > dataset.m
         self.precondition(point.is_free if is_wide else None)
@@ -69,7 +75,7 @@ class RestartedCG(ConjugateGradients):
         if l1 and has_working_sets(dataset) and not point.is_short:
             yield from self._working_sets()
 
-        lowest, least_norm_theta = math.inf, None
+        lowest, least_norm_coef = math.inf, None
         for n_rounds in range(MOST_ROUNDS):
             shares_scale = is_wide and not n_rounds
             is_newton_due = yield from self._run(shares_scale)
@@ -77,14 +83,13 @@ class RestartedCG(ConjugateGradients):
             if tol is not None:
                 self.target = 0.0
             has_freed = self.move_point()
-            least_norm_theta = point.theta if shares_scale else least_norm_theta
-            gradient_norm, floor = self.gradient_norm, max(2 * self.target, 4 * point.rounding)
-            if is_newton_due or (point.meets_tol() if tol is not None else gradient_norm <= floor):
+            if shares_scale and is_cold:
+                least_norm_coef = point.theta[dataset.ones :]
+            is_small = self.gradient_norm <= max(2 * self.target, 4 * point.rounding)
+            if is_newton_due or (is_small if tol is None else point.meets_tol()):
                 break
-            has_stalled, lowest = (
-                not (gradient_norm < lowest / 2 or has_freed),
-                min(gradient_norm, lowest),
-            )
+            has_stalled = not (self.gradient_norm < lowest / 2 or has_freed)
+            lowest = min(self.gradient_norm, lowest)
             if was_flat or has_stalled:
                 if newton_time(point) < math.inf:
                     break
@@ -93,13 +98,13 @@ class RestartedCG(ConjugateGradients):
                 elif has_stalled:
                     break
         self.state["tol"] = -1.0
-        if is_cold and least_norm_theta is not None:
+        if least_norm_coef is not None:
             coef = point.theta[dataset.ones :]
-            has_stayed = norm(coef - least_norm_theta[dataset.ones :]) <= _MOST_DRIFT * norm(coef)
+            has_stayed = norm(coef - least_norm_coef) <= _MOST_DRIFT * norm(coef)
             self.has_least_norm = has_stayed or newton_time(point) == math.inf
 
     def least_norm(self, is_tied: Array) -> Stage[None]:
-        """Solve again with the tied coefficients from zero and on one scale, as one update."""
+        """Solve again with the tied coefficients from zero on a shared scale, as one update."""
         yield
         point, best = self.point, self.point.theta
         point.update(point.without(is_tied))
@@ -110,14 +115,15 @@ class RestartedCG(ConjugateGradients):
         if not self.is_stationary():
             self.finish(AUTO_BUDGET_UPDATES)
             self.move_point()
-        if not self.is_stationary():  # the cost matters more
+        if not self.is_stationary():  # a low cost matters more than a low norm
             point.evaluate(best)
             self.restart_at_point()
 
     def _run(self, shares_scale: bool) -> Stage[bool]:
         """Make updates until the kernel stops. Return True if Newton steps would be quicker.
 
-        The pace is judged after numbers of products that grow by two thirds.
+        The convergence rate is measured at geometrically spaced counts of products, to estimate
+        the time left. XᵀX is built on the way if its quicker products would repay that.
         """
         point, dataset, first = self.point, self.dataset, self.n_products
         count = max(3, int(TUNING.negligible_time / 3 / self.product_time()))
@@ -138,20 +144,22 @@ class RestartedCG(ConjugateGradients):
             time_left = remaining * self.product_time()
             if newton_time(point) < self._time_to_beat(time_left, last_count):
                 return True
-            elif 0 < dataset.stats_time() < time_left - remaining * stats_product_time(dataset):
+            if 0 < dataset.stats_time() < time_left - remaining * stats_product_time(dataset):
                 dataset.build_stats()
                 self.use_hessian(on_rows=False)
         return False
 
-    def _time_to_beat(self, time_left: float, count: int) -> float:
-        """Return the nanoseconds that Newton steps must beat, after so many products."""
-        if count > _MOST_PRODUCTS / 2:
+    def _time_to_beat(self, time_left: float, n_products: int) -> float:
+        """Return the nanoseconds that Newton steps must beat to take over."""
+        if n_products > _MOST_PRODUCTS / 2:
             return math.inf
-        # Each change of the active set breaks the pace, so under L1 the time spent is the guide.
-        return time_left if self.l1 is None else min(time_left, 2 * count * self.product_time())
+        if self.l1 is None:
+            return time_left
+        # Changes of the active set make the estimate erratic, so cap it at twice the time spent.
+        return min(time_left, 2 * n_products * self.product_time())
 
     def _resume_direction(self) -> None:
-        """Take up an earlier run's direction, if it is one that this gradient would lead to."""
+        """Keep a resumed run's direction z if z @ gradient = -‖gradient‖², as it is within CG."""
         direction = self.earlier_direction
         if direction is not None and self.l1 is None:
             z, squares = self.dataset.pad(direction), self.state["squares"]

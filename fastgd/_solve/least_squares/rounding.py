@@ -1,8 +1,8 @@
-"""What rounding does to the columns of X, and to theta.
+"""Tolerances for rounding error in the columns of X, in theta and in the predictions.
 
-A combination of columns whose spread lies within their rounding may be noise, as a float32 sum
-of two other columns is, or signal, as a column in tiny units is. Size cannot tell which. So it
-is fitted only if y depends on it beyond chance.
+A combination of columns that varies no more than their rounding error may be noise, as when one
+is a float32 sum of two others. It may also be signal, as when a column is in tiny units. Its size
+cannot tell which, so it is fitted only if an F test shows that y depends on it.
 """
 
 import math
@@ -13,41 +13,40 @@ from ..._data.dataset import Dataset
 from ..._input.convert import FLOAT32, FLOAT64, Array
 from ..stopping import EPSILON, norm
 
-# The error that computing a column may leave in it, as a share of its standard deviation.
+# The error that an earlier calculation may have left in a column, over its standard deviation.
 NOISE = {FLOAT64: 1e-13, FLOAT32: 3e-6}
-# A column with a spread under this may also carry the error of the largest, as a principal
-# component does. Larger ones are taken for data, so that flags beside nanoseconds are fitted.
+# A column with a standard deviation under this may carry the largest column's error, as principal
+# components do. Others may not, or a flag would count as noise beside a time in nanoseconds.
 _TINY_DEVIATION = 1e-4
-# The least spread that running sums show, as a share of the root mean square in them. Forming
-# XᵀX squares the condition number, so this is about the root of float64's precision.
+# The smallest relative standard deviation that XᵀX resolves. Forming XᵀX squares the condition
+# number, so this is about the square root of float64's precision.
 GRAM_RESOLUTION = 1e-7
-SUM_ERROR = 8 * EPSILON[FLOAT64]  # the error of a sum over columns, as a share of its terms
+SUM_ERROR = 8 * EPSILON[FLOAT64]  # of a sum over columns, relative to its terms
 _SIGNIFICANCE = 1e-4
-# The most that predictions may differ from the optimum's, in root mean square, as a share of y's
-# standard deviation. The mean squared error is then above its least by the square of this.
+# The largest root mean square distance from the optimum's predictions, relative to `y_scale`.
 ACCEPTED_ERROR = {FLOAT64: 3e-5, FLOAT32: 1e-3}
 
-_ULPS = np.arange(-256, 257)
+_ULPS = np.arange(-256, 257)  # the offsets that `round_theta` tries
 
 
 def y_scale(dataset: Dataset) -> float:
-    """Return what errors are measured against: y's standard deviation, as a rule.
+    """Return y's standard deviation, which tolerances are relative to.
 
-    Without an intercept, even a constant y is something to fit, so its mean counts a little.
+    Without an intercept even a constant y must be fitted, so the mean sets a lower limit.
     """
     mean, variance = dataset.y_moments()
     return max(variance**0.5, 0.0 if dataset.ones else 1e-3 * abs(mean))
 
 
 def best_intercept(dataset: Dataset) -> Array:
-    """Return the best theta whose coefficients are all 0. From there, y's mean costs no digits."""
+    """Return theta with y's mean as any intercept, so that a large mean cannot swamp gradients."""
     theta = np.zeros(dataset.size)
     theta[: dataset.ones] = dataset.y_moments()[0]
     return theta
 
 
 def noise_deviations(dataset: Dataset) -> Array:
-    """Return the spread that each column may owe to rounding alone, (size,)."""
+    """Return the standard deviation that each column could owe to rounding error alone."""
     deviations, sizes = np.sqrt(dataset.column_moments()[1]), dataset.column_sizes
     own = np.maximum(NOISE[dataset.dtype] * deviations, 2 * EPSILON[dataset.dtype] * sizes)
     noise = np.where(deviations < _TINY_DEVIATION, own[dataset.ones :].max(), own)
@@ -55,30 +54,32 @@ def noise_deviations(dataset: Dataset) -> Array:
 
 
 def f_test_threshold(
-    variance: float, degrees_of_freedom: float, n_tests: int, n_terms: int = 1
+    dataset: Dataset, variance: float, dof: float, n_tests: int, n_terms: int = 1
 ) -> float:
-    """Return the fall in the mean squared error that so many terms do not give by chance.
+    """Return the decrease in the mean squared error at which `n_terms` more terms are significant.
 
-    This is the F test, with Bonferroni's correction. `variance` is that of the residuals.
+    This is the F test with Bonferroni's correction. The residuals have a mean square of `variance`,
+    and `dof` degrees of freedom.
     """
     from scipy.special import fdtri
 
-    if degrees_of_freedom < 1:
+    if dof < 1:
         return math.inf
-    ratio = 1 / fdtri(degrees_of_freedom, n_terms, _SIGNIFICANCE / n_tests)
-    return float(variance * ratio * n_terms / degrees_of_freedom)
+    variance = max(variance, GRAM_RESOLUTION**2 * dataset.y_moments()[1])
+    critical_value = 1 / fdtri(dof, n_terms, _SIGNIFICANCE / n_tests)
+    return float(variance * critical_value * n_terms / dof)
 
 
 def prediction_rounding(dataset: Dataset, theta: Array) -> float:
-    """Return how finely a theta of X's dtype can state the predictions."""
+    """Return the error in the predictions that rounding theta to X's dtype may cause."""
     return EPSILON[dataset.dtype] * norm(theta * dataset.column_sizes)
 
 
 def round_theta(dataset: Dataset, theta: Array) -> Array:
-    """Return theta as X's dtype can hold it, in float64, with the mean prediction kept.
+    """Round theta to X's dtype, keeping the mean prediction, and return it in float64.
 
-    The most nearly constant column, which is any intercept, takes up the others' rounding. Beside
-    a large mean it is coarse too, so a second coefficient moves a few steps to where both fit.
+    The coefficient of the most nearly constant column, such as the intercept, absorbs the others'
+    rounding errors. If it is large it is coarse too, so a second one is searched over a few ulps.
     """
     if dataset.dtype == FLOAT64:
         return theta
@@ -93,10 +94,9 @@ def round_theta(dataset: Dataset, theta: Array) -> Array:
     if terms.any():
         candidates = rounded[second] + _ULPS * float(np.spacing(np.float32(theta[second])))
         moves = candidates.astype(FLOAT32) - rounded[second]
-    shifts = (rounded - theta) @ means + moves * means[second]
-    values = (
-        theta[constant] - shifts * means[constant] / dataset.column_sizes[constant] ** 2
-    ).astype(FLOAT32)
+    shifts = (rounded - theta) @ means + moves * means[second]  # of the mean prediction
+    corrections = shifts * means[constant] / dataset.column_sizes[constant] ** 2
+    values = (theta[constant] - corrections).astype(FLOAT32)
     changes = values - theta[constant, np.newaxis]
     errors = (shifts + changes * means[constant]) ** 2
     best = np.argmin(errors + changes**2 * variances[constant] + moves**2 * variances[second])

@@ -16,21 +16,18 @@ _VECTORS = "origin", "offsets", "variances", "cross"
 
 class RunningSums(NamedTuple):
     stats: SufficientStats  # with its matrix
-    columns: Array | None  # that it covers, in order, or None for all
+    columns: Array | None  # the sorted indices of the columns that it covers, or None for all
 
 
 def sums_of(subset: Subset) -> RunningSums | None:
-    """Return the statistics that a dataset has built, if they are within the budget."""
+    """Return a dataset's statistics if it has built them, and they fit the memory budget."""
     stats = subset.dataset.stats
     fits = stats is not None and stats.matrix.size <= TUNING.stats_entries
     return RunningSums(stats, subset.columns) if stats and fits else None
 
 
 def add_rows(past: RunningSums | None, chunk: Subset, d: int) -> RunningSums | None:
-    """Return the sums with a chunk added, or None if they would pass the budget.
-
-    `d` is the number of all columns.
-    """
+    """Merge a chunk of a stream that has d columns. Return None if that exceeds the budget."""
     dataset = chunk.dataset
     if dataset.is_sparse or is_within_budget(dataset.d):
         dataset.build_stats(TUNING.stats_entries)
@@ -46,25 +43,25 @@ def add_rows(past: RunningSums | None, chunk: Subset, d: int) -> RunningSums | N
         for running, places in zip((past, new), own, strict=True)
     )
     total = merge(first, second)
-    return (
-        None if total.matrix is None else RunningSums(total, columns if len(columns) < d else None)
-    )
+    if total.matrix is None:
+        return None
+    return RunningSums(total, columns if len(columns) < d else None)
 
 
 def without_empty_columns(running: RunningSums) -> RunningSums:
-    """Return sums over all columns as sums over those in use, if they are sparse and many."""
+    """Drop the columns of zeros, if there are too many columns for a dense XᵀX."""
     stats = running.stats
     if is_within_budget(len(stats.origin)):
         return running
     is_used = (stats.variances > 0) | (stats.means != 0)
-    is_used[0] = True
+    is_used[0] = True  # a dataset needs at least one column
     columns = np.flatnonzero(is_used)
     vectors = {name: getattr(stats, name)[columns] for name in _VECTORS}
     return RunningSums(stats._replace(matrix=stats.matrix[columns][:, columns], **vectors), columns)
 
 
 def _widen(stats: SufficientStats, places: Array, d: int) -> SufficientStats:
-    """Return the statistics with its columns at some places among d, and zeros for the others."""
+    """Embed the statistics in d columns, at the given indices. The other columns are zeros."""
     matrix = stats.matrix
     if len(places) == d:
         return stats

@@ -1,8 +1,8 @@
 """Stochastic and mini-batch descent under "auto": stochastic variance-reduced gradient (SVRG).
 
-Each epoch makes SVRG's updates from a snapshot; `_kernels/loops/svrg.py` has their recurrence. The
-average of the epoch's moves is then made conjugate to earlier epochs' directions, and the next
-snapshot is the lowest point along it. Batch steps confirm the optimum.
+Each epoch makes the updates of Johnson and Zhang (2013) from a snapshot. `_kernels/loops/svrg.py`
+has the recurrence. The epoch's average displacement is then made conjugate to earlier epochs'
+directions, and an exact line search along it gives the next snapshot. Batch steps finish the run.
 """
 
 import numpy as np
@@ -52,7 +52,7 @@ class SVRGState(AutoState):
         self.cg.restart_at_point()
         self.v = aligned_rows(svrg.N_VECTORS, problem.dataset.width)
         self.scratch = np.empty((batch_size, 2)), batch_queue(batch_size)
-        self.directions: list[tuple[Floats, Floats]] = []  # each with the Hessian times it
+        self.directions: list[tuple[Floats, Floats]] = []  # each is z and Hessian @ z
         self.curvature = self._largest_curvature() if batch_size > 1 else 0.0
         self._begin_epoch()
 
@@ -75,7 +75,7 @@ class SVRGState(AutoState):
         return v[svrg.BASE] + scalars["a"] * v[svrg.GRADIENT] + scalars["b"] * v[svrg.LAZY_CENTRES]
 
     def _largest_curvature(self) -> float:
-        """Estimate the standardised Hessian's, by power iteration."""
+        """Estimate the standardised Hessian's largest eigenvalue by power iteration, generously."""
         z = np.random.default_rng(0).standard_normal(self.point.dataset.width) + 1
         for _ in range(_POWER_STEPS):
             z = self.cg.hessian_product(z / (norm(z) or 1))
@@ -90,19 +90,16 @@ class SVRGState(AutoState):
         v[svrg.SCALES], v[svrg.CENTRES] = scales, centres
         v[svrg.GRADIENT] = cg.v[cg_state.RESIDUAL]
         if dataset.is_sparse:
-            sparse_columns = np.flatnonzero(~dataset.full_columns())
-            v[svrg.LAZY_CENTRES, sparse_columns], v[svrg.CENTRES, sparse_columns] = (
-                (scales * centres)[sparse_columns],
-                0,
-            )
+            # Centring these columns row by row would make the rows dense, so it is done lazily.
+            lazy = np.flatnonzero(~dataset.full_columns())
+            v[svrg.LAZY_CENTRES, lazy], v[svrg.CENTRES, lazy] = (scales * centres)[lazy], 0
         # A standardised row's squared norm is, on average, the number of free columns.
         n_free = max(1, cg.state["n_free"])
         rate = 1 / (2 * n_free / batch_size + min(self.curvature, n_free))
         fold_every = max(1, int(0.25 / rate), -(-dataset.d // (64 * batch_size)))
+        decay = rate * fold_every * self.point.penalty.l2 * scales[: dataset.d] ** 2
         v[svrg.DECAY] = 1
-        v[svrg.DECAY, : dataset.d] /= (
-            1 + rate * fold_every * self.point.penalty.l2 * scales[: dataset.d] ** 2
-        )
+        v[svrg.DECAY, : dataset.d] /= 1 + decay
         settings = rate, cg.state["pivot"], fold_every
         self.scalars = np.array([(*settings, 0, 0.0, 0.0, 0.0)], svrg.STATE)[0]
 
@@ -113,8 +110,8 @@ class SVRGState(AutoState):
         for earlier, product in self.directions:
             z -= (z * product).sum() / (earlier * product).sum() * earlier
         z *= -np.sign((z * gradient).sum())
-        z[(cg.v[cg_state.THETA] == 0) & (z * cg.v[cg_state.SIGNS] < 0)] = 0
-        if not -np.inf < (z * gradient).sum() < 0:
+        z[(cg.v[cg_state.THETA] == 0) & (z * cg.v[cg_state.SIGNS] < 0)] = 0  # stay in the orthant
+        if not -np.inf < (z * gradient).sum() < 0:  # it is not a descent direction
             z = -gradient
         if z.any() and cg.step_along(z := z / norm(z)):
             product = cg.v[cg_state.SCALES] * cg.centred(cg.v[cg_state.PRODUCT])

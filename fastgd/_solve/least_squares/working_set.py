@@ -1,4 +1,4 @@
-"""L1 on wide dense data, solved on a copy of the columns that are likely to matter."""
+"""Working sets: L1 on wide dense data, solved on a copy of the columns likely to be active."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..options import AUTO_BUDGET_UPDATES
 from .conjugate import ConjugateGradients
 
 _FEWEST_COLUMNS, _FIRST_COLUMNS = 400, 64
-_INNER_TOLERANCE = 0.1  # of the gradient over all columns, to which a working set is solved
+_INNER_TOLERANCE = 0.1  # relative to the full gradient's norm, until the set has every violator
 
 
 def has_working_sets(dataset: Dataset) -> bool:
@@ -20,9 +20,10 @@ def has_working_sets(dataset: Dataset) -> bool:
 
 
 def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | None:
-    """Return a better theta than the one that `cg` has just been restarted at.
+    """Return the optimum over a working set, or None if the set would be too large to save time.
 
-    The set is the columns in use, and the steepest of the rest. None if they are too many.
+    The set has the nonzero coefficients, and those that most violate the optimality condition
+    |gradient| <= l1. `cg` must have just been restarted.
     """
     dataset, v, d, ones = cg.dataset, cg.v, cg.dataset.d, cg.dataset.ones
     in_use = v[cg_state.THETA, :d] != 0
@@ -30,9 +31,8 @@ def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | Non
     if 3 * count > d or not fits_scratch(count * dataset.m, dataset.nbytes):
         return None
     violations = np.abs(cg.centred(v[cg_state.GRADIENT])) - cg.penalty.l1
-    scores = np.where(
-        in_use, np.inf, (violations * (v[cg_state.SCALES] + v[cg_state.INACTIVE_SCALES]))[:d]
-    )
+    scales = v[cg_state.SCALES] + v[cg_state.INACTIVE_SCALES]
+    scores = np.where(in_use, np.inf, (violations * scales)[:d])
     columns = np.sort(np.argpartition(scores, -count)[-count:])
     is_complete = in_use.any() and not (np.delete(scores, columns) > 0).any()
 
