@@ -207,8 +207,11 @@ def _project_out_ties(
     ones, terms = dataset.ones, np.abs(ties) * dataset.column_sizes[:, np.newaxis]
     # Zero the entries that are only rounding error. For a tiny column they would dominate the norm.
     errors = deviations / 2 + NOISE[FLOAT64] * terms.max(axis=0)
-    ties = np.where(terms >= np.minimum(errors, terms[ones:].max(axis=0)), ties, 0.0)
+    is_kept = terms >= np.minimum(errors, terms[ones:].max(axis=0))
+    ties = np.where(is_kept, ties, 0.0)
     effects = deviations + EPSILON[dataset.dtype] * np.linalg.norm(terms, axis=0)
+    # A zeroed entry may have been real, and the tie is then that much further from flat.
+    effects = np.maximum(effects, np.linalg.norm(terms * ~is_kept, axis=0))
     accepted_error = ACCEPTED_ERROR[dataset.dtype] / 3 * _y_rms(dataset)
     limit = max(accepted_error, 2 * prediction_rounding(dataset, theta))
     while ties.size:
