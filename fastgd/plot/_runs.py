@@ -80,13 +80,14 @@ def thin_series(values: Array) -> Array:
 
 def thin_cloud(x: Array, y: Array) -> Array:
     """Return the index of one point in each occupied cell of a fine grid, so that outliers stay."""
-    if len(x) <= _MOST_POINTS:
-        return np.arange(len(x))
+    finite = np.flatnonzero(np.isfinite(y))  # a diverged run's predictions can overflow
+    if len(finite) <= _MOST_POINTS:
+        return finite
     side = 200
     rows, columns = (
         ((values - values.min()) / (np.ptp(values) or 1) * (side - 1)).astype(int)
-        for values in (x, y)
+        for values in (x[finite].astype(float), y[finite].astype(float))
     )
     chosen = np.full(side * side, -1)
-    chosen[rows * side + columns] = np.arange(len(x))
+    chosen[rows * side + columns] = finite
     return chosen[chosen >= 0]
