@@ -1,13 +1,14 @@
-"""Fast, trustworthy gradient descent for linear least squares.
+"""Fast, trustworthy gradient descent for linear models.
 
 `batch_descent`, `stochastic_descent` and `minibatch_descent` fit a linear model, and `minimize`
-finds a minimum of any function. `GDRegressor` is the scikit-learn estimator; it needs the
-"sklearn" extra, and is imported on first use.
+finds a minimum of any function. `GDRegressor` and `GDClassifier` are scikit-learn estimators; they
+need the "sklearn" extra, and are imported on first use.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import plot, reference
+from . import losses, plot, reference
 from .any_function import minimize
 from .descents import batch_descent, minibatch_descent, stochastic_descent
 from .errors import ConvergenceWarning, DivergenceError
@@ -15,11 +16,12 @@ from .gradients import batch_gradient, cost, minibatch_gradient, stochastic_grad
 from .result import DescentResult, History, MinimizeHistory, MinimizeResult
 
 if TYPE_CHECKING:
+    from .estimator import GDClassifier as GDClassifier
     from .estimator import GDRegressor as GDRegressor
 
 __version__ = "0.3.0"
 
-# Without GDRegressor, so that `import *` works where scikit-learn is not installed.
+# Without the estimators, so that `import *` works where scikit-learn is not installed.
 __all__ = [
     "ConvergenceWarning",
     "DescentResult",
@@ -30,6 +32,7 @@ __all__ = [
     "batch_descent",
     "batch_gradient",
     "cost",
+    "losses",
     "minibatch_descent",
     "minibatch_gradient",
     "minimize",
@@ -40,16 +43,18 @@ __all__ = [
 ]
 
 
+_ESTIMATORS = "GDClassifier", "GDRegressor"
+
+
 def __getattr__(name: str) -> Any:
-    if name != "GDRegressor":
+    if name not in _ESTIMATORS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
-        from .estimator import GDRegressor
+        return getattr(import_module(".estimator", __name__), name)
     except ModuleNotFoundError as error:
         raise ImportError(
-            'GDRegressor needs scikit-learn, which the "sklearn" extra installs.'
+            f'{name} needs scikit-learn, which the "sklearn" extra installs.'
         ) from error
-    return GDRegressor
 
 
 def __dir__() -> list[str]:
@@ -59,4 +64,4 @@ def __dir__() -> list[str]:
         __getattr__("GDRegressor")
     except ImportError:
         return names
-    return [*names, "GDRegressor"]
+    return [*names, *_ESTIMATORS]

@@ -1,4 +1,4 @@
-"""The docstring sections that the three descents share."""
+"""The docstring sections that the public functions share."""
 
 import inspect
 from collections.abc import Callable
@@ -44,7 +44,7 @@ _PARAMETERS = {
     "progress": """bool, default False
     Show a progress bar.""",
     "sample_weight": """array-like of shape (m,) or (m, 1), optional
-    With weights w and residuals r, the cost is ``Σ w r² / 2 Σ w``.""",
+    With weights w, the cost is ``Σ w * loss / Σ w``.""",
     "l1": """float, default 0
     Add ``l1 * ‖coef‖₁`` to the cost. Each update then ends by moving the coefficients toward
     0 by ``learning_rate * l1 / (1 - momentum)``.""",
@@ -55,6 +55,9 @@ _PARAMETERS = {
     under 1, and needs a number or a schedule for `learning_rate`.""",
     "resume": """DescentResult, optional
     Go on from this result, for `n_iterations` or `n_epochs` more. Repeat the other options.""",
+    "loss": """str or object from `fastgd.losses`, default "squared"
+    The names are "squared", "huber", "quantile", "poisson", "gamma", "logistic", "hinge" and
+    "squared_hinge". The cost is the weighted mean of each row's loss.""",
 }
 
 _OUTCOMES = """
@@ -72,7 +75,17 @@ KeyboardInterrupt
 Warns
 -----
 ConvergenceWarning
-    If a run with a `tol`, or with neither `n_iterations` nor `n_epochs`, does not converge."""
+    If a run with a `tol`, or with neither `n_iterations` nor `n_epochs`, does not converge. Or if
+    "auto" finds that there is no finite optimum, as for classes that can be separated."""
+
+
+def with_shared_parameters(function: Function) -> Function:
+    """Replace each {name} that is alone on a docstring's line with that parameter's entry."""
+    doc = inspect.cleandoc(function.__doc__ or "")
+    for name, text in _PARAMETERS.items():
+        doc = doc.replace(f"\n{{{name}}}\n", f"\n{name} : {text}\n")
+    function.__doc__ = doc
+    return function
 
 
 def with_descent_docs(function: Function) -> Function:

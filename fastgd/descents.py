@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ._data.sources import open_dataset
 from ._docstrings import with_descent_docs
+from ._model.loss import Loss
 from ._model.schedule import Rate
 from ._solve.descent import descend
 from ._solve.options import Arguments
@@ -38,10 +39,12 @@ def batch_descent(
     l2: float = 0.0,
     momentum: float = 0.0,
     resume: DescentResult | None = None,
+    loss: str | Loss = "squared",
 ) -> DescentResult:
-    """Minimise ``‖X @ theta - y‖² / 2m`` with updates over all rows.
+    """Fit a linear model with updates over all rows.
 
-    At a given rate, each update is ``theta -= learning_rate * X.T @ (X @ theta - y) / m``.
+    The default cost is ``‖X @ theta - y‖² / 2m``. At a given rate, each update is then
+    ``theta -= learning_rate * X.T @ (X @ theta - y) / m``.
 
     Convergence is tested before each update. Without `n_iterations` or `n_epochs`, a run has at
     most 100,000 updates, or 20,000 under "auto".
@@ -55,7 +58,7 @@ def batch_descent(
     """
     arguments = Arguments(
         "batch", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
-        l1, l2, momentum, resume,
+        l1, l2, momentum, resume, loss=loss,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)
 
@@ -81,11 +84,12 @@ def stochastic_descent(
     l2: float = 0.0,
     momentum: float = 0.0,
     resume: DescentResult | None = None,
+    loss: str | Loss = "squared",
 ) -> DescentResult:
-    """Minimise ``‖X @ theta - y‖² / 2m`` with updates over one row at a time.
+    """Fit a linear model with updates over one row at a time.
 
-    At a given rate, each update is ``theta -= learning_rate * (X[i] @ theta - y[i]) * X[i]``. An
-    epoch is m updates.
+    The default cost is ``‖X @ theta - y‖² / 2m``. At a given rate, each update is then
+    ``theta -= learning_rate * (X[i] @ theta - y[i]) * X[i]``. An epoch is m updates.
 
     {sections}
 
@@ -96,7 +100,7 @@ def stochastic_descent(
     """
     arguments = Arguments(
         "stochastic", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
-        l1, l2, momentum, resume, sampling=sampling, rng=rng,
+        l1, l2, momentum, resume, sampling=sampling, rng=rng, loss=loss,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)
 
@@ -123,11 +127,13 @@ def minibatch_descent(
     l2: float = 0.0,
     momentum: float = 0.0,
     resume: DescentResult | None = None,
+    loss: str | Loss = "squared",
 ) -> DescentResult:
-    """Minimise ``‖X @ theta - y‖² / 2m`` with updates over a few rows at a time.
+    """Fit a linear model with updates over a few rows at a time.
 
-    At a given rate, each update is ``theta -= learning_rate * B.T @ (B @ theta - y[rows]) / n``,
-    for the n rows ``B = X[rows]``. An epoch is ``ceil(m / batch_size)`` updates.
+    The default cost is ``‖X @ theta - y‖² / 2m``. At a given rate, each update is then
+    ``theta -= learning_rate * B.T @ (B @ theta - y[rows]) / n``, for the n rows
+    ``B = X[rows]``. An epoch is ``ceil(m / batch_size)`` updates.
 
     {sections}
 
@@ -138,6 +144,6 @@ def minibatch_descent(
     """
     arguments = Arguments(
         "minibatch", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
-        l1, l2, momentum, resume, batch_size, sampling, rng,
+        l1, l2, momentum, resume, batch_size, sampling, rng, loss,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)

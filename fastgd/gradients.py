@@ -13,28 +13,45 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._data.fast_path import COST, GRADIENT, fast_pass, fast_row, fast_selection
 from ._data.passes import check_threads
-from ._data.selection import selected_gradient
-from ._data.sources import find_source, open_dataset
+from ._data.selection import check_terms, selected_gradient, whole_gradient
+from ._data.sources import open_dataset
+from ._docstrings import with_shared_parameters
 from ._input.array_api import like
-from ._input.checks import check_row, check_selection, check_theta, fetched
-from ._model.loss import SQUARED
+from ._input.checks import check_row, check_row_weight, check_theta
+from ._model.loss import Loss
 from ._model.penalty import check_penalty
+from .losses import check_loss
 
 Gradient = NDArray[np.floating[Any]]
 
+_SQUARED, _ZERO = "squared", 0.0  # the defaults, which `is` can test faster than any check
 
+
+@with_shared_parameters
 def batch_gradient(
-    X: ArrayLike, theta: ArrayLike, y: ArrayLike, *, n_threads: int | None = None
+    X: ArrayLike,
+    theta: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: str | Loss = _SQUARED,
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l2: float = _ZERO,
+    n_threads: int | None = None,
 ) -> Gradient:
-    """Return the cost's gradient over all rows, ``X.T @ (X @ theta - y) / m``.
+    """Return the gradient of `cost`, which by default is ``X.T @ (X @ theta - y) / m``.
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
+    {X}
     theta : array-like of shape (d,) or (d, 1)
-    y : array-like of shape (m,) or (m, 1)
-    n_threads : int, optional
-        The most threads to use; by default, the usable cores. It changes no result.
+        One longer with `fit_intercept`, which comes first and is never penalised.
+    {y}
+    {loss}
+    {fit_intercept}
+    {sample_weight}
+    {l2}
+    {n_threads}
 
     Returns
     -------
@@ -48,22 +65,39 @@ def batch_gradient(
     """
     if n_threads is not None:
         check_threads(n_threads)
-    if found := fast_pass(GRADIENT, X, theta, y, n_threads):
-        return found[0]
-    dataset = open_dataset(X, y, False, n_threads)
-    theta = check_theta(theta, "theta", dataset.d)
-    gradient = dataset.evaluate(SQUARED, theta.reshape(-1)).gradient
-    return like(X, gradient.astype(dataset.dtype, copy=False).reshape(theta.shape))
+    if fit_intercept is False and sample_weight is None and l2 is _ZERO:
+        code = None if loss is _SQUARED else check_loss(loss).code
+        if found := fast_pass(GRADIENT, X, theta, y, n_threads, code):
+            return found[0]
+    terms = check_terms(loss, fit_intercept, l2, n_threads)
+    return like(X, whole_gradient(X, theta, y, sample_weight, terms))
 
 
-def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
-    """Return the gradient of one row's cost, ``(x @ theta - y) * x``.
+@with_shared_parameters
+def stochastic_gradient(
+    x: ArrayLike,
+    theta: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: str | Loss = _SQUARED,
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l2: float = _ZERO,
+) -> Gradient:
+    """Return the gradient of one row's cost, which by default is ``(x @ theta - y) * x``.
 
     Parameters
     ----------
     x : array-like or sparse matrix of shape (d,) or (1, d)
     theta : array-like of shape (d,) or (d, 1)
+        One longer with `fit_intercept`, which comes first and is never penalised.
     y : float, or array-like of shape (1,) or (1, 1)
+    {loss}
+    {fit_intercept}
+    sample_weight : float, optional
+        Multiplies the row's loss. To match `stochastic_descent`, pass the row's weight over the
+        mean of all weights.
+    {l2}
 
     Returns
     -------
@@ -75,32 +109,44 @@ def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradien
     >>> stochastic_gradient([1, 2], [0, 0], 3)
     array([-3., -6.])
     """
-    if (gradient := fast_row(x, theta, y)) is not None:
-        return gradient
-    row, target = check_row(x, y)
-    return like(x, batch_gradient(row, theta, target))
+    if fit_intercept is False and sample_weight is None and l2 is _ZERO:
+        code = None if loss is _SQUARED else check_loss(loss).code
+        if (gradient := fast_row(x, theta, y, code)) is not None:
+            return gradient
+    (row, target), terms = check_row(x, y), check_terms(loss, fit_intercept, l2, None)
+    return like(x, whole_gradient(row, theta, target, None, terms, check_row_weight(sample_weight)))
 
 
+@with_shared_parameters
 def minibatch_gradient(
     X: ArrayLike,
     theta: ArrayLike,
     y: ArrayLike,
     rows: ArrayLike | slice | None = None,
     *,
+    loss: str | Loss = _SQUARED,
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l2: float = _ZERO,
     n_threads: int | None = None,
 ) -> Gradient:
     """Return the mean gradient of some rows: `batch_gradient` of ``X[rows]`` and ``y[rows]``.
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
+    {X}
     theta : array-like of shape (d,) or (d, 1)
-    y : array-like of shape (m,) or (m, 1)
+        One longer with `fit_intercept`, which comes first and is never penalised.
+    {y}
     rows : array-like of int, a mask of shape (m,) or a slice, optional
-        The rows' positions, which may repeat or count from the end. They are read in
-        place. By default, X is the batch.
-    n_threads : int, optional
-        The most threads to use; by default, the usable cores. It changes no result.
+        The rows' positions, which may repeat or count from the end. By default, X is the batch.
+    {loss}
+    {fit_intercept}
+    sample_weight : array-like of shape (m,) or (m, 1), optional
+        Each row's loss is multiplied by its weight over the mean of all m weights, as in
+        `minibatch_descent`.
+    {l2}
+    {n_threads}
 
     Returns
     -------
@@ -113,50 +159,48 @@ def minibatch_gradient(
     array([-5.])
     """
     if rows is None:
-        return batch_gradient(X, theta, y, n_threads=n_threads)
+        options: Any = {"loss": loss, "fit_intercept": fit_intercept, "l2": l2}
+        return batch_gradient(
+            X, theta, y, sample_weight=sample_weight, n_threads=n_threads, **options
+        )
     if n_threads is not None:
         check_threads(n_threads)
-    if found := fast_selection(X, theta, y, rows, n_threads):
-        return found[0]
-    source = find_source(X)
-    matrix, target, indices = (
-        (*source.select_rows(X, y, rows), None) if source else check_selection(X, y, rows)
-    )
-    if indices is None:
-        gradient = batch_gradient(matrix, theta, target, n_threads=n_threads)
-        return like(X, fetched(gradient))
-    theta = check_theta(theta, "theta", matrix.shape[1])
-    gradient = selected_gradient(matrix, target, indices, theta.reshape(-1), n_threads)
-    return like(X, gradient.reshape(theta.shape))
+    if fit_intercept is False and sample_weight is None and l2 is _ZERO:
+        code = None if loss is _SQUARED else check_loss(loss).code
+        if found := fast_selection(X, theta, y, rows, n_threads, code):
+            return found[0]
+    terms = check_terms(loss, fit_intercept, l2, n_threads)
+    return like(X, selected_gradient(X, theta, y, rows, sample_weight, terms))
 
 
+@with_shared_parameters
 def cost(
     X: ArrayLike,
     theta: ArrayLike,
     y: ArrayLike,
     *,
+    loss: str | Loss = _SQUARED,
     fit_intercept: bool = False,
     sample_weight: ArrayLike | None = None,
-    l1: float = 0.0,
-    l2: float = 0.0,
+    l1: float = _ZERO,
+    l2: float = _ZERO,
     n_threads: int | None = None,
 ) -> float:
-    """Return half the mean squared error, ``‖X @ theta - y‖² / 2m``, plus any penalties.
+    """Return the mean loss plus any penalties, which by default is ``‖X @ theta - y‖² / 2m``.
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (m, d), or (m,) for one column
+    {X}
     theta : array-like of shape (d,) or (d, 1)
-        One longer with `fit_intercept`.
-    y : array-like of shape (m,) or (m, 1)
-    fit_intercept : bool, default False
-        Whether ``theta[0]`` is an intercept, which is never penalised.
-    sample_weight : array-like of shape (m,) or (m, 1), optional
-        With weights w and residuals r, the cost is ``Σ w r² / 2 Σ w``.
-    l1, l2 : float, default 0
-        Add ``l1 * ‖coef‖₁ + l2 / 2 * ‖coef‖²``.
-    n_threads : int, optional
-        The most threads to use; by default, the usable cores. It changes no result.
+        One longer with `fit_intercept`, which comes first and is never penalised.
+    {y}
+    {loss}
+    {fit_intercept}
+    {sample_weight}
+    l1 : float, default 0
+        Add ``l1 * ‖coef‖₁`` to the cost.
+    {l2}
+    {n_threads}
 
     Returns
     -------
@@ -169,10 +213,15 @@ def cost(
     """
     if n_threads is not None:
         check_threads(n_threads)
-    is_plain = fit_intercept is False and sample_weight is None and type(l1) is type(l2) is float
-    if is_plain and l1 == l2 == 0 and (found := fast_pass(COST, X, theta, y, n_threads)):
-        return found[1]
-    dataset = open_dataset(X, y, fit_intercept, n_threads, sample_weight)
+    if fit_intercept is False and sample_weight is None and l1 is l2 is _ZERO:
+        code = None if loss is _SQUARED else check_loss(loss).code
+        if found := fast_pass(COST, X, theta, y, n_threads, code):
+            return found[1]
+    loss, dataset = check_loss(loss), open_dataset(X, y, fit_intercept, n_threads, sample_weight)
     theta = check_theta(theta, "theta", dataset.d, bool(dataset.ones)).reshape(-1)
-    penalty = check_penalty(l1, l2, dataset.ones)
-    return float(dataset.costs(SQUARED, theta[np.newaxis])[0] + penalty.costs(theta))
+    penalty, mean = (
+        check_penalty(l1, l2, dataset.ones),
+        dataset.costs(loss, theta[np.newaxis]).item(),
+    )
+    dataset.check_targets(loss, mean)
+    return float(mean + penalty.costs(theta))

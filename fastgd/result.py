@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.predict import predict_linear
+from ._data.predict import inverse_link, predict_linear
 from ._input.frames import column_names, require_same_columns
+from ._model.loss import Loss
+from .losses import SQUARED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +58,7 @@ class DescentResult:
     theta : ndarray of shape (d,), or (d + 1,) with `fit_intercept`
         The parameters, intercept first. float32 if X was, and otherwise float64.
     cost : float
-        ``‖X @ theta - y‖² / 2m`` over all rows, with the run's weights and penalties.
+        The mean loss over all rows, with the run's weights and penalties.
     gradient_norm : float
         The Euclidean norm of that cost's gradient at `theta` or, under L1, of its smallest
         subgradient.
@@ -66,7 +68,7 @@ class DescentResult:
         Whether the stopping test holds at `theta`: `tol` if given, else the scale-free one
         or, under "auto", a test that the cost is optimal.
     method : {"batch", "stochastic", "minibatch"}
-        The algorithm that ran.
+        The descent that was called.
     seed : int or None
         Repeats the run when passed as `rng`. None if nothing was random.
     history : History or None
@@ -79,6 +81,10 @@ class DescentResult:
         Whether this is the result in a `DivergenceError`.
     checkpoint : dict or None
         What `resume` needs beyond the other fields, as plain values.
+    loss : object from `fastgd.losses`
+        The loss, with any delta that was chosen.
+    solver : str
+        The algorithm that ran.
     """
 
     theta: NDArray[np.floating[Any]]
@@ -93,6 +99,8 @@ class DescentResult:
     feature_names: tuple[str, ...] | None = None
     diverged: bool = False
     checkpoint: dict[str, Any] | None = None
+    loss: Loss = SQUARED
+    solver: str = ""
 
     @property
     def coef(self) -> NDArray[np.floating[Any]]:
@@ -105,6 +113,23 @@ class DescentResult:
         return self.theta.item(0) if self.fit_intercept else 0.0
 
     def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
+        """Return the prediction for ``z = X @ coef + intercept``.
+
+        That is z itself; ``exp(z)`` for the Poisson, gamma and Tweedie losses; a probability for
+        the logistic loss; and 0 or 1 for the hinges.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n,) for one column
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            In X's library and on its device; for Dask, a lazy array.
+        """
+        return inverse_link(self.loss, self.decision_function(X))
+
+    def decision_function(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
         """Return ``X @ coef + intercept``.
 
         Parameters
@@ -124,7 +149,8 @@ class DescentResult:
     def __repr__(self) -> str:
         return (
             f"DescentResult(method={self.method!r}, theta={_brief(self.theta)}, "
-            f"cost={self.cost:.6g}, n_iterations={self.n_iterations}, converged={self.converged})"
+            f"cost={self.cost:.6g}, n_iterations={self.n_iterations}, converged={self.converged}"
+            f"{f', solver={self.solver!r}' if self.solver else ''})"
         )
 
 

@@ -9,7 +9,7 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 def vowpal_wabbit(X, y, X_test):
     """Its default learner, with enough bits that no two columns collide."""
-    learner = vowpalwabbit.PassRunner(quiet=True, b=22)
+    learner = vowpalwabbit.Workspace(quiet=True, b=22)
 
     def lines(matrix):
         matrix = sparse.csr_array(matrix)

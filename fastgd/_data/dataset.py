@@ -1,5 +1,6 @@
 """`Dataset`: all that a solver may ask of the rows, wherever they are."""
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -25,6 +26,8 @@ from .operations import (
     Means,
     Operations,
     Result,
+    RowFunction,
+    Rows,
     Scan,
     combine_maxima,
     combine_means,
@@ -66,13 +69,16 @@ class Dataset(ABC):
     _column_moments: tuple[Array, Array] | None = None
     _y_moments: tuple[float, float] | None = None
     _last_runner: tuple[Loss, PassRunner] | None = None
-    _is_checked = False
+    _is_checked = _has_good_scales = False
 
     @abstractmethod
-    def map_reduce(self, function: Map[Result], combine: Combine[Result], n_vectors: int) -> Result:
+    def map_reduce(
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int | None
+    ) -> Result:
         """Return `function` of every block of rows, combined in a fixed order.
 
         The function multiplies each block by about `n_vectors`, which may guide the blocks' size.
+        None means that it does not read X.
         """
 
     @abstractmethod
@@ -85,12 +91,12 @@ class Dataset(ABC):
         """
 
     def _reduce(
-        self, operation: Any, combine: Combine[Result], *args: Any, n_vectors: int = 0
+        self, operation: Any, combine: Combine[Result], *args: Any, n_vectors: int | None = 0
     ) -> Result:
         with np.errstate(all="ignore"):
             return self.map_reduce(partial(_quietly, operation, args), combine, n_vectors)
 
-    def _means(self, operation: Any, *args: Any, n_vectors: int = 0) -> Means:
+    def _means(self, operation: Any, *args: Any, n_vectors: int | None = 0) -> Means:
         return self._reduce(operation, combine_means, *args, n_vectors=n_vectors)
 
     # Parameters
@@ -165,7 +171,7 @@ class Dataset(ABC):
             return Evaluation(float(means.values[-1]), means.values[:-1])
         sums = self.pass_runner(loss).run(self.pad(theta))
         means = (sums[self.width :] / self.m).tolist()
-        if not (self._y_moments or self.is_weighted or self.is_sparse):
+        if not (self._y_moments or self.is_weighted):
             variance = max(means[Y_SQUARES] - means[Y_SUM] * means[Y_SUM], 0.0)
             self._y_moments = self.rows.y.item(0) + means[Y_SUM], variance
         return Evaluation(means[LOSS_SUM], self.unpad(sums) / self.m)
@@ -187,7 +193,28 @@ class Dataset(ABC):
 
     def constant_costs(self, loss: Loss, constants: Array) -> Array:
         """Return the mean loss of each constant prediction."""
-        return self._means(self.operations.constant_costs, loss, constants).values
+        return self._means(self.operations.constant_costs, loss, constants, n_vectors=None).values
+
+    def reduce_predictions(
+        self, function: RowFunction[Result], combine: Combine[Result], theta: Array
+    ) -> Result:
+        """Return function(z, y, weights) of every block, combined, where z is X @ theta."""
+        return self._reduce(self.operations.of_predictions, combine, function, theta, n_vectors=1)
+
+    def linearised(self, loss: Loss, theta: Array, longest: float) -> "Dataset":
+        """Return X with the targets and weights of `Loss.linearise` at theta.
+
+        Its `total_weight` over this dataset's is the loss's mean curvature.
+        """
+        raise NotImplementedError
+
+    def sample(self, n_rows: int) -> "Dataset | None":
+        """Return about so many evenly spread rows, in memory, or None if they have no weight."""
+        raise NotImplementedError
+
+    def plain_rows(self) -> Rows:
+        """Return X, y and the weights as they were given, for a dataset in memory."""
+        raise NotImplementedError
 
     def gram_product(self, direction: Array) -> Array:
         """Return XᵀX @ direction / m."""
@@ -216,7 +243,20 @@ class Dataset(ABC):
     def build_stats(self, most_entries: float | None = None) -> None:
         """Set `stats`, unless `compute_stats` gives None."""
         if self.stats is None and (stats := self.compute_stats(True, most_entries)):
-            self.stats, self._y_moments = stats, (stats.y_mean, stats.y_variance)
+            self.keep_stats(stats)
+
+    def keep_stats(self, stats: SufficientStats) -> None:
+        """Use these statistics from now on, in place of passes over the rows."""
+        self._y_moments = stats.y_mean, stats.y_variance
+        if stats.matrix is None:
+            self._column_moments = self._with_ones(stats)
+        else:
+            self.stats = stats
+
+    def _with_ones(self, stats: SufficientStats) -> tuple[Array, Array]:
+        means, variances = np.ones(self.size), np.zeros(self.size)
+        means[self.ones :], variances[self.ones :] = stats.means, stats.variances
+        return means, variances
 
     def stats_time(self) -> float:
         """Return the nanoseconds that `build_stats` would take, or inf if XᵀX is too large."""
@@ -230,9 +270,7 @@ class Dataset(ABC):
         if self._column_moments is None:
             stats = self.stats or self.compute_stats(with_matrix=False)
             assert stats is not None
-            means, variances = np.ones(self.size), np.zeros(self.size)
-            means[self.ones :], variances[self.ones :] = stats.means, stats.variances
-            self._column_moments = means, variances
+            self._column_moments = self._with_ones(stats)
             self._y_moments = self._y_moments or (stats.y_mean, stats.y_variance)
         return self._column_moments
 
@@ -269,7 +307,25 @@ class Dataset(ABC):
 
     def scan(self, part: str) -> Scan:
         """Scan "X" or "y"."""
-        return self._reduce(self.operations.scan, combine_scans, part)
+        return self._reduce(
+            self.operations.scan, combine_scans, part, n_vectors=0 if part == "X" else None
+        )
+
+    def check_targets(
+        self, loss: Loss, cost: float = math.nan, numbers: Array | None = None
+    ) -> None:
+        """Raise if y has a value outside a loss's range. `numbers` are what to call the rows.
+
+        The kernels give a NaN cost for such a y, so any other `cost` from them saves the search.
+        """
+        if loss.y_range == Loss.y_range or (self.operations.xp is np and not math.isnan(cost)):
+            return
+        outside = self._reduce(self.operations.first_outside, operator.add, loss, n_vectors=None)
+        for row, value in outside[:1]:
+            raise ValueError(
+                f"The {loss.name} loss needs a y {loss.describe_range()}, "
+                f"but it is {value:g} at row {row if numbers is None else numbers[row]}."
+            )
 
     def check_values(self) -> None:
         """Raise if X or y has a value that is not finite, or so large that sums can overflow."""
@@ -288,6 +344,8 @@ class Dataset(ABC):
 
     def check_scales(self) -> None:
         """Raise unless y and each column are all zeros, or of a size that can be squared."""
+        if self._has_good_scales:
+            return
         mean, variance = self.y_moments()
         sizes = np.append(self.column_sizes[self.ones :], (mean * mean + variance) ** 0.5)
         if not sizes.max() < LARGEST_VALUE / 2:
@@ -303,6 +361,7 @@ class Dataset(ABC):
             raise ValueError(
                 f"{name} is too small to square. Rescale it to over {SMALLEST_VALUE:g}."
             )
+        self._has_good_scales = True
 
     # Rows for sampled updates
 
@@ -321,7 +380,11 @@ class Dataset(ABC):
         """Return some dense rows in their stored order, which may be a view."""
         return self.copy_rows(Order(SEQUENTIAL, self.m, 1, self.m, self.m), first, count)
 
-    # Columns, which only a dataset in memory gives
+    # Subsets, which only a dataset in memory gives
+
+    def select_rows(self, rows: Array) -> "Dataset | None":
+        """Return a dataset of some rows, whose weights keep their units, or None if those are 0."""
+        raise NotImplementedError
 
     def used_columns(self, also: Array) -> Array:
         """Return in order the columns that are not all zeros, or are in `also`: one at least."""

@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 from numpy import empty, ndarray
 
+from .._input.checks import check_rows
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._input.frames import frame_view
 from .._input.sparse import is_plain_csr, is_sparse
+from .._kernels.model.loss import LossCode
 from .._kernels.passes.fast_path import by_columns, by_entries, by_rows, of_one_row, of_some_rows
 from .._kernels.runtime.fork_join import SERIAL, request_workers, run_parallel
 from .._kernels.runtime.simd import LANES, address_of, aligned_zeros, padded
 from .._tuning import cached_by_shape
+from .operations import pick_rows
 from .passes import PAGE_ITEMS, Partition, check_threads, partition_dense, partition_sparse
 
 LONGEST_PASS = 2**25  # entries of dense X in one call, during which Ctrl-C waits
@@ -56,7 +59,13 @@ def _fits(
 
 
 def _call(
-    task: int, kernel: Any, shape: Shape, x_dtypes: Any, forms: Any, partition: Partition
+    task: int,
+    kernel: Any,
+    shape: Shape,
+    x_dtypes: Any,
+    forms: Any,
+    partition: Partition,
+    *loss: LossCode,
 ) -> _Call:
     (m, d), dtype, theta_dtype = shape, x_dtypes[0], forms[1]
     if task == PREDICTIONS:
@@ -65,7 +74,7 @@ def _call(
         y_dtype, out_size = forms[3], d if task == GRADIENT else 0
     n_scratch = partition.n_scratch + PAGE_ITEMS * (partition.n_parts > 1)
     n_items = padded(d) + partition.n_parts * (padded(d) + LANES + n_scratch)
-    entry_point = kernel[(*x_dtypes, theta_dtype, y_dtype, dtype)]
+    entry_point = kernel[(*x_dtypes, theta_dtype, y_dtype, *loss, dtype)]
     return (
         entry_point,
         out_size,
@@ -83,7 +92,7 @@ def _has_contiguous(axis: int, shape: Shape, strides: Shape, dtype: Any) -> bool
 
 @cached_by_shape
 def _prepare_dense(
-    task: int, shape: Shape, strides: Shape, dtype: Any, *forms: Any
+    task: int, loss: LossCode, shape: Shape, strides: Shape, dtype: Any, *forms: Any
 ) -> _Call | None:
     if not _fits(shape, dtype, *forms) or (shape[0] > 1 and math.prod(shape) > LONGEST_PASS):
         return None
@@ -91,19 +100,25 @@ def _prepare_dense(
     for axis, kernel in (1, by_rows), (0, by_columns):
         if _has_contiguous(axis, shape, strides, dtype):
             return _call(
-                task, kernel, shape, [dtype], forms, partition_dense(m, d, padded(d), not axis)
+                task,
+                kernel,
+                shape,
+                [dtype],
+                forms,
+                partition_dense(m, d, padded(d), not axis),
+                loss,
             )
     return None
 
 
 @cached_by_shape
 def _prepare_sparse(
-    task: int, shape: Shape, n_entries: int, index: Any, dtype: Any, *forms: Any
+    task: int, loss: LossCode, shape: Shape, n_entries: int, index: Any, dtype: Any, *forms: Any
 ) -> _Call | None:
     if not _fits(shape, dtype, *forms):
         return None
     partition = partition_sparse(shape[0], n_entries, padded(shape[1]))
-    return _call(task, by_entries, shape, [dtype, index, index], forms, partition)
+    return _call(task, by_entries, shape, [dtype, index, index], forms, partition, loss)
 
 
 @cached_by_shape
@@ -133,7 +148,9 @@ def _run(call: _Call, arrays: tuple[Any, ...], n_threads: Any) -> Answer | None:
     return None if math.isnan(cost) else (out, cost)
 
 
-def fast_pass(task: int, X: Any, theta: Any, y: Any, n_threads: Any) -> Answer | None:
+def fast_pass(
+    task: int, X: Any, theta: Any, y: Any, n_threads: Any, loss: LossCode = None
+) -> Answer | None:
     """Run a task. For PREDICTIONS, y is minus the intercept, so that they are the residuals."""
     if type(theta) is not ndarray:
         return None
@@ -146,49 +163,59 @@ def fast_pass(task: int, X: Any, theta: Any, y: Any, n_threads: Any) -> Answer |
     if type(X) is not ndarray:
         if is_sparse(X):
             forms = theta.shape, theta.dtype, y_shape, y_dtype
-            return _sparse_pass(task, X, theta, y, forms, n_threads)
+            return _sparse_pass(task, X, theta, y, forms, n_threads, loss)
         if (X := frame_view(X)) is None:
             return None
     call = _prepare_dense(
-        task, X.shape, X.strides, X.dtype, theta.shape, theta.dtype, y_shape, y_dtype
+        task, loss, X.shape, X.strides, X.dtype, theta.shape, theta.dtype, y_shape, y_dtype
     )
-    return call and _run(call, (X, theta, y), n_threads)
+    return call and _run(call, (X, theta, y, loss), n_threads)
 
 
 def _sparse_pass(
-    task: int, X: Any, theta: Array, y: Any, forms: Any, n_threads: Any
+    task: int, X: Any, theta: Array, y: Any, forms: Any, n_threads: Any, loss: LossCode
 ) -> Answer | None:
     if not is_plain_csr(X):
         return None
     shape, values, columns, starts = X.shape, X.data, X.indices, X.indptr
-    call = _prepare_sparse(task, shape, values.size, columns.dtype, values.dtype, *forms)
+    call = _prepare_sparse(task, loss, shape, values.size, columns.dtype, values.dtype, *forms)
     if call is None or starts.size != shape[0] + 1 or starts[0]:
         return None
-    return _run(call, (values, columns, starts, theta, y), n_threads)
+    return _run(call, (values, columns, starts, theta, y, loss), n_threads)
 
 
-def fast_selection(X: Any, theta: Any, y: Any, rows: Any, n_threads: Any) -> Answer | None:
-    if not (type(X) is type(theta) is type(y) is type(rows) is ndarray and rows.ndim == 1):
+def fast_selection(
+    X: Any, theta: Any, y: Any, rows: Any, n_threads: Any, loss: LossCode
+) -> Answer | None:
+    if not (type(X) is type(theta) is type(y) is ndarray and y.shape == X.shape[:1] != ()):
         return None
-    if rows.dtype != _INT64:
+    if type(rows) is slice:
+        return fast_pass(GRADIENT, X[rows], theta, y[rows], n_threads, loss)
+    if type(rows) is not ndarray or rows.dtype != _INT64:
+        rows = check_rows(rows, len(y))
+    if rows.ndim != 1:
         return None
     forms = theta.shape, theta.dtype, y.shape, y.dtype
-    if call := _prepare_selection(len(rows), X.shape, X.strides, X.dtype, *forms):
+    # The kernel for scattered rows finds no cost, which is what shows a y that is out of range.
+    call = loss is None and _prepare_selection(len(rows), X.shape, X.strides, X.dtype, *forms)
+    if call:
         return _run(call, (X, rows, theta, y), n_threads)
-    if X.flags.fnc and _fits(X.shape, X.dtype, *forms) and rows.size * theta.size <= _KEPT_ITEMS:
-        try:  # `take` would copy the whole of any other layout
-            return fast_pass(GRADIENT, X.T.take(rows, axis=1).T, theta, y[rows], n_threads)
+    if X.flags.forc and _fits(X.shape, X.dtype, *forms) and rows.size * theta.size <= _KEPT_ITEMS:
+        try:
+            some, targets, _ = pick_rows(X, y, None, rows)
         except IndexError:
             return None
+        return fast_pass(GRADIENT, some, theta, targets, n_threads, loss)
     return None
 
 
-def fast_row(x: Any, theta: Any, y: Any) -> Array | None:
+def fast_row(x: Any, theta: Any, y: Any, loss: LossCode) -> Array | None:
     if not (type(x) is type(theta) is ndarray and type(y) in _NUMBERS and x.ndim == 1):
         return None
     dtype, other = x.dtype, theta.dtype
     if not (x.shape == theta.shape != (0,) and dtype in _FLOATS and other in _FLOATS):
         return None
     out = empty(len(x), dtype)
-    of_one_row[dtype, other, dtype](x, theta, y, out)
-    return out
+    return (
+        None if math.isnan(of_one_row[dtype, other, loss, dtype](x, theta, y, loss, out)) else out
+    )

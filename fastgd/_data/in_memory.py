@@ -9,10 +9,26 @@ from .._input.checks import BLOCK_ITEMS, check_data, check_flag, check_weights, 
 from .._input.convert import FLOAT64, Array, Label, float_array
 from .._input.frames import Names, column_names
 from .._input.sparse import canonical
+from .._kernels.passes.base import LOSS_SUM
+from .._kernels.passes.layouts import RowMajor
+from .._kernels.runtime.simd import LANES
+from .._model.loss import Loss
 from .dataset import Dataset
-from .operations import Block, Combine, Map, Operations, Result
-from .passes import check_threads
+from .operations import (
+    Block,
+    Combine,
+    Map,
+    Operations,
+    Result,
+    RowFunction,
+    Rows,
+    pick_rows,
+    spaced_rows,
+)
+from .passes import PassRunner, check_threads
 from .sufficient_stats import SufficientStats, merge
+
+_CACHED_ROWS = 2**13  # whose temporary vectors all stay in the cache
 
 
 class InMemoryDataset(Dataset):
@@ -62,7 +78,13 @@ class InMemoryDataset(Dataset):
     def label(self, j: int) -> str | int:
         return (self._label or super().label)(j)
 
-    def map_reduce(self, function: Map[Result], combine: Combine[Result], n_vectors: int) -> Result:
+    def map_reduce(
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int | None
+    ) -> Result:
+        if n_vectors is None:
+            ys = Block(self.y[:, np.newaxis], self.y, self.weights, 0)
+            starts = range(0, self.m, BLOCK_ITEMS // 4)
+            return reduce(combine, (function(ys.cut(k, BLOCK_ITEMS // 4)) for k in starts))
         # Each block's result may have an entry for every column, so it needs as many itself.
         n_items = max(BLOCK_ITEMS, self.d * (1 + n_vectors))
         n_rows = max(min(n_vectors, 256), n_items // (self.n_entries // self.m + n_vectors + 1), 1)
@@ -88,6 +110,60 @@ class InMemoryDataset(Dataset):
         variances = np.maximum(squares / self.m - offsets * offsets, 0)
         moments = origin, offsets, variances, *self.y_moments()
         return SufficientStats(self.total_weight, self.m, *moments, np.zeros(self.d), None)
+
+    def constant_costs(self, loss: Loss, constants: Array) -> Array:
+        if self.rows is None:
+            return super().constant_costs(loss, constants)
+        # A pass with y in X's place and a coefficient of 0 has the kernels' speed.
+        rows = RowMajor(self.y[:, np.newaxis], self.y, 1, self.weights, None, loss.code)
+        runner, theta, sums = PassRunner(rows, LANES, self.n_threads, LANES), np.zeros(LANES), []
+        for theta[1] in constants:
+            sums.append(runner.run(theta)[LOSS_SUM])
+        return np.array(sums) / self.m
+
+    def _predict(self, theta: Array) -> Array:
+        coef, z = theta[self.ones :], np.empty(self.m)
+        if self.is_sparse or self.dtype == FLOAT64:
+            z = self.X @ coef
+        else:  # whole, X would be copied to float64
+            for rows in row_blocks(self.X):
+                z[rows] = self.X[rows] @ coef
+        return z + theta[0] if self.ones else z
+
+    def reduce_predictions(
+        self, function: RowFunction[Result], combine: Combine[Result], theta: Array
+    ) -> Result:
+        return function(self._predict(theta), self.y, self.weights)
+
+    def linearised(self, loss: Loss, theta: Array, longest: float) -> Self:
+        y, weights = self._predict(theta), np.empty(self.m)
+        for start in range(0, self.m, _CACHED_ROWS):
+            rows = slice(start, start + _CACHED_ROWS)
+            z, targets = y[rows], self.y[rows].astype(FLOAT64, copy=False)
+            if self.weights is not None:  # a row of weight 0 must not overflow
+                z = np.where(self.weights[rows] > 0, z, 0.0)
+            weights[rows], y[rows] = loss.linearise(z, targets, longest)
+        if self.weights is not None:
+            weights *= self.weights
+        working = type(self)(self.distinct, y, bool(self.ones), self.n_threads, weights)
+        working.total_weight *= self.total_weight / self.m
+        working.effective_rows, working._label = self.effective_rows, self.label
+        return working
+
+    def sample(self, n_rows: int) -> Self | None:
+        return self.select_rows(spaced_rows(0, self.m, self.m / n_rows))
+
+    def select_rows(self, rows: Array) -> Self | None:
+        X, y, weights = pick_rows(self.distinct, self.y, self.weights, rows)
+        if weights is not None and not weights.any():
+            return None
+        some = type(self)(X, y, bool(self.ones), self.n_threads, weights)
+        some.total_weight *= self.total_weight / self.m
+        return some
+
+    def plain_rows(self) -> Rows:
+        weights = np.ones(self.m) if self.weights is None else self.weights
+        return self.X, self.y, weights * (self.total_weight / self.m)
 
     def y_moments(self) -> tuple[float, float]:
         if self._y_moments is None:

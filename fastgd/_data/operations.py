@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._input.array_api import like, to_host
+from .._input.array_api import is_api_array, like, to_host
 from .._input.convert import FLOAT64, Array, Label, non_finite_error
 from .._input.sparse import is_sparse
 from .._model.loss import Loss
@@ -31,22 +31,46 @@ class Block(NamedTuple):
         """Return up to `n_rows` rows from `start`, without copying dense ones."""
         rows = slice(start, min(start + n_rows, self.X.shape[0]))
         y, weights = (part if part is None else part[rows] for part in (self.y, self.weights))
-        return Block(self.X[rows, :], y, weights, self.start + start)
+        return Block(
+            self.X[rows, ...] if is_api_array(self.X) else self.X[rows],
+            y,
+            weights,
+            self.start + start,
+        )
 
 
 Result = TypeVar("Result")
 Map = Callable[[Block], Result]
 Combine = Callable[[Result, Result], Result]
+RowFunction = Callable[[Array, Array, Array | None], Result]  # of z, y and any weights, in NumPy
+
+
+def spaced_rows(start: int, end: int, stride: float) -> Array:
+    """Return those of one row in every `stride` that lie in start:end, evenly but with no period."""
+    k = np.arange(int(start / stride), int(end / stride) + 1)
+    rows = ((k + k * 0.6180339887498949 % 1) * stride).astype(np.int64)
+    return rows[(start <= rows) & (rows < end)]
 
 
 def pick_rows(X: Array, y: Array, weights: Array | None, rows: Array) -> Rows:
-    """Return copies of some rows of NumPy arrays."""
+    """Return copies of some rows of NumPy or CSR arrays."""
     # `take` is quicker than indexing, but first copies the whole of an array that is not C-ordered.
-    if X.flags.aligned and X.flags.forc:
+    if isinstance(X, np.ndarray) and X.flags.aligned and X.flags.forc:
         some = X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
     else:
         some = X[rows]
     return some, y[rows], None if weights is None else weights[rows]
+
+
+def join_rows(pieces: list[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    X, y, weights = zip(*pieces, strict=True)
+    return (
+        np.concatenate(X),
+        np.concatenate(y),
+        None if weights[0] is None else np.concatenate(weights),
+    )
 
 
 class Means(NamedTuple):
@@ -82,6 +106,7 @@ class Operations:
         """Return the mean gradient, followed by the cost."""
         xp, (X, y, weight, shares) = self.xp, self._load(block)
         z, (origin, offset, centred) = self._predict(X, theta), self._centre(y[:, None], shares)
+        z = self._neutralise(block, loss, z, y)
         cost, y_variance = shares @ loss.value(z, y), shares @ centred[:, 0] ** 2
         numbers = xp.stack([cost, (origin + offset)[0], y_variance])
         gradient = self._transpose_product(X, shares * loss.derivative(z, y))
@@ -90,7 +115,7 @@ class Operations:
 
     def costs(self, block: Block, loss: Loss, thetas: Array) -> Means:
         X, y, weight, shares = self._load(block)
-        z = self._predict(X, thetas.T)
+        z = self._neutralise(block, loss, self._predict(X, thetas.T), y[:, None])
         return Means(weight, self._to_host(shares @ loss.value(z, y[:, None])))
 
     def constant_costs(self, block: Block, loss: Loss, constants: Array) -> Means:
@@ -146,6 +171,38 @@ class Operations:
         lowest, highest = ((float(flat[at]), block.start + at) for at in places)
         return Scan(n_bad, first, lowest, highest, float(xp.sum(flat)))
 
+    def first_outside(self, block: Block, loss: Loss) -> list[tuple[int, float]]:
+        """Return the row and value of the first target outside a loss's range, if there is one."""
+        y = self._floats(block.y)
+        if not self.xp.any(is_outside := loss.is_outside(y)):
+            return []
+        at = int(self.xp.argmax(self.xp.astype(is_outside, self.xp.int8)))
+        return [(block.start + at, float(y[at]))]
+
+    def of_predictions(self, block: Block, function: RowFunction[Result], theta: Array) -> Result:
+        z, y = self._predict(self._floats(block.X), theta), self._floats(block.y)
+        weights = None if block.weights is None else self._to_host(self._floats(block.weights))
+        return function(self._to_host(z), self._to_host(y), weights)
+
+    def linearise(self, block: Block, loss: Loss, theta: Array, longest: float) -> Block:
+        """Return the block with the targets and weights of `Loss.linearise`."""
+        z, y = self._predict(self._floats(block.X), theta), self._floats(block.y)
+        weights, y = loss.linearise(self._neutralise(block, loss, z, y), y, longest)
+        if block.weights is not None:
+            weights = weights * self._floats(block.weights)
+        return Block(block.X, y, weights, block.start)
+
+    def sample(self, block: Block, stride: float) -> list[Rows]:
+        """Return the block's share of `spaced_rows`, in main memory."""
+        rows = spaced_rows(block.start, block.start + block.y.shape[0], stride) - block.start
+        if self.xp is np:
+            return [pick_rows(*block[:3], rows)]
+        taken: Any = tuple(
+            part if part is None else self._to_host(self.xp.take(part, like(block.X, rows), axis=0))
+            for part in block[:3]
+        )
+        return [taken]
+
     def largest_row_squares(self, block: Block) -> Means:
         """Return the block's weight, and the largest weighted ‖row‖², which is not a mean."""
         X, _, weight, shares = self._load(block)
@@ -158,6 +215,13 @@ class Operations:
         X = X[:, columns] if self.xp is np else self.xp.take(X, like(X, columns), axis=1)
         sums = [weights @ self.xp.abs(self._floats(X)), weights @ self.xp.abs(y)[:, None]]
         return self._to_host(self.xp.concat(sums))
+
+    def _neutralise(self, block: Block, loss: Loss, z: Any, y: Any) -> Any:
+        """Return z with rows of weight 0 moved to where their loss cannot overflow. NaN stays."""
+        if block.weights is None:
+            return z
+        has_weight = self.xp.reshape(block.weights > 0, y.shape)
+        return self.xp.where(has_weight, z, z * 0 + y * float(loss.is_identity))
 
     def _to_host(self, array: Any) -> Array:
         return array if type(array) is np.ndarray else to_host(array)

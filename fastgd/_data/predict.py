@@ -1,18 +1,19 @@
 """X @ coef + intercept, computed wherever X is."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 
-from .._input.array_api import like
+from .._input.array_api import computing_on, like
 from .._input.checks import check_matrix, require_columns, require_finite, row_blocks
-from .._input.convert import Array, float_array, float_dtype, is_read_in_place, real_array
+from .._input.convert import Array, float_array, float_dtype, is_dask, is_read_in_place, real_array
 from .._input.frames import Names, column_names
 from .._input.sparse import is_sparse
+from .._model.loss import Loss
 from .fast_path import LONGEST_PASS, PREDICTIONS, fast_pass
 from .sources import find_source
 
@@ -28,6 +29,23 @@ def predict_linear(X: Any, coef: Array, intercept: float, n_threads: int | None 
         predict_block = partial(_predict, coef.copy(), intercept, 1, column_names(X))
         return source.predict(X, coef, intercept, predict_block)
     return like(X, _predict(coef, intercept, n_threads, None, X, 0), by_rows=True)
+
+
+def inverse_link(loss: Loss, z: Any) -> Any:
+    return z if loss.is_identity else map_scores(loss.predict, z)
+
+
+def map_scores(function: Callable[[Any], Any], z: Any) -> Any:
+    """Apply a function of each row's z, in the library of z. It may give several columns."""
+    if is_dask(z):
+        like_blocks = function(np.zeros(0, z.dtype))
+        chunks = (z.chunks[0], *((n,) for n in like_blocks.shape[1:]))
+        axes = list(range(1, like_blocks.ndim))
+        return z.map_blocks(
+            partial(map_scores, function), chunks=chunks, new_axis=axes, meta=like_blocks
+        )
+    with np.errstate(over="ignore"), computing_on(z):
+        return function(z)
 
 
 def _predict(

@@ -8,7 +8,7 @@ from .._input.array_api import is_on_device
 from .._input.convert import find_map, is_dask, is_read_in_place
 from .._input.frames import is_sparse_frame
 from .._input.sparse import is_sparse
-from .blocked.dataset import BlockedDataset
+from .blocked.dataset import open_blocked
 from .blocked.device import DeviceSource
 from .blocked.memory_map import MemoryMapSource, fits_in_memory
 from .blocked.source import ExternalSource
@@ -34,9 +34,9 @@ def open_dataset(
         if X.base is not None and find_map(X) is not None:
             is_readable = isinstance(y, np.ndarray) and is_read_in_place(y) and is_read_in_place(X)
             if not (is_readable and sample_weight is None and fits_in_memory(X)):
-                return BlockedDataset(MemoryMapSource, *arguments)
+                return open_blocked(MemoryMapSource, *arguments)
     elif source := find_source(X):
-        return BlockedDataset(source, *arguments)
+        return open_blocked(source, *arguments)
     elif is_sparse(X) or is_sparse_frame(X):
         return SparseDataset(*arguments)
     return DenseDataset(*arguments)

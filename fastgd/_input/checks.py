@@ -121,18 +121,24 @@ def fetched(value: Any) -> Any:
     return value.compute() if is_dask(value) else to_host(value) if is_api_array(value) else value
 
 
-def check_theta(theta: Any, name: str, d: int, fit_intercept: bool | None = None) -> Array:
-    """`fit_intercept` is None for a function that has no such option."""
+def check_theta(theta: Any, name: str, d: int, fit_intercept: bool) -> Array:
     meaning, vector = "a value for each column of X", real_array(fetched(theta), name)
     if fit_intercept:
         return check_vector(vector, name, d + 1, "the intercept and then " + meaning)
     if vector.size == d + 1 == len(vector):
-        cure = "pass fit_intercept=True"
-        if fit_intercept is None:
-            cure = "put a column of ones first in X, since the gradients have no fit_intercept"
         error = _wrong_shape(name, d, meaning, vector.shape)
-        raise ValueError(f"{error} If {name}[0] is an intercept, {cure}.")
+        raise ValueError(f"{error} If {name}[0] is an intercept, pass fit_intercept=True.")
     return check_vector(vector, name, d, meaning)
+
+
+def check_row_weight(weight: Any) -> float:
+    if weight is None:
+        return 1.0
+    return check_number(
+        check_vector(fetched(weight), "sample_weight", 1, "or be a number").item(),
+        "sample_weight",
+        True,
+    )
 
 
 def check_row(x: Any, y: Any) -> tuple[Any, Array]:
@@ -145,19 +151,18 @@ def check_row(x: Any, y: Any) -> tuple[Any, Array]:
     return row.reshape(1, d), check_vector(fetched(y), "y", 1, "or be a number").reshape(1)
 
 
-def check_selection(X: Any, y: Any, rows: Any) -> tuple[Any, Array, Array | None]:
-    """Return X, y and the indices of `rows`, or None if X and y are now just those rows."""
+def check_selection(X: Any, y: Any, rows: Any) -> tuple[Any, Array, Array]:
+    """Return X, y and the indices of `rows`. Sparse X is left for `select_from` to check."""
     X = X if is_sparse(X) else check_matrix(X)
-    sparse, m = is_sparse(X), X.shape[0]
+    X, m = X if len(X.shape) == 2 else check_matrix(X), X.shape[0]
     y = check_vector(y, "y", m, "a value for each row of X").reshape(-1)
-    if isinstance(rows, slice):
-        if not sparse and range(m)[rows]:
-            return X[rows], y[rows], None
-        rows = np.arange(*rows.indices(m))
-    indices = check_rows(rows, m)
-    if sparse:
-        return take_rows(X, indices), y[indices], None
-    return *check_data(X, y), indices
+    indices = check_rows(np.arange(*rows.indices(m)) if isinstance(rows, slice) else rows, m)
+    require_cells(X.shape)
+    return X, y, indices
+
+
+def select_from(X: Any, indices: Array) -> Any:
+    return take_rows(X, indices) if is_sparse(X) else X[indices]
 
 
 def check_rows(rows: Any, m: int) -> Array:

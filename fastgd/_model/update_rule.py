@@ -21,6 +21,11 @@ class UpdateRule(ABC):
 
     @property
     @abstractmethod
+    def name(self) -> str:
+        """Its name in standard words."""
+
+    @property
+    @abstractmethod
     def constants(self) -> tuple[float, ...]:
         """The numbers that its kernel needs: `kernel.N_CONSTANTS` at most."""
 
@@ -31,9 +36,15 @@ class UpdateRule(ABC):
 
     @abstractmethod
     def update(
-        self, theta: Array, gradient: Array, slots: list[Array], rate: float, l1: Array | None
+        self,
+        number: int,
+        theta: Array,
+        gradient: Array,
+        slots: list[Array],
+        rate: float,
+        l1: Array | None,
     ) -> tuple[Array, list[Array]]:
-        """Return the next theta and slots, in NumPy. The gradient includes L2's."""
+        """Return theta and the slots after an update, in NumPy. The gradient includes L2's."""
 
     @property
     def stability_limit(self) -> float:
@@ -59,6 +70,10 @@ class SGD(UpdateRule):
     kind = kernel.SGD
 
     @property
+    def name(self) -> str:
+        return "gradient descent with momentum" if self.momentum else "gradient descent"
+
+    @property
     def constants(self) -> tuple[float, ...]:
         return (self.momentum,)
 
@@ -67,7 +82,13 @@ class SGD(UpdateRule):
         return ("velocity",) if self.momentum else ()
 
     def update(
-        self, theta: Array, gradient: Array, slots: list[Array], rate: float, l1: Array | None
+        self,
+        number: int,
+        theta: Array,
+        gradient: Array,
+        slots: list[Array],
+        rate: float,
+        l1: Array | None,
     ) -> tuple[Array, list[Array]]:
         velocity = self.momentum * slots[0] + gradient if self.momentum else gradient
         theta = theta - rate * velocity

@@ -11,8 +11,7 @@ _POWER_STEPS = 20
 
 
 def _loss_curvature(problem: Problem) -> float:
-    z, y = np.array([problem.baseline.constant, problem.dataset.y_moments()[0]])
-    return float(problem.loss.curvature(z, y))
+    return problem.loss.typical_curvature(problem.dataset.y_moments()[0])
 
 
 def largest_curvature(problem: Problem, direction: Array, goal: float = 0.0) -> float:

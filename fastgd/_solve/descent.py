@@ -16,10 +16,11 @@ def descend(
     dataset: Dataset,
     arguments: Arguments,
     run: Callable[[Problem, Options], DescentResult] = run_on_used_columns,
+    stacklevel: int = 3,
 ) -> DescentResult:
     """Call it from a public function, so that a warning points at the user's line."""
     problem, options = check_arguments(dataset, arguments)
     result = run(problem, options)
     if message := describe_shortfall(options, result):
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
     return result

@@ -1,11 +1,13 @@
 """Whether a run may return in silence: the errors and warnings for one that failed."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from .._input.convert import FLOAT32, FLOAT64
 from .._model.schedule import Schedule
+from .._model.update_rule import PLAIN, SGD
 from ..errors import DivergenceError
 from ..result import DescentResult
 from .curvature import stable_rate
@@ -32,24 +34,39 @@ def conclude(problem: Problem, options: Options, ending: Ending) -> DescentResul
     result = build_result(problem, options, ending)
     if options.rate is None or not (symptom := _find_divergence(problem, options, ending, result)):
         return result
-    stable = stable_rate(problem, options)
-    advice = "Standardising the columns usually allows a larger one."
-    if isinstance(options.rate, Schedule):
-        rate = "under its schedule"
-    else:
-        rate = f"at learning_rate={options.rate:g}"
-        if stable >= options.rate:
-            advice = "So noise or an outlier threw this run off, and a smaller rate would damp it."
+    rate = (
+        "under its schedule"
+        if isinstance(options.rate, Schedule)
+        else f"at learning_rate={options.rate:g}"
+    )
     raise DivergenceError(
         f"{options.method.capitalize()} descent diverged {rate}: {symptom}. "
-        f'A rate of {stable:.2g} is stable on this data. {advice} learning_rate="auto" needs no '
-        "tuning. The run so far is in this error's .result.",
+        f'{_advise_rate(problem, options)} learning_rate="auto" needs no tuning. '
+        "The run so far is in this error's .result.",
         replace(result, converged=False, diverged=True),
     )
 
 
+def _advise_rate(problem: Problem, options: Options) -> str:
+    if not problem.loss.is_smooth or type(options.rule) is not SGD:  # no rate is known to be stable
+        return "Lower the rate, or standardise the columns."
+    stable = stable_rate(problem, options)
+    advice = "Standardising the columns usually allows a larger one."
+    if isinstance(options.rate, float) and stable >= options.rate:
+        advice = "So noise or an outlier threw this run off, and a smaller rate would damp it."
+    where = "on this data" if problem.loss.is_identity else "near the best constant"
+    return f"A rate of {stable:.2g} is stable {where}. {advice}"
+
+
 def describe_shortfall(options: Options, result: DescentResult) -> str:
     """Return the warning for a run that was to converge and did not, and otherwise ""."""
+    if (result.checkpoint or {}).get("is_unbounded"):
+        return (
+            f"The {result.loss.name} loss has no finite optimum on this data: the cost keeps "
+            "falling as some coefficients grow. That happens when the classes can be separated, or "
+            "when y is 0 for all of a group. The cost is at its limit, but those coefficients are "
+            "arbitrary. Add an l2 penalty (an estimator's alpha) to fix them."
+        )
     if result.converged or not options.wants_convergence:
         return ""
     goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"
@@ -57,6 +74,8 @@ def describe_shortfall(options: Options, result: DescentResult) -> str:
         advice = (
             'Sampled updates only hover near the optimum: give n_epochs and no tol, or use "auto".'
         )
+    elif not result.loss.is_smooth and (options.rate is not None or options.tol is not None):
+        advice = 'A loss with a kink has no small gradient at its optimum: use "auto" with no tol.'
     elif options.rate is not None:
         advice = 'Allow more updates, raise the learning rate, or use learning_rate="auto".'
     elif result.n_iterations == options.length:
@@ -80,6 +99,8 @@ def _find_divergence(
     if ending.overflowed:
         limit = THETA_LIMIT[dataset.dtype]
         return f"theta overflowed (past {limit:.2g}) in update {result.n_iterations + 1:,}"
+    if not math.isfinite(result.cost):
+        return "the cost overflowed"
     of_constant, of_zero = _ROUNDING[dataset.dtype]
     slack = of_constant * baseline.cost + of_zero * baseline.cost_at_zero
 
@@ -93,16 +114,21 @@ def _find_divergence(
 
     # A stream's cost is at least this chunk's, times its share of the rows.
     share, stream_cost = options.chunk or (1.0, 0.0)
-    if not share * result.cost > _RISE * max(share * baseline.cost, stream_cost) + slack:
+    # At a stable rate, batch descent on a smooth loss never raises the cost. Other losses have no
+    # test of their curvature, so for them any rise counts.
+    is_monotone = options.order is None and options.chunk is None and options.rule == PLAIN
+    is_strict = is_monotone and problem.loss.is_smooth and not problem.loss.is_quadratic
+    rise = 1.001 if is_strict and isinstance(options.rate, float) else _RISE
+    if not share * result.cost > rise * max(share * baseline.cost, stream_cost) + slack:
         return ""
     theta0 = options.checkpoint["theta0"]
     start = problem.evaluate(np.zeros(dataset.size) if theta0 is None else theta0).cost
     if options.earlier:
         resumed = problem.evaluate(options.theta0).cost
-        if resumed > 1.001 * options.earlier.cost:  # the user changed the problem there
+        if resumed > 1.001 * options.earlier.cost or rise < _RISE:  # the problem may have changed
             start = max(start, resumed)
-    if result.cost > _RISE * start + slack and (
-        result.cost > _RISE * baseline.cost_at_zero + slack or dataset.constant_column() is not None
+    if result.cost > rise * start + slack and (
+        result.cost > rise * baseline.cost_at_zero + slack or dataset.constant_column() is not None
     ):
         return f"the cost rose from {start:.3g} to {result.cost:.3g}"
     return ""

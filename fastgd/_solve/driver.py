@@ -46,21 +46,20 @@ def _run_phases(run: Run) -> None:
 def _run_phase(run: Run, solver: Solver[Any], end: int, monitors: list[Monitor]) -> bool:
     """Make one solver's updates, and return whether the run goes on."""
     state = solver.init(run.point, run.checkpoint)
+    run.solver = solver.name(state)
     update_time = solver.update_time + sum([monitor.begin(solver) for monitor in monitors])
     length = max(int(TUNING.slice_time / update_time), solver.least_updates)
     while (start := run.point.iteration) < end:
         stop = min(start + length, end, *[monitor.next_stop(start) for monitor in monitors])
         step = solver.step(run.point, state, solver.slice_end(start, stop), run.test)
-        action = Action.CONTINUE
-        for monitor in monitors:
-            if action < Action.REPEAT:
-                action = max(action, monitor.observe(step))
-        if action is Action.ABORT:
-            return False
-        if action is Action.REPEAT:
+        if not all(monitor.accepts(step) for monitor in monitors):
+            if run.overflowed:
+                return False
             continue
         state = step.state
         run.point, run.checkpoint = step.point, solver.checkpoint(state)
+        run.solver = solver.name(state)
+        action = max([monitor.observe() for monitor in monitors])
         if action is Action.STOP:
             return False
         if action is Action.REFINE:

@@ -14,6 +14,17 @@ from .stopping import StoppingTest
 _MOST_RATES = 2**17  # of a schedule, in one slice
 
 
+def describe_updates(options: Options) -> str:
+    kind = (
+        ""
+        if options.order is None
+        else "stochastic "
+        if options.order.batch_size == 1
+        else "mini-batch "
+    )
+    return f"{kind}{options.rule.name}"
+
+
 class GivenRateSolver(Solver[State]):
     """Puts the update rule and the stopping test in the kernels' terms."""
 
@@ -26,6 +37,9 @@ class GivenRateSolver(Solver[State]):
             l1[: self.dataset.d], l2[: self.dataset.d] = problem.penalty[:2]
         constants = (options.rule.constants + (0.0,) * N_CONSTANTS)[:N_CONSTANTS]
         self._identity, self._penalties = (options.rule.kind, constants), (l1, l2)
+
+    def name(self, state: State) -> str:
+        return describe_updates(self.options)
 
     def load_slots(self, checkpoint: Checkpoint) -> Floats:
         """Return the rule's padded slots. Those that a checkpoint lacks are zeros."""

@@ -70,9 +70,13 @@ class MiniBatchDescent(GivenRateSolver[Floats]):
 
     def slice_end(self, start: int, stop: int) -> int:
         stop = self.feed.slice_end(start, super().slice_end(start, stop), self.least_updates)
-        if self.batch_size == 1 and start + TILE <= stop < self.options.length:
-            stop -= stop % self.options.per_epoch % TILE  # a cut tile would round differently
-        return stop
+        if self.batch_size > 1:
+            return stop
+        # Slices keep to the epoch's tiles, since rows that are tiled otherwise round differently.
+        if not self.feed.rows and (rest := -(start % self.options.per_epoch) % TILE):
+            return min(stop, start + rest)  # copied rows are tiled from the slice's start
+        is_cut = start + TILE <= stop < self.options.length
+        return stop - is_cut * (stop % self.options.per_epoch % TILE)
 
     def step(
         self, point: Point, state: Floats, stop: int, test: StoppingTest | None

@@ -26,10 +26,8 @@ class Action(IntEnum):
     """What the driver does after a slice. Where monitors differ, the later action wins."""
 
     CONTINUE = 0
-    REFINE = 1  # keep the slice, and give the solver the true gradient
-    STOP = 2  # keep the slice, and end the run
-    REPEAT = 3  # discard the slice, which later monitors do not see
-    ABORT = 4  # discard the slice, and end the run
+    REFINE = 1  # give the solver the true gradient
+    STOP = 2
 
 
 class Monitor:
@@ -44,9 +42,13 @@ class Monitor:
         """Return the first update after `start` at which this monitor needs control."""
         return _NEVER
 
-    def observe(self, step: Step[Any]) -> Action:
-        """Look at a slice that began at `run.point`."""
-        raise NotImplementedError
+    def accepts(self, step: Step[Any]) -> bool:
+        """Look at a slice that began at `run.point`. Return False to have it made again."""
+        return True
+
+    def observe(self) -> Action:
+        """Look at `run.point`, once that has moved to the end of an accepted slice."""
+        return Action.CONTINUE
 
     def close(self) -> None:
         """Release anything that outlives the run, however that ended."""
@@ -75,16 +77,14 @@ class Overflow(Monitor):
     def next_stop(self, start: int) -> int:
         return start + self.longest
 
-    def observe(self, step: Step[Any]) -> Action:
+    def accepts(self, step: Step[Any]) -> bool:
         dataset = self.run.problem.dataset
         if norm(step.point.theta) <= THETA_LIMIT[dataset.dtype]:
-            return Action.CONTINUE
+            return True
         dataset.check_values()
         self.longest = (step.point.iteration - self.run.point.iteration) // 2
-        if self.longest and self.can_repeat:
-            return Action.REPEAT
-        self.run.overflowed = True
-        return Action.ABORT
+        self.run.overflowed = not (self.longest and self.can_repeat)
+        return False
 
 
 class History(Monitor):
@@ -111,10 +111,10 @@ class History(Monitor):
         memory_time = TUNING.slice_time * problem.dataset.width / self._SLICE_ITEMS
         return max(record_time, memory_time) / every
 
-    def observe(self, step: Step[Any]) -> Action:
+    def accepts(self, step: Step[Any]) -> bool:
         run, options = self.run, self.run.options
         if step.thetas is None or not len(step.thetas):
-            return Action.CONTINUE
+            return True
         assert run.records is not None
         (thetas, costs), first = run.records, options.records_before(run.point.iteration)
         span, new = (
@@ -127,7 +127,7 @@ class History(Monitor):
             costs = np.resize(costs, 2 * span.stop)
             run.records = np.empty((len(costs), 0), thetas.dtype), costs
         costs[span] = self.costs(new) if step.costs is None else step.costs
-        return Action.CONTINUE
+        return True
 
 
 class Progress(Monitor):
@@ -135,8 +135,8 @@ class Progress(Monitor):
         super().__init__(run)
         self.bar = progress_bar(run.options)
 
-    def observe(self, step: Step[Any]) -> Action:
-        self.bar.update(step.point.iteration - self.bar.n)
+    def observe(self) -> Action:
+        self.bar.update(self.run.point.iteration - self.bar.n)
         return Action.CONTINUE
 
     def close(self) -> None:
@@ -173,8 +173,8 @@ class Convergence(Monitor):
     def next_stop(self, start: int) -> int:
         return self.run.options.epoch_end(start) if self.tests_epochs else _NEVER
 
-    def observe(self, step: Step[Any]) -> Action:
-        run, point, test = self.run, step.point, self.test
+    def observe(self) -> Action:
+        run, point, test = self.run, self.run.point, self.test
         if point.status.is_final:
             return Action.STOP
         is_due = self.tests_epochs and point.iteration % run.options.per_epoch == 0

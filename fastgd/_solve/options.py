@@ -11,10 +11,10 @@ from .._input.checks import check_count, check_flag, check_number, check_theta, 
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._kernels.runtime.limits import memory
 from .._kernels.sampling.order import SEQUENTIAL, Order
-from .._model.loss import SQUARED, Loss
 from .._model.penalty import check_penalty
 from .._model.schedule import Schedule, check_rate
 from .._model.update_rule import PLAIN, SGD, UpdateRule
+from ..losses import check_loss
 from ..result import DescentResult
 from .problem import Problem
 from .resume import check_resume
@@ -52,7 +52,7 @@ class Arguments(NamedTuple):
     batch_size: Any = 1
     sampling: Any = "shuffle"
     rng: Any = None
-    loss: Loss = SQUARED
+    loss: Any = "squared"
 
 
 class Chunk(NamedTuple):
@@ -84,6 +84,11 @@ class Options(NamedTuple):
     keeps_thetas: bool = True  # in the history, or only their costs
     chunk: Chunk | None = None
 
+    @property
+    def is_auto(self) -> bool:
+        """Whether the solver chooses its own steps, with no update rule to follow."""
+        return self.rate is None and self.rule == PLAIN
+
     def solver_checkpoint(self) -> dict[str, Any]:
         """Return what the earlier run's solver left, if this run uses it."""
         stored = (self.earlier.checkpoint or {}) if self.earlier else {}
@@ -113,14 +118,15 @@ def check_arguments(
             raise ValueError(f"sampling must be one of {_SAMPLINGS}, but it is {sampling!r}.")
     per_epoch = -(-m // batch_size)
     rate, momentum = check_rate(given.learning_rate, given.momentum)
-    problem = Problem(dataset, given.loss, check_penalty(given.l1, given.l2, dataset.ones))
-    problem.check_targets()
+    loss = check_loss(given.loss, is_auto=rate is None)
+    problem = Problem(dataset, loss, check_penalty(given.l1, given.l2, dataset.ones))
+    dataset.check_targets(loss)
     tol = None if given.tol is None else check_number(given.tol, "tol", zero_is_fine=True)
     progress = check_flag(given.progress, "progress")
 
     theta0 = _check_start(given.theta0, dataset)
     checkpoint = {"rows": m, "batch_size": batch_size, "sampling": sampling, "theta0": theta0}
-    checkpoint["is_mse"] = given.loss.is_quadratic and not (
+    checkpoint["is_mse"] = loss.is_quadratic and not (
         dataset.is_weighted or problem.penalty.is_used
     )
     start, earlier = 0, given.resume

@@ -1,6 +1,5 @@
 """What a descent minimises."""
 
-import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from .._data.dataset import Dataset
 from .._input.convert import Array
 from .._model.loss import Evaluation, Loss
 from .._model.penalty import Penalty
+from ..losses import SQUARED, needs_delta
 
 
 class Baseline(NamedTuple):
@@ -40,19 +40,6 @@ class Problem:
         constant = self.loss.best_constant(mean)
         if self.loss.is_quadratic:  # then the moments give the costs, which saves a pass
             return Baseline(constant, variance / 2, (mean * mean + variance) / 2)
-        costs = self.dataset.constant_costs(self.loss, np.array([constant, 0.0]))
+        loss = SQUARED if needs_delta(self.loss) else self.loss  # what an infinite delta gives
+        costs = self.dataset.constant_costs(loss, np.array([constant, 0.0]))
         return Baseline(constant, *costs.tolist())
-
-    def check_targets(self) -> None:
-        """Raise if y has a value outside the loss's range."""
-        low, high = self.loss.y_range
-        if low == -math.inf and high == math.inf:
-            return
-        scan = self.dataset.scan("y")
-        scan.require_finite("y")
-        for value, row in scan.lowest, scan.highest:
-            if not low <= value <= high:
-                raise ValueError(
-                    f"The {self.loss.name} loss needs y from {low:g} to {high:g}, "
-                    f"but it is {value:g} at row {row}."
-                )

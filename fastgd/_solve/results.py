@@ -22,6 +22,7 @@ class Ending(NamedTuple):
     checkpoint: Checkpoint  # the solver's
     records: tuple[Array, Array] | None  # thetas and costs: those before the end, then spare rows
     overflowed: bool  # in the next update
+    solver: str
     is_partial: bool = False  # whether Ctrl-C rules out any more passes over the rows
 
 
@@ -39,6 +40,8 @@ def build_result(problem: Problem, options: Options, ending: Ending) -> DescentR
     else:
         converged = _passes_test(problem, options, gradient, gradient_norm)
     checkpoint = options.checkpoint | ending.checkpoint
+    if point.status is Status.UNBOUNDED and not converged:
+        checkpoint["is_unbounded"] = True
     if dataset.dtype is FLOAT32:
         checkpoint["theta"] = point.theta.copy()
     return DescentResult(
@@ -49,11 +52,13 @@ def build_result(problem: Problem, options: Options, ending: Ending) -> DescentR
         converged,
         options.method,
         options.seed,
-        _build_history(options, ending, cost) if options.every else None,
+        _build_history(options, ending, cost) if options.every and ending.records else None,
         bool(dataset.ones),
         dataset.names,
         False,
         checkpoint,
+        problem.loss,
+        ending.solver,
     )
 
 

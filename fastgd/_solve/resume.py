@@ -5,6 +5,7 @@ its meaning, and any may be absent:
 
 rows, batch_size, sampling    what fixes the order of the rows, with the result's seed
 is_mse                        whether the cost had neither weights nor penalties
+is_unbounded                  whether "auto" found that there is no finite optimum
 theta0                        where the whole run began, or None if that was not given
 theta                         the parameters before they were rounded to float32
 velocity                      momentum's; each slot of an update rule has such a key

@@ -17,6 +17,7 @@ class Run:
 
     test: StoppingTest | None = None  # at which solvers should pause
     records: tuple[Array, Array] | None = None  # the history's thetas and costs
+    solver = ""  # the name of the one that made the updates
     overflowed = False  # in the update after `point`
     _evaluated: tuple[Point, Evaluation] | None = None
 
@@ -47,4 +48,5 @@ class Run:
             )
         else:
             evaluation = Evaluation(np.nan, np.full(dataset.size, np.nan))
-        return Ending(point, evaluation, self.checkpoint, self.records, self.overflowed, is_partial)
+        outcome = self.checkpoint, self.records, self.overflowed, self.solver
+        return Ending(point, evaluation, *outcome, is_partial)

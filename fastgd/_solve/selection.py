@@ -12,6 +12,8 @@ from .least_squares.gram_descent import GramDescent
 from .least_squares.preconditioned import PreconditionedDescent
 from .least_squares.svrg import SVRG
 from .minibatch import MiniBatchDescent
+from .newton.sampled import SampledNewtonDescent
+from .newton.solver import NewtonDescent
 from .options import Options
 from .problem import Problem
 from .solver import Phase, Solver
@@ -24,6 +26,8 @@ SOLVERS: list[type[Solver[Any]]] = [
     SparseDescent,
     PreconditionedDescent,
     SVRG,
+    NewtonDescent,
+    SampledNewtonDescent,
 ]
 
 _CHEAP_GRAM = 20  # passes. A Gram matrix that takes fewer is built without trying the rows first.
@@ -34,8 +38,7 @@ def select_solvers(problem: Problem, options: Options) -> list[Phase]:
         if solver.supports(problem, options):
             return [*_shortcuts(problem, options), Phase(solver, options.length)]
     raise ValueError(
-        f'learning_rate="auto" does not support the {problem.loss.name} loss. '
-        "Give a number or a schedule."
+        f'{options.rule.name} needs a number or a schedule for learning_rate, not "auto".'
     )
 
 

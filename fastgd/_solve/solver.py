@@ -27,10 +27,11 @@ class Status(Enum):
     TEST_PASSED = auto()  # in the solver's own arithmetic, so it must be confirmed on the rows
     OPTIMAL = auto()  # by the evidence of a solver that decides this itself
     STALLED = auto()  # such a solver can gain no more, and is not at the optimum
+    UNBOUNDED = auto()  # the cost is at its infimum, which no finite theta attains
 
     @property
     def is_final(self) -> bool:
-        return self is Status.OPTIMAL or self is Status.STALLED
+        return self is not Status.RUNNING and self is not Status.TEST_PASSED
 
 
 class Point(NamedTuple):
@@ -88,6 +89,10 @@ class Solver(ABC, Generic[State]):
     @abstractmethod
     def checkpoint(self, state: State) -> Checkpoint:
         """Return what `init` needs, beyond theta, to go on later."""
+
+    @abstractmethod
+    def name(self, state: State) -> str:
+        """Return the algorithm's name in standard words, for the result."""
 
     def slice_end(self, start: int, stop: int) -> int:
         """Return where a slice should end, given that the driver would choose `stop`."""

@@ -9,7 +9,7 @@ from .._input.convert import FLOAT32, FLOAT64, Array
 from .options import Options
 from .problem import Problem
 
-# The scale-free bound, as shares of the root of twice the cost at the best constant and at zero.
+# The scale-free bound, as shares of √(2 * curvature * cost) at the best constant and at zero.
 # Under the squared loss those are y's standard deviation and root mean square. The second share
 # is a floor that rounding lets a gradient reach when y has a large mean.
 _SHARES = {FLOAT64: (1e-9, 1e-13), FLOAT32: (1e-5, 1e-6)}
@@ -68,4 +68,8 @@ def scale_free_bound(problem: Problem, options: Options) -> float:
     if not at_zero:  # y is all zeros, so only the start sets a scale
         at_constant = at_zero = problem.dataset.evaluate(problem.loss, options.theta0).cost
     of_constant, of_zero = _SHARES[problem.dataset.dtype]
-    return max(of_constant * math.sqrt(2 * at_constant), of_zero * math.sqrt(2 * at_zero))
+    squares = 2 * (problem.loss.typical_curvature(problem.dataset.y_moments()[0]) or 1.0)
+    return max(
+        of_constant * math.sqrt(squares * max(at_constant, 0)),
+        of_zero * math.sqrt(squares * at_zero),
+    )

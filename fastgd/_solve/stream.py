@@ -9,13 +9,15 @@ from .._input.checks import require_finite
 from .._input.convert import FLOAT64, Array
 from .._model.penalty import Penalty, check_penalty
 from .._model.schedule import Schedule, check_rate
+from ..losses import check_loss
 from ..result import DescentResult
 from .diagnostics import describe_shortfall
 from .empty_columns import choose_subset, run_on_used_columns
 from .least_squares.stream import build_cheap_sums, extend_auto, stored_sums, update_sums
+from .newton.stream import extend_newton, state_after_fit
 from .options import Arguments, Chunk, check_arguments
 from .problem import Problem
-from .stream_state import EMPTY_STREAM, Outcome, Parameters, State, count_rows
+from .stream_state import EMPTY_STREAM, NO_MODEL, Outcome, Parameters, State, count_rows
 
 _CLEARLY_WORSE = 1.02  # than a constant, beyond what sampled updates lose by hovering
 
@@ -28,18 +30,27 @@ def start_stream(
     given = given._replace(history="epoch", theta0=theta0)
     problem, options = check_arguments(dataset, given, keeps_thetas=False)
     subset, is_auto = choose_subset(problem, options), options.rate is None
-    if is_auto:
+    loss = problem.loss
+    if is_auto and loss.is_quadratic:
         build_cheap_sums(subset)
     result = run_on_used_columns(problem, options, subset)
     assert result.history is not None
     costs = np.maximum(result.history.cost[1:], result.cost * is_auto).tolist()
-    state = count_rows(EMPTY_STREAM, dataset, problem.baseline.cost_at_zero, len(costs))
+    state = count_rows(
+        EMPTY_STREAM,
+        dataset,
+        0.0 if is_auto and not loss.is_quadratic else problem.baseline.cost_at_zero,
+        len(costs),
+    )
+    state["loss"] = repr(loss)
     if is_auto:
-        state |= stored_sums(subset)
+        state |= stored_sums(subset) if loss.is_quadratic else state_after_fit(problem, result)
     else:
         state |= _after_updates(state, result, result.n_iterations) | {"start": theta0}
     warning = describe_shortfall(options, result) or _describe_misfit(problem, result)
-    return Outcome(Parameters(result.coef, result.intercept), state, costs, is_auto, warning)
+    return Outcome(
+        Parameters(result.coef, result.intercept), state, costs, is_auto, warning, result.loss
+    )
 
 
 def extend_stream(
@@ -47,9 +58,16 @@ def extend_stream(
 ) -> Outcome:
     """Take in one more chunk, from where the stream stands, if anywhere."""
     given = given._replace(n_epochs=None, tol=None)
-    problem = Problem(dataset, given.loss, check_penalty(given.l1, given.l2, dataset.ones))
     is_auto = check_rate(given.learning_rate, 0.0)[0] is None
+    loss = check_loss(given.loss, is_auto)
+    problem = Problem(dataset, loss, check_penalty(given.l1, given.l2, dataset.ones))
+    dataset.check_targets(loss)
+    state = EMPTY_STREAM | state  # earlier versions stored fewer keys
+    if state["loss"] != repr(loss):
+        state |= NO_MODEL | {"loss": repr(loss)}
     with np.errstate(all="ignore"):
+        if is_auto and not loss.is_quadratic:
+            return extend_newton(problem, given, start, state, count_rows(state, dataset, 0.0, 1))
         sums, chunk = update_sums(problem, state, is_auto)
         counted = count_rows(state, dataset, problem.baseline.cost_at_zero, 1) | sums
         if is_auto:
@@ -71,7 +89,7 @@ def _after_updates(state: State, result: DescentResult, n_updates: int) -> State
         "theta": (result.checkpoint or {}).get("theta", result.theta).astype(FLOAT64),
         "updates": state["updates"] + n_updates,
         "seed": state["seed"] if result.seed is None else result.seed,
-        "learner": None,
+        **dict.fromkeys(["learner", "rows", "curvature"]),
     }
 
 
@@ -111,7 +129,9 @@ def _next_epoch(
     )
     result = run_on_used_columns(problem, options, subset)
     state |= _after_updates(old, result, options.per_epoch)
-    return Outcome(Parameters(result.coef, result.intercept), state, [result.cost], False)
+    return Outcome(
+        Parameters(result.coef, result.intercept), state, [result.cost], False, "", result.loss
+    )
 
 
 def _scaled(rate: Any, factor: float) -> Any:
@@ -122,15 +142,18 @@ def _scaled(rate: Any, factor: float) -> Any:
 
 def _describe_misfit(problem: Problem, result: DescentResult) -> str:
     """Return a warning if a fit that has not converged is worse than the best constant."""
-    ones, baseline = problem.dataset.ones, problem.baseline
-    constant = baseline.cost if ones else baseline.cost_at_zero
-    if (
-        result.converged
-        or (cost := result.cost - problem.penalty.costs(result.theta)) <= constant * _CLEARLY_WORSE
-    ):
+    if result.converged:
         return ""
+    problem = Problem(problem.dataset, result.loss, problem.penalty)
+    ones, cost = problem.dataset.ones, result.cost - problem.penalty.costs(result.theta)
+    constant = problem.baseline.cost if ones else problem.baseline.cost_at_zero
+    if cost <= constant * _CLEARLY_WORSE:
+        return ""
+    rival, measure, factor = "a constant", "mean loss", 1
+    if result.loss.is_quadratic:
+        rival, measure, factor = "the mean" if ones else "0", "mean squared error", 2
     return (
-        f"The fit is worse than predicting {'the mean' if ones else '0'}: its mean squared error "
-        f"is {2 * cost:.3g}, against {2 * constant:.3g}. Raise max_iter, standardise the columns, "
-        'or leave max_iter and learning_rate="auto" as they are by default.'
+        f"The fit is worse than predicting {rival}: its {measure} is {factor * cost:.3g}, against "
+        f"{factor * constant:.3g}. Raise max_iter, standardise the columns, or leave max_iter and "
+        'learning_rate="auto" as they are by default.'
     )

@@ -11,6 +11,14 @@ n_rows, weight        seen so far
 cost_at_zero          over those rows
 summary, columns      the plain `RunningSums` of the latest rows, or None
 learner               the state of an `OnlineLearner`, or None
+loss                  the repr of the loss that the keys from `summary` on are for
+
+For "auto" under losses other than the squared one, each None if it is not in use:
+
+rows                  X, y and the weights of the first rows, while they are few
+curvature             the plain `SufficientStats` of a quadratic that stands for the rows so far
+scale                 the residuals' running median size, or 1 if the loss has a link
+mean_curvature        the total working weight and the total weight that `learner` has seen
 """
 
 from typing import Any, NamedTuple
@@ -19,11 +27,18 @@ import numpy as np
 
 from .._data.dataset import Dataset
 from .._input.convert import FLOAT64, Array
+from .._model.loss import Loss
+from ..losses import SQUARED
 
 State = dict[str, Any]
 
+NO_MODEL: State = dict.fromkeys(
+    ["summary", "columns", "learner", "rows", "curvature", "scale", "mean_curvature"]
+)
 EMPTY_STREAM: State = {
-    **dict.fromkeys(["theta", "start", "seed", "summary", "columns", "learner"]),
+    **NO_MODEL,
+    **dict.fromkeys(["theta", "start", "seed"]),
+    "loss": repr(SQUARED),
     **dict.fromkeys(["epochs", "updates", "n_rows", "weight", "cost_at_zero", "start_cost"], 0),
 }
 
@@ -42,6 +57,7 @@ class Outcome(NamedTuple):
     costs: list[float]  # after each epoch
     is_exact: bool  # whether the parameters aim at the optimum over all rows seen
     warning: str = ""
+    loss: Loss = SQUARED  # with any delta that was chosen
 
 
 def count_rows(state: State, dataset: Dataset, cost_at_zero: float, epochs: int) -> State:

@@ -9,7 +9,7 @@ from .._data.in_memory import InMemoryDataset
 from .._input.checks import check_count
 from .._input.convert import Array
 from .._input.frames import require_same_columns
-from .._model.loss import SQUARED
+from ..losses import SQUARED
 from ..result import DescentResult
 from ._canvas import Canvas, Range, Style, padded_range
 from ._runs import Result, Results, Run, list_runs, visible_records

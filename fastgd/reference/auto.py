@@ -28,13 +28,11 @@ class AutoSteps:
 
     z: Array  # the move since the snapshot
     path_sum: Array
-    status = Status.RUNNING
+    status, name = Status.RUNNING, "conjugate directions"
 
     def __init__(self, problem: Problem, options: Options, data: Rows, y: Array) -> None:
         """`y` is unrounded, where `data.y` has X's dtype."""
         dataset, self.penalty = problem.dataset, problem.penalty
-        if not problem.loss.is_quadratic:
-            raise ValueError(f'learning_rate="auto" does not support the {problem.loss.name} loss.')
         dataset.check_values()
         self.dataset, self.options = dataset, options
         self.data = data._replace(X=data.X.astype(FLOAT64), y=y.astype(FLOAT64))

@@ -1,11 +1,9 @@
 """The three descents, as one loop."""
 
-import functools
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import count, islice, repeat
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from .._model.loss import Evaluation
 from .._model.schedule import Schedule
 from .._solve.descent import descend
 from .._solve.diagnostics import conclude
+from .._solve.given_rate import describe_updates
 from .._solve.monitors import progress_bar
 from .._solve.options import THETA_LIMIT, Arguments, Options
 from .._solve.problem import Problem
@@ -25,9 +24,9 @@ from .._solve.solver import Point, Status
 from .._solve.stopping import norm, stopping_test
 from ..result import DescentResult
 from .auto import AutoSteps
+from .interface import same_interface
+from .newton import NewtonSteps
 from .problem import Rows, rows_of, smallest_subgradient
-
-Signature = ParamSpec("Signature")
 
 
 def run_descent(problem: Problem, options: Options) -> DescentResult:
@@ -40,7 +39,8 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
     step = np.float64(rate if isinstance(rate, float) else 0)
     thetas: list[Array] = []
     costs: list[float] = []
-    previous, auto, overflowed, limit = None, None, False, THETA_LIMIT[dataset.dtype]
+    auto: AutoSteps | NewtonSteps | None = None
+    previous, overflowed, limit = None, False, THETA_LIMIT[dataset.dtype]
 
     def evaluate(theta: Array) -> Evaluation:
         smooth = data.gradient(theta) + l2 * theta
@@ -52,7 +52,8 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
         before = np.inf if options.order or previous is None else norm(evaluate(previous).gradient)
         point = Point(made, theta, auto.status if auto else Status.RUNNING, None, before)
         checkpoint = dict(zip(rule.slot_names, slots, strict=True))
-        return Ending(point, evaluate(theta), checkpoint, records, overflowed)
+        name = auto.name if auto else describe_updates(options)
+        return Ending(point, evaluate(theta), checkpoint, records, overflowed, name)
 
     def should_stop(gradient: Array) -> bool:
         if auto and (auto.status.is_final or options.tol is None):
@@ -65,7 +66,11 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
         np.errstate(all="ignore"),
         progress_bar(options) if options.progress else nullcontext() as bar,
     ):
-        auto = AutoSteps(problem, options, data, dataset.y) if rate is None else None
+        if rate is None:
+            auto = (AutoSteps if problem.loss.is_quadratic else NewtonSteps)(
+                problem, options, data, dataset.y
+            )
+            data = data._replace(loss=problem.loss)  # now with any delta
         if options.wants_convergence:
             test = stopping_test(problem, options)
         try:
@@ -84,7 +89,7 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
                         step = np.float64(rate.rate(made))
                     # Without momentum or L1, this is theta - step * gradient.
                     updated, new_slots = rule.update(
-                        theta, gradient, slots, step, l1 if penalty.l1 else None
+                        made, theta, gradient, slots, step, l1 if penalty.l1 else None
                     )
 
                 if not float(updated.dot(updated)) <= limit * limit and not norm(updated) <= limit:
@@ -129,23 +134,16 @@ def _batches(data: Rows, options: Options) -> Iterator[Rows]:
         skipped = 0
 
 
-def _like(function: Callable[Signature, DescentResult]) -> Callable[Signature, DescentResult]:
-    """Return the reference's version of a descent, with the same signature and docstring."""
-    signature, method = inspect.signature(function), function.__name__.removesuffix("_descent")
+def _descent(method: str) -> Callable[..., DescentResult]:
+    def run(
+        X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any, **given: Any
+    ) -> DescentResult:
+        dataset = InMemoryDataset(X, y, fit_intercept, n_threads, sample_weight)
+        return descend(dataset, Arguments(method, **given), run_descent, stacklevel=4)
 
-    @functools.wraps(function, ("__name__", "__qualname__", "__doc__"))
-    def reference(*args: Any, **kwargs: Any) -> DescentResult:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        given = bound.arguments
-        data = [
-            given.pop(name) for name in ("X", "y", "fit_intercept", "n_threads", "sample_weight")
-        ]
-        return descend(InMemoryDataset(*data), Arguments(method, **given), run_descent)
-
-    return reference
+    return run
 
 
-batch_descent = _like(compiled.batch_descent)
-stochastic_descent = _like(compiled.stochastic_descent)
-minibatch_descent = _like(compiled.minibatch_descent)
+batch_descent = same_interface(compiled.batch_descent, _descent("batch"))
+stochastic_descent = same_interface(compiled.stochastic_descent, _descent("stochastic"))
+minibatch_descent = same_interface(compiled.minibatch_descent, _descent("minibatch"))

@@ -1,31 +1,79 @@
-"""The cost and its three gradients."""
+"""The cost and its three gradients.
+
+These repeat the signatures of `fastgd`'s, since binding arguments would outweigh a small call.
+"""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.in_memory import InMemoryDataset
-from .._input.checks import check_row, check_selection, check_theta
-from .._model.loss import SQUARED
+from .._input.checks import (
+    check_row,
+    check_row_weight,
+    check_selection,
+    check_theta,
+    check_weights,
+    select_from,
+)
+from .._input.convert import Array
+from .._model.loss import Loss
 from .._model.penalty import check_penalty
 from ..gradients import Gradient
+from ..losses import check_loss
 from .problem import rows_of
 
 
-def batch_gradient(
-    X: ArrayLike, theta: ArrayLike, y: ArrayLike, *, n_threads: int | None = None
+def _gradient(
+    dataset: InMemoryDataset,
+    theta: Any,
+    loss: Any,
+    l2: Any,
+    weights: Array | None,
+    numbers: Array | None = None,
 ) -> Gradient:
-    """Return ``X.T @ (X @ theta - y) / m``, as `fastgd.batch_gradient` does."""
-    dataset = InMemoryDataset(X, y, False, n_threads)
-    theta = check_theta(theta, "theta", dataset.d)
-    return rows_of(dataset, SQUARED).gradient(theta.reshape(-1)).reshape(theta.shape)
+    loss, penalty = check_loss(loss), check_penalty(0.0, l2, dataset.ones)
+    theta = check_theta(theta, "theta", dataset.d, bool(dataset.ones))
+    dataset.check_targets(loss, numbers=numbers)
+    with np.errstate(all="ignore"):
+        gradient = rows_of(dataset, loss)._replace(weights=weights).gradient(theta.reshape(-1))
+        if penalty.l2:
+            gradient = gradient + penalty.strengths(dataset.size)[1] * theta.reshape(-1)
+        return gradient.astype(dataset.dtype, copy=False).reshape(theta.shape)
 
 
-def stochastic_gradient(x: ArrayLike, theta: ArrayLike, y: ArrayLike) -> Gradient:
-    """Return ``(x @ theta - y) * x``, as `fastgd.stochastic_gradient` does."""
-    row, target = check_row(x, y)
-    return batch_gradient(row, theta, target)
+def batch_gradient(
+    X: ArrayLike,
+    theta: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: str | Loss = "squared",
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l2: float = 0.0,
+    n_threads: int | None = None,
+) -> Gradient:
+    """Return the gradient over all rows, as `fastgd.batch_gradient` does."""
+    dataset = InMemoryDataset(X, y, fit_intercept, n_threads, sample_weight)
+    return _gradient(dataset, theta, loss, l2, dataset.weights)
+
+
+def stochastic_gradient(
+    x: ArrayLike,
+    theta: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: str | Loss = "squared",
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l2: float = 0.0,
+) -> Gradient:
+    """Return the gradient of one row, as `fastgd.stochastic_gradient` does."""
+    weights = None if sample_weight is None else np.array([check_row_weight(sample_weight)])
+    return _gradient(InMemoryDataset(*check_row(x, y), fit_intercept), theta, loss, l2, weights)
 
 
 def minibatch_gradient(
@@ -34,14 +82,20 @@ def minibatch_gradient(
     y: ArrayLike,
     rows: ArrayLike | slice | None = None,
     *,
+    loss: str | Loss = "squared",
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike | None = None,
+    l2: float = 0.0,
     n_threads: int | None = None,
 ) -> Gradient:
     """Return the mean gradient of some rows, as `fastgd.minibatch_gradient` does."""
-    if rows is not None:
-        X, y, chosen = check_selection(X, y, rows)
-        if chosen is not None:
-            X, y = np.asarray(X)[chosen], y[chosen]
-    return batch_gradient(X, theta, y, n_threads=n_threads)
+    if rows is None:
+        dataset = InMemoryDataset(X, y, fit_intercept, n_threads, sample_weight)
+        return _gradient(dataset, theta, loss, l2, dataset.weights)
+    X, y, rows = check_selection(X, y, rows)
+    weights = None if sample_weight is None else check_weights(sample_weight, len(y))[0][rows]
+    dataset = InMemoryDataset(select_from(X, rows), y[rows], fit_intercept, n_threads)
+    return _gradient(dataset, theta, loss, l2, weights, rows)
 
 
 def cost(
@@ -49,15 +103,18 @@ def cost(
     theta: ArrayLike,
     y: ArrayLike,
     *,
+    loss: str | Loss = "squared",
     fit_intercept: bool = False,
     sample_weight: ArrayLike | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
     n_threads: int | None = None,
 ) -> float:
-    """Return ``‖X @ theta - y‖² / 2m`` and any penalties, as `fastgd.cost` does."""
-    dataset = InMemoryDataset(X, y, fit_intercept, n_threads, sample_weight)
+    """Return the mean loss plus any penalties, as `fastgd.cost` does."""
+    loss, dataset = check_loss(loss), InMemoryDataset(X, y, fit_intercept, n_threads, sample_weight)
     theta = check_theta(theta, "theta", dataset.d, bool(dataset.ones)).reshape(-1)
-    return rows_of(dataset, SQUARED).cost(theta) + float(
-        check_penalty(l1, l2, dataset.ones).costs(theta)
-    )
+    dataset.check_targets(loss)
+    with np.errstate(all="ignore"):
+        return rows_of(dataset, loss).cost(theta) + float(
+            check_penalty(l1, l2, dataset.ones).costs(theta)
+        )

@@ -22,14 +22,18 @@ class Rows(NamedTuple):
         return self.X.dot(theta.astype(self.X.dtype, copy=False))
 
     def gradient(self, theta: Array) -> Array:
-        derivatives = self.loss.derivative(self.predict(theta), self.y)
-        if self.weights is not None:
-            derivatives = derivatives * self.weights
+        derivatives = self._weigh(self.loss.derivative, self.predict(theta))
         return self.X.T.dot(derivatives) / len(derivatives)
 
     def cost(self, theta: Array) -> float:
-        values = self.loss.value(self.predict(theta).astype(np.float64, copy=False), self.y)
-        return float(values.sum() if self.weights is None else values @ self.weights) / len(values)
+        z = self.predict(theta).astype(np.float64, copy=False)
+        return float(self._weigh(self.loss.value, z).sum()) / len(z)
+
+    def _weigh(self, function: Any, z: Array) -> Array:
+        if self.weights is None:
+            return function(z, self.y)
+        # A row of weight 0 counts for nothing even if it overflows, but NaN in it still shows.
+        return np.where(self.weights > 0, self.weights * function(z, self.y), 0 * (z - self.y))
 
 
 def rows_of(dataset: InMemoryDataset, loss: Loss) -> Rows:

@@ -186,12 +186,12 @@ class DaskSource(ExternalSource):
         self._shuffle = BlockShuffle(np.append(starts[filled], m), window)
 
     def map_reduce(
-        self, function: Map[Result], combine: Combine[Result], n_vectors: int, only_weights: bool
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
         """Combine in a fixed tree, so that rounding does not depend on the scheduler."""
         # Embed the function in each task. As a shared input, it would draw chunks to its worker.
         task = dask.delayed(partial(_map_block, function))
-        results = [task(*((None, None, *p[2:]) if only_weights else p)) for p in self.parts]
+        results = [task(*((None, *p[1:]) if without_x else p)) for p in self.parts]
         while len(results) > 1:
             groups = (results[k : k + _FAN_IN] for k in range(0, len(results), _FAN_IN))
             results = [dask.delayed(_fold)(combine, *group) for group in groups]

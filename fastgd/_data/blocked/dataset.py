@@ -1,5 +1,6 @@
 """The dataset over any `BlockSource`."""
 
+import operator
 import time
 from functools import partial
 from typing import Any
@@ -11,14 +12,26 @@ from ..._input.convert import FLOAT64, Array, float_array
 from ..._input.frames import Names, column_names
 from ..._kernels.passes.layouts import RowMajor
 from ..._kernels.sampling.order import Order
-from ..._model.loss import SQUARED, Loss
+from ..._model.loss import Loss
 from ..._tuning import TUNING
+from ...losses import SQUARED
 from .. import cost_model
 from ..dataset import Dataset
 from ..dense import DenseDataset
-from ..operations import Block, Combine, Map, Means, Operations, Result, Scan, combine_scans
+from ..operations import (
+    Block,
+    Combine,
+    Map,
+    Means,
+    Operations,
+    Result,
+    Rows,
+    Scan,
+    combine_scans,
+    join_rows,
+)
 from ..passes import check_threads
-from ..sufficient_stats import SufficientStats, merge
+from ..sufficient_stats import SufficientStats, is_within_budget, merge
 from .source import BlockSource
 
 _SLOWNESS = 8  # of a pass, against one over memory
@@ -28,18 +41,8 @@ _QUICK_SECONDS = 0.2
 class BlockedDataset(Dataset):
     is_blocked = True
 
-    def __init__(
-        self,
-        kind: type[BlockSource],
-        X: Any,
-        y: Any,
-        fit_intercept: Any,
-        n_threads: Any = None,
-        sample_weight: Any = None,
-    ) -> None:
-        ones = int(check_flag(fit_intercept, "fit_intercept"))
-        self._given, self.n_threads = X, check_threads(n_threads)
-        self.source = source = kind(X, y, sample_weight, self.n_threads)
+    def __init__(self, source: BlockSource, ones: int, n_threads: int, names: Names = None) -> None:
+        self.source, self.n_threads, self._names = source, n_threads, names
         self._set_shape(*source.shape, ones)
         self.dtype, self.n_entries = source.dtype, self.m * self.d
         self.total_weight = self.effective_rows = float(self.m)
@@ -50,13 +53,12 @@ class BlockedDataset(Dataset):
             )
         # How long the last pass took. Until one is made, this is a guess.
         self._seconds = np.inf if source.is_lazy else 3e-9 * cost_model.row_pass(self.m, self.d)
-        if sample_weight is not None:
-            self._check_weights()
 
-    def _check_weights(self) -> None:
+    def check_weights(self) -> None:
+        """Raise for bad weights, and find their total."""
         with np.errstate(all="ignore"):
             scan_block = partial(_scan_weights, self.operations)
-            scan = self.source.map_reduce(scan_block, combine_scans, 0, only_weights=True)
+            scan = self.source.map_reduce(scan_block, combine_scans, 0, without_x=True)
         scan.require_finite("sample_weight")
         require_some_weight(scan.lowest[0], scan.lowest[1], scan.highest[0])
         if scan.total == np.inf:
@@ -66,11 +68,15 @@ class BlockedDataset(Dataset):
 
     @property
     def names(self) -> Names:
-        return column_names(self._given)
+        return self._names
 
-    def map_reduce(self, function: Map[Result], combine: Combine[Result], n_vectors: int) -> Result:
+    def map_reduce(
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int | None
+    ) -> Result:
+        if n_vectors is None:
+            return self.source.map_reduce(function, combine, 0, without_x=True)
         began = time.perf_counter()
-        result = self.source.map_reduce(function, combine, n_vectors, only_weights=False)
+        result = self.source.map_reduce(function, combine, n_vectors, without_x=False)
         self._seconds = time.perf_counter() - began
         return result
 
@@ -80,6 +86,28 @@ class BlockedDataset(Dataset):
         return self._reduce(
             self.operations.stats, merge, with_matrix, n_vectors=self.d * with_matrix
         )
+
+    def linearised(self, loss: Loss, theta: Array, longest: float) -> Dataset:
+        change = partial(self.operations.linearise, loss=loss, theta=theta, longest=longest)
+        on_host = partial(
+            Operations(np, self.ones).linearise, loss=loss, theta=theta, longest=longest
+        )
+        source = _ChangedSource(self.source, change, on_host)
+        working = BlockedDataset(source, self.ones, self.n_threads, self.names)
+        # One pass finds the total weight, and all else that a solver is likely to ask for.
+        stats = working.compute_stats(with_matrix=is_within_budget(self.d))
+        working.keep_stats(stats)
+        working.total_weight, working.is_weighted = stats.weight, True
+        working.effective_rows = self.effective_rows
+        return working
+
+    def sample(self, n_rows: int) -> Dataset | None:
+        X, y, weights = join_rows(
+            self._reduce(self.operations.sample, operator.add, self.m / n_rows)
+        )
+        if weights is not None and not weights.any():
+            return None
+        return DenseDataset(X, y, bool(self.ones), self.n_threads, weights)
 
     def pass_time(self) -> float:
         return max(_SLOWNESS * cost_model.row_pass(self.m, self.d), 2 * TUNING.slice_time)
@@ -92,6 +120,40 @@ class BlockedDataset(Dataset):
         if weights is not None:
             weights = weights.astype(FLOAT64) * (self.m / self.total_weight)
         return RowMajor(np.ascontiguousarray(X, self.dtype), float_array(y), self.ones, weights)
+
+
+def open_blocked(
+    kind: type[BlockSource], X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any
+) -> BlockedDataset:
+    ones, n_threads = int(check_flag(fit_intercept, "fit_intercept")), check_threads(n_threads)
+    dataset = BlockedDataset(kind(X, y, sample_weight, n_threads), ones, n_threads, column_names(X))
+    if sample_weight is not None:
+        dataset.check_weights()
+    return dataset
+
+
+class _ChangedSource(BlockSource):
+    """Another source's rows, with new targets and weights that are computed as they are read."""
+
+    def __init__(self, source: BlockSource, change: Map[Block], on_host: Map[Block]) -> None:
+        self.source, self.change, self.on_host = source, change, on_host
+        self.shape, self.dtype, self.xp = source.shape, source.dtype, source.xp
+        self.is_parallel, self.is_lazy = source.is_parallel, source.is_lazy
+
+    def map_reduce(
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
+    ) -> Result:
+        return self.source.map_reduce(
+            partial(_after, self.change, function), combine, n_vectors, False
+        )
+
+    def take(self, order: Order, first: int, count: int) -> Rows:
+        return self.on_host(Block(*self.source.take(order, first, count), 0))[:3]
+
+
+def _after(change: Map[Block], function: Map[Result], block: Block) -> Result:
+    with np.errstate(all="ignore"):
+        return function(change(block))
 
 
 def _scan_weights(operations: Operations, block: Block) -> Scan:

@@ -87,7 +87,7 @@ class DeviceSource(ExternalSource):
             self.whole = Block(X, as_column(_beside(X, y, "y"), "y", m), weights, 0)
 
     def map_reduce(
-        self, function: Map[Result], combine: Combine[Result], n_vectors: int, only_weights: bool
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
         with computing_on(self.whole.X):
             return reduce(combine, map(function, _blocks(self.whole, n_vectors)))

@@ -54,7 +54,7 @@ class MemoryMapSource(BlockSource):
         self.n_readers = min(n_threads, cpu_quota()) if self.is_parallel else 1
 
     def map_reduce(
-        self, function: Map[Result], combine: Combine[Result], n_vectors: int, only_weights: bool
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
         # Blocks need a few rows for each vector, or combining their results would dominate.
         n_rows = max(1, 4 * min(n_vectors, self.shape[1]), self.pass_rows)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._kernels.runtime.simd import Integers
 from ..._kernels.sampling.order import SEQUENTIAL, Order, sample_rows
-from ..operations import Block, Rows, pick_rows
+from ..operations import Block, Rows, join_rows, pick_rows
 
 Fetch = Callable[[Sequence[int]], list[Block]]  # reads the blocks with these indices
 
@@ -51,7 +51,7 @@ class BlockShuffle:
             rows = sample_rows(local, place - start, end - place)
             pieces.append(pick_rows(*self._load(fetch, plan, k), rows))
             place = end
-        return _join(pieces)
+        return join_rows(pieces)
 
     def _plan(self, order: Order, epoch: int) -> _Plan:
         n_blocks, rng = len(self.lengths), np.random.default_rng([abs(order.key), epoch])
@@ -80,13 +80,5 @@ class BlockShuffle:
     def _load(self, fetch: Fetch, plan: _Plan, k: int) -> Rows:
         if self.window is None or self.window[0] != k:
             self.window = None  # free the last window before fetching the next
-            self.window = k, _join([block[:3] for block in fetch(plan.blocks[k].tolist())])
+            self.window = k, join_rows([block[:3] for block in fetch(plan.blocks[k].tolist())])
         return self.window[1]
-
-
-def _join(pieces: list[Rows]) -> Rows:
-    if len(pieces) == 1:
-        return pieces[0]
-    X, y, weights = zip(*pieces, strict=True)
-    joined_weights = None if weights[0] is None else np.concatenate(weights)
-    return np.concatenate(X), np.concatenate(y), joined_weights

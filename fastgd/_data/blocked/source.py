@@ -31,9 +31,9 @@ class BlockSource(ABC):
 
     @abstractmethod
     def map_reduce(
-        self, function: Map[Result], combine: Combine[Result], n_vectors: int, only_weights: bool
+        self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
-        """As in `Dataset`. With `only_weights`, blocks may leave out X and y."""
+        """As in `Dataset`. With `without_x`, blocks may leave out X."""
 
     @abstractmethod
     def take(self, order: Order, first: int, count: int) -> Rows:
@@ -44,7 +44,10 @@ class BlockSource(ABC):
 
 
 class ExternalSource(BlockSource):
-    """A source whose X is not a NumPy array, and so must do its own indexing and predicting."""
+    """A source whose X is not a NumPy array, and so must do its own indexing and predicting.
+
+    Only X chooses a source. `stochastic_gradient`, the plots and the NumPy reference use none.
+    """
 
     @staticmethod
     @abstractmethod

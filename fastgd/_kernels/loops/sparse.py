@@ -146,7 +146,8 @@ def _run_singles(
         request_row(data, rows, made)
         prediction = scale * dot_row(data, row, theta) + intercept
         derivative = row_terms(data.loss, prediction, data.y[np.uint64(row)])[1]
-        step = -rate * weight_at(data.weights, row)
+        weight = weight_at(data.weights, row)
+        step, derivative = -rate * weight, derivative if weight else 0.0
         add_row(data, row, derivative * (step / decayed), theta)
         intercept, scale, made = intercept + derivative * (step * data.ones), decayed, made + 1
     if data.ones:
@@ -201,7 +202,8 @@ def run_sparse_updates(
                 _catch_up(data, row, lazy, theta, clock)
             prediction = scale * dot_row(data, row, theta) + intercept
             derivative = row_terms(data.loss, prediction, data.y[row])[1]
-            derivatives[i] = derivative * weight_at(data.weights, row) * share
+            weight = weight_at(data.weights, row)
+            derivatives[i] = derivative * weight * share if weight else 0.0
             total += derivatives[i]
 
         if lazy.is_eager:

@@ -70,7 +70,8 @@ def _step(
     """Return the multiple of its row that an update adds, and its factor of decay."""
     rate = rate_at(rule, update) if is_made else 0.0
     derivative = row_terms(data.loss, prediction, data.y[np.uint64(row)])[1]
-    return derivative * (-rate * weight_at(data.weights, row)), 1 - rate * rule.l2[0]
+    factor = -rate * weight_at(data.weights, row)
+    return derivative * factor if factor else 0.0, 1 - rate * rule.l2[0]
 
 
 @inline

@@ -1,6 +1,7 @@
-"""Each loss of `fastgd._model.loss`, in SIMD vectors.
+"""Each loss of `fastgd.losses`, in SIMD vectors.
 
-The loss is a run-time value, so a new one is a branch here and adds no compiled variants.
+The squared loss is None, a type of its own, so that it compiles none of the rest. The others are
+run-time values: a new one is a branch in `_general_terms`, and adds no compiled variants.
 """
 
 from typing import Any
@@ -8,22 +9,28 @@ from typing import Any
 import numpy as np
 
 from ..runtime.access import take
-from ..runtime.jit import inline
+from ..runtime.elementary import absolute, exp, if_positive, log, sqrt
+from ..runtime.jit import inline, outline
 from ..runtime.simd import lane
 
-SQUARED = 0
+LOGISTIC, HUBER, QUANTILE, TWEEDIE, HINGE, SQUARED_HINGE, SMOOTHED, SMOOTHED_HINGE = range(8)
 
-LossCode = tuple[int, float]  # a kind from the list above, and the loss's parameter if it has one
+LossCode = tuple[int, float, float, float] | None  # a kind from above, and its parameters
 
 
 @inline
 def loss_terms(loss: LossCode, z: Any, y: Any) -> tuple[Any, Any]:
     """Return the loss and its derivative in z, for vectors of predictions z and targets y.
 
-    Spare lanes hold arbitrary values, and callers discard their results.
+    The loss is NaN where z is, and where y is outside its range. Spare lanes hold arbitrary
+    values, and callers discard their results.
     """
-    residuals = z - y
-    return residuals * residuals * 0.5, residuals
+    if loss is None:
+        residuals = z - y
+        return residuals * residuals * 0.5, residuals
+    if loss[0] == LOGISTIC:  # inlined, since it is by far the most used
+        return _logistic(z, y)
+    return _general_terms(loss, z, y)
 
 
 @inline
@@ -31,3 +38,61 @@ def row_terms(loss: LossCode, z: float, y: float) -> tuple[float, float]:
     """Return `loss_terms` for one row."""
     value, derivative = loss_terms(loss, take(z, (0,), 0), take(np.float64(y), (0,), 0))
     return lane(value, 0), lane(derivative, 0)
+
+
+@outline
+def _general_terms(loss: Any, z: Any, y: Any) -> tuple[Any, Any]:
+    kind, a, b, c = loss
+    r = z - y
+    if kind == HUBER:
+        size = if_positive(absolute(r) - a, a, absolute(r))
+        return size * (absolute(r) - size * 0.5), if_positive(r, size, -size)
+    if kind == QUANTILE:
+        slope = if_positive(r, 1 - a, -a)
+        return slope * r, slope
+    if kind == SMOOTHED:
+        return _smoothed(r, a, b, c)
+    if kind == TWEEDIE:
+        return _tweedie(z, y, a)
+    sign = if_positive(absolute(y - y * y), np.nan, y * 2.0 - 1.0)
+    gap = 1.0 - sign * z
+    if kind == SMOOTHED_HINGE:
+        value, slope = _smoothed(gap, a, b, c)
+        return value, -sign * slope
+    shortfall = if_positive(-gap, 0.0, gap)
+    if kind == HINGE:
+        return shortfall, if_positive(-gap, 0.0, -sign)
+    return shortfall * shortfall, -2.0 * sign * shortfall
+
+
+@inline
+def _logistic(z: Any, y: Any) -> tuple[Any, Any]:
+    small = exp(-absolute(z))
+    total = small + 1.0
+    inverse = 1.0 / total
+    log1p = (
+        log(total) + (small - (total - 1.0)) * inverse
+    )  # which restores what `total` rounded off
+    side = if_positive(z, 1.0 - y, -y)
+    value = if_positive(y * y - y, np.nan, side * z + log1p)
+    return value, side + if_positive(z, -small, small) * inverse
+
+
+@inline
+def _tweedie(z: Any, y: Any, power: float) -> tuple[Any, Any]:
+    log_y = log(if_positive(y, y, 1.0))
+    if power == 1:
+        mean = exp(z)
+        return if_positive(-y, np.nan, mean - y - y * (z - log_y)), mean - y
+    ratio = if_positive(y, y * exp(z * (1 - power)), y)
+    if power == 2:
+        return if_positive(y, z - log_y + ratio - 1.0, np.nan), 1.0 - ratio
+    own, least = exp(z * (2 - power)), if_positive(y, exp(log_y * (2 - power)), 0.0)
+    value = (own - least) / (2 - power) + (ratio - least) / (power - 1)
+    return if_positive(-y, np.nan, value), own - ratio
+
+
+@inline
+def _smoothed(r: Any, slope: float, tilt: float, width: float) -> tuple[Any, Any]:
+    root = sqrt(r * r + width * width)
+    return root * slope + r * tilt, r / root * slope + tilt

@@ -57,7 +57,10 @@ def apply_update(
     rule: Rule, update: int, theta: Floats, sums: Floats, n_rows: float, start: int, end: int
 ) -> None:
     """Update theta[start:end], which is whole vectors, from the summed gradient of `n_rows`."""
-    _sgd(rule, rate_at(rule, update), theta, sums, 1 / n_rows, start, end)
+    if rule.kind == SGD:
+        _sgd(rule, rate_at(rule, update), theta, sums, 1 / n_rows, start, end)
+    else:  # a rule that lacks its branch must not pass for SGD
+        theta[start] = np.nan
 
 
 @inline

@@ -15,7 +15,7 @@ from ..runtime.simd import LANES, Floats
 from ..runtime.vectors import add_scaled
 
 # The gradient is followed by one more vector, with these sums in its lanes. The last two are of
-# y - y[0], so that a large mean costs no digits. Only dense rows give them, unweighted.
+# y - y[0], so that a large mean costs no digits. They ignore any weights.
 LOSS_SUM, Y_SUM, Y_SQUARES = range(3)
 
 BLOCK_ROWS = 2048  # summed apart before they join a total, which keeps long sums accurate

@@ -3,17 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..model.loss import row_terms
-from ..runtime.access import prefetch
+from ..runtime.access import load, prefetch, store
 from ..runtime.fork_join import part_of
 from ..runtime.jit import implements, inline
-from ..runtime.simd import LANES, Floats
+from ..runtime.simd import LANES, Floats, total, totals, zeros_like
 from ..runtime.vectors import add_scaled, fill
-from .base import BLOCK_ROWS, LOSS_SUM, sum_part
+from .base import BLOCK_ROWS, sum_part
 from .layouts import SparseRows
-from .sweeps import target_at, weight_at
+from .sweeps import apply_loss, target_at, weight_at
 
 N_COLUMN_SUMS = 4
 _AHEAD = 16  # rows between prefetching a sampled row's bounds, prefetching its entries, and its use
@@ -123,34 +121,31 @@ def has_valid_indices(data: SparseRows, part: int, n_parts: int) -> bool:
     return bool(is_inside)
 
 
-@inline
-def _write(out: NDArray[Any] | None, row: int, value: float) -> None:
-    if out is not None:
-        out[np.uint64(row)] = value
-
-
 @implements(sum_part, SparseRows)
 def _sum_sparse_rows(
     data: SparseRows, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     start, end = part_of(data.starts.size - 1, part, n_parts)
     intercept, block = theta[data.d] if data.ones else 0.0, max(BLOCK_ROWS, data.d)
-    width = out.size - LANES
+    width, origin = out.size - LANES, target_at(data.y, 0)
     fill(out, out.size, 0.0)
     for first in range(start, end, block):
-        fill(scratch, width, 0.0)
-        total = loss_sum = 0.0
-        for row in range(first, min(first + block, end)):
-            prediction, weight = dot_row(data, row, theta) + intercept, weight_at(data.weights, row)
-            value, derivative = row_terms(data.loss, prediction, target_at(data.y, row))
-            _write(data.derivatives, row, derivative)
-            if width:
-                add_row(data, row, weight * derivative, scratch)
-            total, loss_sum = total + weight * derivative, loss_sum + weight * value
-        add_scaled(out, width, 1.0, scratch)
-        out[width + LOSS_SUM] += loss_sum
+        fill(scratch, width + LANES, 0.0)
+        last, lanes = min(first + block, end), scratch[width:]
+        intercept_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
+        for row in range(first, last, LANES):  # a vector of rows at a time, for the loss
+            count = min(LANES, last - row)
+            for k in range(count):
+                lanes[np.uint64(k)] = dot_row(data, row + k, theta) + intercept
+            weighted, moments = apply_loss(data, row, 1, count, load(lanes, 0), origin, moments)
+            store(lanes, 0, weighted)
+            intercept_sum = intercept_sum + weighted
+            for k in range(count if width else 0):
+                add_row(data, row + k, lanes[np.uint64(k)], scratch)
+        store(lanes, 0, totals(moments))
+        add_scaled(out, out.size, 1.0, scratch)
         if data.ones and width:
-            out[data.d] += total
+            out[data.d] += total(intercept_sum)
 
 
 @implements(sum_part, SparseMoments)

@@ -4,7 +4,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..model.loss import loss_terms
 from ..runtime.access import (
     NARROW,
     indices,
@@ -15,7 +14,6 @@ from ..runtime.access import (
     shifted,
     store,
     take,
-    take_strided,
 )
 from ..runtime.fork_join import tiles_of
 from ..runtime.jit import implements, inline
@@ -44,36 +42,15 @@ from .sweeps import (
     Tile,
     add_gradients,
     add_rows,
+    apply_loss,
     dot_rows,
     predict_rows,
     span_of,
     target_at,
-    weigh_strided,
-    write_derivatives,
 )
 
 MAX_COLUMN_BLOCK = 4096
 _NARROW_AHEAD = 256  # rows
-
-
-@inline
-def _apply_loss(
-    data: Any, row: int, step: int, count: int, predictions: Any, origin: float, moments: Any
-) -> tuple[Any, Any]:
-    """Return the weighted derivatives at evenly spaced rows, and `moments` with their sums added.
-
-    `moments` has a vector of partial sums for each of LOSS_SUM, Y_SUM and Y_SQUARES.
-    """
-    targets = take_strided(data.y, row, step, count)
-    values, derivatives = loss_terms(data.loss, predictions, targets)
-    values, derivatives = keep_first(count, values), keep_first(count, derivatives)
-    write_derivatives(data.derivatives, row, step, count, derivatives)
-    deviations, (loss_sum, y_sum, y_squares) = keep_first(count, targets - origin), moments
-    return weigh_strided(derivatives, data.weights, row, step, count), (
-        loss_sum + weigh_strided(values, data.weights, row, step, count),
-        y_sum + deviations,
-        fma(deviations, deviations, y_squares),
-    )
 
 
 def _narrow_columns(data: Any, row: int, tile: Tile) -> Any:
@@ -110,7 +87,7 @@ def _sum_narrow(
             prefetch(data.y, (row + _NARROW_AHEAD,), 0)
             x = _narrow_columns(data, row, tile)
             predictions = add_weighted(zeros_like(0) + intercept, point, x)
-            weighted, moments = _apply_loss(data, row, 1, LANES, predictions, origin, moments)
+            weighted, moments = apply_loss(data, row, 1, LANES, predictions, origin, moments)
             sums, intercept_sum = fma(x, weighted, sums), intercept_sum + weighted
             row += LANES
         store(out, width, load(out, width) + totals(moments))
@@ -143,9 +120,7 @@ def _sum_tiles(
                 predictions = predict_rows(data, span, rows, (rows, distance), theta)
             else:
                 predictions = dot_rows(X, rows, span, data.ones, theta, (rows, distance))
-            weighted, moments = _apply_loss(
-                data, rows[0], step, count, predictions, origin, moments
-            )
+            weighted, moments = apply_loss(data, rows[0], step, count, predictions, origin, moments)
             if gradient.size:
                 add_gradients(data, span, rows, (rows, distance), weighted, gradient)
             rows = shifted(rows, advance)
@@ -266,7 +241,7 @@ def _sum_columns(
         for i in range(0, size, LANES):
             prefetch(data.y, (start + size + i,), 0)
             count, predictions = min(LANES, size - i), load(scratch, i)
-            weighted, moments = _apply_loss(data, start + i, 1, count, predictions, origin, moments)
+            weighted, moments = apply_loss(data, start + i, 1, count, predictions, origin, moments)
             store(scratch, i, weighted)
             intercept_sum = intercept_sum + weighted
         store(out, width, load(out, width) + totals(moments))

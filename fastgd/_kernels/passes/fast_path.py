@@ -12,9 +12,18 @@ import numpy as np
 from numba import float64, int64
 from numpy.typing import NDArray
 
-from ..model.loss import SQUARED, row_terms
+from ..model.loss import LossCode, row_terms
 from ..runtime.access import floats_at, load, put, store, take_strided
-from ..runtime.jit import CONTIGUOUS, MATRIX, OUT, STRIDED, implements, inline, unchecked_kernel
+from ..runtime.jit import (
+    CONTIGUOUS,
+    MATRIX,
+    OUT,
+    STRIDED,
+    VALUE,
+    implements,
+    inline,
+    unchecked_kernel,
+)
 from ..runtime.pointers import bind
 from ..runtime.simd import LANES, Floats, fma, keep_first, padded, total, zeros_like
 from .base import LOSS_SUM, sum_one_part, sum_part, sum_parts
@@ -24,7 +33,6 @@ from .selected import Selection
 
 Array = NDArray[Any]
 
-_LOSS = SQUARED, 0.0
 _PLAN = [int64] * 4
 
 
@@ -74,11 +82,12 @@ def _run_pass(operand: Any, m: int, theta: Array, gradient: Array, plan: Any) ->
     return np.nan if sums[0, size - 1] else sums[0, size - LANES + LOSS_SUM] / m
 
 
-@unchecked_kernel(MATRIX, STRIDED, STRIDED, OUT, *_PLAN)
+@unchecked_kernel(MATRIX, STRIDED, STRIDED, VALUE, OUT, *_PLAN)
 def by_rows(
     X: Array,
     theta: Array,
     y: Any,
+    loss: LossCode,
     out: Array,
     n_parts: int,
     n_scratch: int,
@@ -86,14 +95,15 @@ def by_rows(
     control: int,
 ) -> float:
     (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
-    return _run_pass(RowMajor(X, y, 0, None, residuals, _LOSS), len(X), theta, gradient, plan)
+    return _run_pass(RowMajor(X, y, 0, None, residuals, loss), len(X), theta, gradient, plan)
 
 
-@unchecked_kernel(MATRIX, STRIDED, STRIDED, OUT, *_PLAN)
+@unchecked_kernel(MATRIX, STRIDED, STRIDED, VALUE, OUT, *_PLAN)
 def by_columns(
     X: Array,
     theta: Array,
     y: Any,
+    loss: LossCode,
     out: Array,
     n_parts: int,
     n_scratch: int,
@@ -101,16 +111,17 @@ def by_columns(
     control: int,
 ) -> float:
     (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
-    return _run_pass(ColumnMajor(X.T, y, 0, None, residuals, _LOSS), len(X), theta, gradient, plan)
+    return _run_pass(ColumnMajor(X.T, y, 0, None, residuals, loss), len(X), theta, gradient, plan)
 
 
-@unchecked_kernel(*[CONTIGUOUS] * 3, STRIDED, STRIDED, OUT, *_PLAN)
+@unchecked_kernel(*[CONTIGUOUS] * 3, STRIDED, STRIDED, VALUE, OUT, *_PLAN)
 def by_entries(
     values: Array,
     columns: Array,
     starts: Array,
     theta: Array,
     y: Any,
+    loss: LossCode,
     out: Array,
     n_parts: int,
     n_scratch: int,
@@ -118,7 +129,7 @@ def by_entries(
     control: int,
 ) -> float:
     (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
-    data = SparseRows(values, columns, starts, theta.size, y, 0, None, residuals, _LOSS)
+    data = SparseRows(values, columns, starts, theta.size, y, 0, None, residuals, loss)
     return _run_pass(_Unchecked(data), starts.size - 1, theta, gradient, plan)
 
 
@@ -139,12 +150,12 @@ def of_some_rows(
         is_inside &= np.uint64(row) < np.uint64(y.size)
     if not is_inside:
         return np.nan
-    selection = Selection(RowMajor(X, y, 0, None, None, _LOSS), rows)
+    selection = Selection(RowMajor(X, y, 0, None, None, None), rows)
     return _run_pass(selection, rows.size, theta, out, (n_parts, n_scratch, memory, control))
 
 
-@unchecked_kernel(STRIDED, STRIDED, float64, OUT)
-def of_one_row(x: Array, theta: Array, y: float, out: Array) -> None:
+@unchecked_kernel(STRIDED, STRIDED, float64, VALUE, OUT)
+def of_one_row(x: Array, theta: Array, y: float, loss: LossCode, out: Array) -> float:
     d, whole = x.size, x.size & -LANES
     even = odd = zeros_like(0)
     for j in range(0, whole, LANES):
@@ -152,8 +163,9 @@ def of_one_row(x: Array, theta: Array, y: float, out: Array) -> None:
     if whole < d:
         products = take_strided(x, whole, 1, d - whole) * take_strided(theta, whole, 1, d - whole)
         even = even + keep_first(d - whole, products)
-    derivative = row_terms(_LOSS, total(even + odd), y)[1]
+    value, derivative = row_terms(loss, total(even + odd), y)
     for j in range(0, whole, LANES):
         put(out, (0,), j, LANES, (take_strided(x, j, 1, LANES) * derivative,))
     if whole < d:
         put(out, (0,), whole, d - whole, (take_strided(x, whole, 1, d - whole) * derivative,))
+    return value

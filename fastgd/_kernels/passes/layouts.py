@@ -6,7 +6,7 @@ from numba import typeof, types
 from numba.extending import typeof_impl
 from numpy.typing import NDArray
 
-from ..model.loss import SQUARED, LossCode
+from ..model.loss import LossCode
 from ..runtime.simd import Floats
 
 
@@ -22,7 +22,7 @@ class RowMajor(NamedTuple):
     ones: int
     weights: Floats | None = None
     derivatives: NDArray[Any] | None = None
-    loss: LossCode = (SQUARED, 0.0)
+    loss: LossCode = None
 
 
 class ColumnMajor(NamedTuple):
@@ -33,7 +33,7 @@ class ColumnMajor(NamedTuple):
     ones: int
     weights: Floats | None = None
     derivatives: NDArray[Any] | None = None
-    loss: LossCode = (SQUARED, 0.0)
+    loss: LossCode = None
 
 
 class Strided(NamedTuple):
@@ -60,7 +60,7 @@ class SparseRows(NamedTuple):
     ones: int
     weights: Floats | None = None
     derivatives: NDArray[Any] | None = None
-    loss: LossCode = (SQUARED, 0.0)
+    loss: LossCode = None
 
 
 @typeof_impl.register(RowMajor)

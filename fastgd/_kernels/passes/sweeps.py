@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..model.loss import loss_terms
 from ..runtime.access import (
     halves,
     load,
@@ -19,8 +20,9 @@ from ..runtime.access import (
     take,
     take_strided,
 )
+from ..runtime.elementary import if_positive
 from ..runtime.jit import inline
-from ..runtime.simd import LANES, Floats, add_weighted, fma, lane, totals, zeros_like
+from ..runtime.simd import LANES, Floats, add_weighted, fma, keep_first, lane, totals, zeros_like
 from .layouts import RowMajor
 
 # A tile is the rows that one sweep takes together, loading each vector of theta once for all.
@@ -68,10 +70,11 @@ def span_of(start: int, end: int) -> Span:
 
 @inline
 def weigh(values: Any, weights: Floats | None, rows: Any) -> Any:
-    """Return a vector with each lane times its row's weight."""
+    """Return a vector with each lane times its row's weight. At weight 0, even inf gives 0."""
     if weights is None:
         return values
-    return values * take(weights, rows, 0)
+    own = take(weights, rows, 0)
+    return if_positive(own, values * own, 0.0)
 
 
 @inline
@@ -94,6 +97,40 @@ def write_derivatives(
     else:
         for k in range(count):
             out[np.uint64(row + k * step)] = lane(derivatives, k)
+
+
+@inline
+def _weigh_terms(terms: Any, weights: Floats | None, row: int, step: int, count: int) -> Any:
+    """A row of weight 0 gives the third term, which is 0 even if its loss has overflowed.
+
+    It is NaN if the row has a value that is not finite, so that this still shows.
+    """
+    values, derivatives, weightless = terms
+    if weights is None:
+        return values, derivatives
+    own = take_strided(weights, row, step, count)
+    return if_positive(own, values * own, weightless), if_positive(own, derivatives * own, 0.0)
+
+
+@inline
+def apply_loss(
+    data: Any, row: int, step: int, count: int, predictions: Any, origin: float, moments: Any
+) -> tuple[Any, Any]:
+    """Return the weighted derivatives at evenly spaced rows, and `moments` with their sums added.
+
+    `moments` has a vector of partial sums for each of LOSS_SUM, Y_SUM and Y_SQUARES.
+    """
+    targets = take_strided(data.y, row, step, count)
+    values, derivatives = loss_terms(data.loss, predictions, targets)
+    write_derivatives(data.derivatives, row, step, count, derivatives)
+    terms = values, derivatives, (predictions - targets) * 0.0
+    values, derivatives = _weigh_terms(terms, data.weights, row, step, count)
+    deviations, (loss_sum, y_sum, y_squares) = keep_first(count, targets - origin), moments
+    return keep_first(count, derivatives), (
+        loss_sum + keep_first(count, values),
+        y_sum + deviations,
+        fma(deviations, deviations, y_squares),
+    )
 
 
 @inline

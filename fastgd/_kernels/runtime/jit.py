@@ -62,6 +62,7 @@ MATRIX = partial(types.Array, ndim=2, layout="A", readonly=True)
 STRIDED = partial(MATRIX, ndim=1)
 CONTIGUOUS = partial(STRIDED, layout="C")
 OUT = partial(CONTIGUOUS, readonly=False)
+VALUE = partial(numba.typeof)  # any other argument, which stands for itself among the dtypes
 
 
 class EntryPoints(dict[tuple[Any, ...], Callable[..., Any]]):
@@ -73,7 +74,10 @@ class EntryPoints(dict[tuple[Any, ...], Callable[..., Any]]):
         def complete(kind: Any) -> Any:
             if not isinstance(kind, partial):
                 return kind
-            return types.float64 if (dtype := next(left)) is None else kind(numba.from_dtype(dtype))
+            given = next(left)
+            if kind is VALUE:
+                return kind(given)
+            return types.float64 if given is None else kind(numba.from_dtype(given))
 
         left = iter(dtypes)
         self[dtypes] = self.dispatcher.compile(tuple(map(complete, self.kinds)))

@@ -241,19 +241,22 @@ def total(_: Any, vector: Any) -> Any:
 def _define_operator(function: Any, instruction: str) -> None:
     @type_callable(function)
     def result_type(_: Any) -> Any:
-        operands = (vector_type, vector_type), (vector_type, types.float64)
+        operands = (vector_type,) * 2, (vector_type, types.float64), (types.float64, vector_type)
         return lambda a, b: vector_type if (a, b) in operands else None
 
     @lower_builtin(function, _Vector, _Vector)
     @lower_builtin(function, _Vector, types.float64)
+    @lower_builtin(function, types.float64, _Vector)
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return getattr(builder, instruction)(args[0], emit_splat(builder, args[1]))
+        return getattr(builder, instruction)(*(emit_splat(builder, arg) for arg in args))
 
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
+type_callable(operator.neg)(lambda _: lambda a: vector_type if a == vector_type else None)
+lower_builtin(operator.neg, _Vector)(lambda _, builder, __, args: builder.fneg(args[0]))
 
 
 @intrinsic

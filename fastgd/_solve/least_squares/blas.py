@@ -25,7 +25,7 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def one_blas_thread(n_columns: int) -> AbstractContextManager[None]:
+def one_blas_thread(n_columns: float) -> AbstractContextManager[None]:
     return _limited() if n_columns > _MOST_UNTHREADED_COLUMNS else nullcontext()
 
 

@@ -27,18 +27,22 @@ from .iterate import Iterate, Stage
 from .newton import newton_steps, newton_time, proximal_newton_steps
 from .restarts import RestartedCG
 
+_NEWTON = "Newton's method"
 # XᵀX is formed, and then factorised, without trying the rows if each takes at most so many passes.
 _CHEAP_STATS, _CHEAP_SPARSE_STATS, _CHEAP_FACTOR = 45, 25, 10
 
 
-def _descend(point: Iterate, conjugate_gradients: Callable[[], RestartedCG]) -> Stage[bool]:
-    """The whole method. Return whether it ends at the optimum."""
+def _descend(
+    point: Iterate, conjugate_gradients: Callable[[], RestartedCG], names: list[str]
+) -> Stage[bool]:
+    """The whole method. Return whether it ends at the optimum. `names` gets its stages' names."""
     dataset, l1 = point.dataset, point.penalty.l1
     if not l1 and newton_time(point) <= max(
         TUNING.negligible_time, _CHEAP_FACTOR * dataset.pass_time()
     ):
         return (yield from newton_steps(point))
 
+    names.append("conjugate gradients")
     cg = conjugate_gradients()
     yield from cg.descend()
     if point.meets_tol() or not math.isfinite(point.smooth.cost):
@@ -50,6 +54,7 @@ def _descend(point: Iterate, conjugate_gradients: Callable[[], RestartedCG]) -> 
         return cg.is_stationary()
     if unproven is not None and not unproven.any() and point.options.tol is None:
         return True
+    names.append(_NEWTON)
     return (yield from (proximal_newton_steps if l1 else newton_steps)(point))
 
 
@@ -70,7 +75,8 @@ class AutoState:
         self.point = Iterate(problem, options)
         self.status = Status.OPTIMAL if self.point.meets_tol() else Status.RUNNING
         self.conjugate_gradients = cache(partial(RestartedCG, self.point, checkpoint.get("search")))
-        self._stages = _descend(self.point, self.conjugate_gradients)
+        self.names: list[str] = []
+        self._stages = _descend(self.point, self.conjugate_gradients, self.names)
 
     @property
     def theta(self) -> Floats:
@@ -113,7 +119,7 @@ class PreconditionedDescent(Solver[AutoState]):
 
     @classmethod
     def supports(cls, problem: Problem, options: Options) -> bool:
-        return options.rate is None and options.order is None and problem.loss.is_quadratic
+        return options.is_auto and options.order is None and problem.loss.is_quadratic
 
     @classmethod
     def context(cls, problem: Problem) -> AbstractContextManager[Any]:
@@ -125,6 +131,9 @@ class PreconditionedDescent(Solver[AutoState]):
     def checkpoint(self, state: AutoState) -> Checkpoint:
         has_begun = state.conjugate_gradients.cache_info().currsize and not self.options.order
         return {"search": state.conjugate_gradients().direction} if has_begun else {}
+
+    def name(self, state: AutoState) -> str:
+        return "SVRG" if self.options.order else ", then ".join(state.names) or _NEWTON
 
     def expected_updates(self) -> int:
         return min(super().expected_updates(), self.dataset.size * self.options.per_epoch)

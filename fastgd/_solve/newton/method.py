@@ -1,0 +1,184 @@
+"""The whole method: a start, any smoothing of the loss, and Newton steps to the optimum.
+
+A loss with a kink is solved by continuation. The kink is rounded over a width that shrinks
+fivefold in each stage, and each stage starts from an extrapolation of the last two.
+"""
+
+import math
+
+import numpy as np
+
+from ..._input.convert import FLOAT32, FLOAT64, Array
+from ..._model.loss import Loss
+from ..._tuning import TUNING
+from ...losses import Huber
+from ..least_squares.rounding import round_theta
+from ..problem import Problem
+from ..solver import Status
+from .hessian import InverseHessian
+from .huber import delta_for, median_residual
+from .line_search import Iterate, evaluate, is_finite
+from .proximal import proximal_newton
+from .quasi_newton import Goal, Method, polish, quasi_newton
+
+# The bounds are shares of the best constant's cost. The promise is half of the accepted decrement.
+_AIM = {FLOAT64: 1e-10, FLOAT32: 1e-8}
+_ACCEPTED = {FLOAT64: 1e-9, FLOAT32: 1e-6}
+_POLISHED = 1e-24
+_ACCEPTED_AT_KINK = {FLOAT64: 1e-6, FLOAT32: 1e-4}
+_SMALL_DATA_WIDTH = 1e-4  # Stages cost little there, so they go this much further.
+_SHRINK = 5.0
+_LONGEST = 1e3  # residual scales, from z to a working response
+_MOST_DELTAS = 100
+
+
+class Newton:
+    """Minimises a problem's cost. `problem.loss` may be replaced between calls of `descend`."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.dataset = problem, problem.dataset
+        self.constant = np.zeros(self.dataset.size)
+        self.constant[: self.dataset.ones] = problem.loss.best_constant(self.dataset.y_moments()[0])
+        self.hessian = InverseHessian(self.dataset, math.inf)
+
+    def start(self, theta0: Array) -> Iterate:
+        """Return the better of theta0 and the best constant, whose cost then sets the scale."""
+        problem, dataset = self.problem, self.dataset
+        point = evaluate(problem, self.constant)
+        if not (is_finite(point) and np.abs(point.gradient).max() < 1e45):
+            dataset.check_values()
+        # Where y is constant, or without an intercept nearly so, that cost is no measure of it.
+        self.scale = point.cost if dataset.ones else problem.baseline.cost + 1e-6 * point.cost
+        self.scale = max(self.scale, 1e-200)
+        self.residual_scale = problem.loss.residual_scale(max(point.cost, self.scale))
+        self.hessian.longest = _LONGEST * self.residual_scale
+        given = evaluate(problem, theta0) if theta0.any() else point
+        return given if is_finite(given) and given.cost <= point.cost else point
+
+    def descend(self, point: Iterate, looseness: float = 0.0) -> Method:
+        """Go on to the optimum or, with a `looseness`, to within that share of the scale."""
+        problem, dataset, loss = self.problem, self.dataset, self.problem.loss
+        if dataset.ones and dataset.y_moments()[1] == 0:
+            point = evaluate(problem, self.constant)
+            yield point
+            return point, Status.UNBOUNDED if loss.has_asymptote(
+                dataset.y_moments()[0]
+            ) else Status.OPTIMAL
+        status = Status.OPTIMAL
+        if not loss.is_smooth or (self._needs_smoothing(point) and not looseness):
+            point, status = yield from self._smoothing_stages(point)
+        if loss.is_smooth:
+            goal = Goal(_AIM[dataset.dtype] * self.scale, _ACCEPTED[dataset.dtype] * self.scale)
+            if looseness:
+                goal = Goal(looseness * self.scale, math.inf, is_final=False)
+            point, status = yield from minimise(problem, point, self.hessian, goal)
+            if status is Status.OPTIMAL and self.hessian.is_fresh and not looseness:
+                point, _ = yield from polish(problem, point, self.hessian, _POLISHED * self.scale)
+        return point, status
+
+    def _needs_smoothing(self, point: Iterate) -> bool:
+        """Return whether a smooth loss is nearly a kink, beside the residuals at a point."""
+        width = self.problem.loss.residual_scale(point.cost) / _SHRINK**2
+        return self.problem.loss.smoothed(width) is not self.problem.loss
+
+    def _smoothing_stages(self, point: Iterate) -> Method:
+        """The points that this yields have the smoothed cost, and the one returned the true cost."""
+        problem, dataset = self.problem, self.dataset
+        width, earlier = self.residual_scale, None
+        # No fit costs more than the best constant does, so any cost reached is a safe scale too.
+        promised, status = None, Status.STALLED
+        is_small = dataset.pass_time() <= TUNING.negligible_time / 10
+        while (loss := problem.loss.smoothed(width)) is not problem.loss:
+            stage, theta = Problem(dataset, loss, problem.penalty), point.theta
+            point = evaluate(stage, theta)
+            if earlier is not None:  # near its end, the path is a straight line in the width
+                guess = evaluate(stage, np.where(theta, theta + (theta - earlier) / _SHRINK, 0.0))
+                point = guess if guess.cost < point.cost else point
+            earlier = None if width == self.residual_scale else theta
+            # The quadratic model holds once the decrement is small beside one row's rounded kink.
+            error, accepted = self._smoothing_error(loss), self._kink_tolerance(point)
+            is_last = error <= accepted / 2
+            aim = error * (0.01 if is_last else 0.3 * dataset.size) / dataset.effective_rows
+            goal = Goal(min(aim, error / 100), accepted / 2, is_last and promised is None, True)
+            point, ended = yield from minimise(stage, point, self.hessian, goal)
+            if is_last and promised is None:
+                promised, status = point.theta, ended
+            if is_last and (not is_small or error <= accepted * _SMALL_DATA_WIDTH):
+                break
+            width /= _SHRINK
+            self.hessian.least_rows = min(dataset.m, int(self.hessian.least_rows * _SHRINK))
+        point = evaluate(problem, point.theta)
+        if (
+            promised is not None and promised is not point.theta
+        ):  # rounding may have spoilt the rest
+            point = min(point, evaluate(problem, promised), key=lambda found: found.cost)
+        return point, status
+
+    def _smoothing_error(self, loss: Loss) -> float:
+        return 0.3 * loss.slope * loss.width  # type: ignore[attr-defined]
+
+    def _kink_tolerance(self, point: Iterate) -> float:
+        """The best constant was only guessed. But the optimum costs no more than the true one."""
+        return _ACCEPTED_AT_KINK[FLOAT64] * min(self.scale, max(point.cost / 2, 1e-3 * self.scale))
+
+    def choose_delta(self, theta0: Array) -> Iterate:
+        """Set `problem.loss` to the Huber loss whose delta fits its own optimum, and return that.
+
+        The secant method speeds up the fixed-point iteration in log(delta).
+        """
+        problem, dataset = self.problem, self.dataset
+        squared_cost = problem.baseline.cost or problem.baseline.cost_at_zero
+        if not math.isfinite(median := median_residual(dataset, self.constant, None, 0.0)):
+            dataset.check_values()
+        problem.loss = Huber(delta := delta_for(median, squared_cost))
+        point, change, last = self.start(theta0), 1.0, None
+        precision = 1e-10 if dataset.pass_time() <= TUNING.negligible_time else 1e-5
+        for _ in range(_MOST_DELTAS):
+            # Each optimum needs only be as precise as the delta that it is for.
+            is_precise = abs(change) <= 100 * precision
+            looseness = max(1e-4 * change**2, _POLISHED) * min(1.0, point.cost / self.scale)
+            point = last_point(self.descend(point, max(looseness, 1e-200)))
+            median = median_residual(dataset, point.theta, median, np.clip(abs(change), 1e-3, 0.5))
+            step = change = math.log(delta_for(median, squared_cost) / delta)
+            if is_precise and abs(change) <= precision:
+                break
+            if (
+                last
+                and last[0]
+                and abs(change) < 0.5
+                and 0.02 < (slope := (last[1] - change) / last[0]) < 2
+            ):
+                step = min(max(change / slope, -2.0), 2.0)
+            last, delta = (step, change), delta * math.exp(step)
+            problem.loss = Huber(delta)
+            point = evaluate(problem, point.theta)
+        return point
+
+    def rounded(self, point: Iterate, status: Status) -> tuple[Iterate, Status]:
+        """Return the point as X's dtype can hold it, and STALLED if that spoils it."""
+        dataset = self.dataset
+        if dataset.dtype == FLOAT64:
+            return point, status
+        allowed = (_ACCEPTED if self.problem.loss.is_smooth else _ACCEPTED_AT_KINK)[
+            FLOAT32
+        ] * self.scale
+        found = evaluate(self.problem, point.theta.astype(FLOAT32).astype(FLOAT64))
+        if not found.cost <= point.cost + allowed / 100:
+            other = evaluate(self.problem, round_theta(dataset, point.theta))
+            found = found if found.cost <= other.cost else other
+        return found, status if found.cost <= point.cost + allowed else Status.STALLED
+
+
+def minimise(problem: Problem, point: Iterate, hessian: InverseHessian, goal: Goal) -> Method:
+    """Minimise a smooth loss plus its penalties."""
+    if problem.penalty.l1:
+        return proximal_newton(problem, point, hessian.longest, goal)
+    return quasi_newton(problem, point, hessian, goal)
+
+
+def last_point(method: Method) -> Iterate:
+    while True:
+        try:
+            next(method)
+        except StopIteration as end:
+            return end.value[0]

@@ -1,0 +1,288 @@
+"""`partial_fit` under "auto", for losses other than the squared one.
+
+With few enough columns for XᵀX, this is the online Newton method. Each call minimises the chunk's
+loss plus a quadratic that stands for all earlier rows, and then adds the chunk's own quadratic
+model at that minimum. Such a model is poor if it is taken far from the optimum, so the first rows
+are kept as they are until there are enough to place it.
+
+With more columns, `least_squares.online` learns from the working responses of small pieces.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._data.dataset import Dataset
+from ..._data.sources import open_dataset
+from ..._data.sufficient_stats import SufficientStats, is_within_budget, merge
+from ..._input.convert import FLOAT64, Array
+from ..._input.sparse import is_sparse
+from ..._model.loss import Evaluation, Loss
+from ..._model.penalty import Penalty
+from ..._tuning import TUNING
+from ...losses import Huber, needs_delta
+from ...result import DescentResult
+from ..driver import run_descent
+from ..least_squares.blas import one_blas_thread
+from ..least_squares.online import OnlineLearner, initial_state
+from ..least_squares.surrogate import SurrogateDataset, evaluate_stats
+from ..options import Arguments, check_arguments
+from ..problem import Problem
+from ..stream_state import Outcome, Parameters, State
+from .hessian import InverseHessian
+from .huber import delta_for, median_residual
+from .line_search import evaluate
+from .method import last_point, minimise
+from .quasi_newton import Goal
+
+_KEPT_PER_COLUMN, _FEWEST_KEPT, _MOST_KEPT_ENTRIES = 20, 2000, 2**22
+_LONGEST, _LONGEST_ONLINE = 10.0, 3.0  # residual scales, from z to a working response
+_FIRST_PIECE, _PIECE_SHARE = 32, 1 / 16  # of the rows seen, that are linearised together
+
+
+class WithPast(Dataset):
+    """A chunk, and the least-squares statistics of earlier rows of a given total weight."""
+
+    has_rows = False
+
+    def __init__(self, chunk: Dataset, past: SufficientStats, past_weight: float) -> None:
+        self._set_shape(chunk.m, chunk.d, chunk.ones)
+        self.chunk, self.past, self.dtype = chunk, past, FLOAT64
+        self.n_entries, self.total_weight = chunk.n_entries, chunk.total_weight + past_weight
+
+    def map_reduce(self, *_: Any) -> Any:
+        raise NotImplementedError("The earlier rows are gone.")
+
+    def compute_stats(
+        self, with_matrix: bool, most_entries: float | None = None
+    ) -> SufficientStats:
+        return self.past
+
+    def check_scales(self) -> None:
+        self.chunk.check_scales()
+
+    def evaluate(self, loss: Loss, theta: Array) -> Evaluation:
+        own, past = self.chunk.evaluate(loss, theta), evaluate_stats(self.past, theta)
+        a, b = self.chunk.total_weight / self.total_weight, self.past.weight / self.total_weight
+        return Evaluation(a * own.cost + b * past.cost, a * own.gradient + b * past.gradient)
+
+    def linearised(self, loss: Loss, theta: Array, longest: float) -> SurrogateDataset:
+        stats = merge(self.past, _model_stats(self.chunk, loss, theta, longest))
+        return SurrogateDataset(stats, self.ones, FLOAT64, self.chunk.n_threads)
+
+
+def _model_stats(dataset: Dataset, loss: Loss, theta: Array, longest: float) -> SufficientStats:
+    """Return the statistics of the loss's quadratic model at theta, with a dense matrix."""
+    working = dataset.linearised(loss, theta, longest)
+    working.build_stats()
+    assert working.stats is not None
+    matrix = working.stats.matrix
+    return working.stats._replace(matrix=matrix.toarray() if is_sparse(matrix) else matrix)
+
+
+def _smooth_loss(loss: Loss, scale: float, size: int, n_rows: int) -> Loss:
+    """Round a kink over a kernel density estimate's bandwidth, so that it has a curvature."""
+    return loss.smoothed(scale * min(1.0, size / n_rows) ** (1 / 3) / 2)
+
+
+def _residual_scale(problem: Problem, theta: Array) -> float:
+    """Return the median |z - y| for a loss of residuals, and otherwise 1."""
+    if not problem.loss.is_identity:
+        return 1.0
+    mean, variance = problem.dataset.y_moments()
+    median = median_residual(problem.dataset, theta, None, 0.0)
+    return max(median, 1e-9 * math.sqrt(variance or mean * mean)) or 1.0
+
+
+def state_after_fit(problem: Problem, result: DescentResult) -> State:
+    """Return a quadratic for a fit's rows, from a sample, if that costs little beside the fit."""
+    dataset, theta = problem.dataset, result.theta.astype(FLOAT64)
+    n_rows = min(dataset.m, max(_KEPT_PER_COLUMN * dataset.size, _FEWEST_KEPT))
+    allowed = max(4 * TUNING.negligible_time, dataset.pass_time())
+    if (
+        dataset.is_blocked
+        or not is_within_budget(dataset.d)
+        or dataset.stats_time() * n_rows / dataset.m > allowed
+    ):
+        return {}
+    rows = (n_rows < dataset.m and dataset.sample(n_rows)) or dataset
+    with np.errstate(all="ignore"), one_blas_thread(math.inf):
+        scale = _residual_scale(Problem(rows, result.loss, problem.penalty), theta)
+        loss = _smooth_loss(result.loss, scale, dataset.size, dataset.m)
+        stats = _model_stats(rows, loss, theta, _LONGEST * scale)
+    # A sample has its own optimum, so move the quadratic to where it balances the penalty at theta.
+    curvature, coef, (l1, l2, _) = (
+        stats.weight / rows.total_weight,
+        result.coef.astype(FLOAT64),
+        problem.penalty,
+    )
+    cross = stats.matrix @ coef - stats.offsets * (stats.offsets @ coef)
+    cross += (l2 * coef + l1 * np.sign(coef)) / curvature
+    stats = stats._replace(
+        weight=curvature * dataset.total_weight,
+        n_rows=dataset.m,
+        y_mean=float(stats.means @ coef + result.intercept),
+        y_variance=float(2 * abs(cross @ coef) + (_LONGEST * scale) ** 2),
+        cross=cross,
+    )
+    return {"curvature": stats.to_plain(), "scale": scale}
+
+
+def extend_newton(
+    problem: Problem, given: Arguments, start: Parameters | None, old: State, state: State
+) -> Outcome:
+    """Fit a stream. `old` is its state before this chunk, and `state` counts the chunk."""
+    dataset, state = problem.dataset, state | {"theta": None, "start": None}
+    theta = start.theta(dataset.ones) if start else np.zeros(dataset.size)
+    is_small = is_within_budget(dataset.d)
+    with one_blas_thread(math.inf):
+        if is_small and old["curvature"]:
+            return _add_to_past(problem, theta, old, state)
+        if is_small and (old["rows"] or not old["n_rows"]):
+            return _refit(problem, given, old, state)
+        return _learn_online(problem, theta, start is None, old, state)
+
+
+def _outcome(
+    theta: Array, dataset: Dataset, state: State, cost: float, loss: Loss, is_exact: bool = False
+) -> Outcome:
+    parameters = Parameters(theta[dataset.ones :], float(theta[0]) * dataset.ones)
+    return Outcome(parameters, state, [cost], is_exact, "", loss)
+
+
+def _in_memory(dataset: Dataset, n_rows: int) -> tuple[Any, Array, Array]:
+    """Return up to about so many rows, with weights that add up to those of all."""
+    is_whole = dataset.m <= n_rows and not dataset.is_blocked
+    some = (
+        dataset if is_whole else dataset.sample(min(n_rows, dataset.m)) or dataset.sample(dataset.m)
+    )
+    assert some is not None
+    X, y, weights = some.plain_rows()
+    assert weights is not None
+    return X, y, weights * (dataset.total_weight / some.total_weight)
+
+
+def _keep(dataset: Dataset, n_rows: int) -> tuple[Array, ...]:
+    X, y, weights = _in_memory(dataset, n_rows)
+    return X.toarray() if is_sparse(X) else np.array(X), y.copy(), np.array(weights)
+
+
+def _join(kept: tuple[Array, ...], chunk: Dataset) -> Dataset:
+    """Return the kept rows and then a chunk's. Of a large blocked one, a sample must do."""
+    X, y, weights = _in_memory(
+        chunk, 4 * _MOST_KEPT_ENTRIES // chunk.size if chunk.is_blocked else chunk.m
+    )
+    if is_sparse(X):
+        from scipy.sparse import csr_array, vstack
+
+        X = vstack([csr_array(kept[0]), X], format="csr")
+    else:
+        X = np.concatenate([kept[0], X])
+    return open_dataset(
+        X, np.append(kept[1], y), bool(chunk.ones), chunk.n_threads, np.append(kept[2], weights)
+    )
+
+
+def _refit(problem: Problem, given: Arguments, old: State, state: State) -> Outcome:
+    """Solve on the kept rows and this chunk's. If they are then enough, keep only their model."""
+    chunk = problem.dataset
+    most = min(max(_KEPT_PER_COLUMN * chunk.size, _FEWEST_KEPT), _MOST_KEPT_ENTRIES // chunk.size)
+    dataset = chunk
+    if old["rows"]:
+        chunk.check_values()  # while its rows still have their own numbers
+        dataset = _join(old["rows"], chunk)
+    joined, options = check_arguments(dataset, given._replace(method="batch"))
+    result = run_descent(joined, options)
+    theta, has_one_class = result.theta.astype(FLOAT64), dataset.y_moments()[1] == 0
+    if dataset.m <= most or has_one_class:
+        state["rows"] = _keep(dataset, most)
+    else:
+        scale = state["scale"] = _residual_scale(joined, theta)
+        loss = _smooth_loss(result.loss, scale, dataset.size, state["n_rows"])
+        state["rows"], state["curvature"] = (
+            None,
+            _model_stats(dataset, loss, theta, _LONGEST * scale).to_plain(),
+        )
+    return _outcome(
+        result.theta, dataset, state, result.cost, result.loss, dataset.m == state["n_rows"]
+    )
+
+
+def _update_scale(problem: Problem, theta: Array, old: State, state: State) -> tuple[float, Loss]:
+    """Return the residuals' running scale, in which recent rows count most, and the loss for it."""
+    scale = _residual_scale(problem, theta)
+    if old["scale"]:
+        kept = (old["weight"] / state["weight"]) ** 4
+        scale = kept * old["scale"] + (1 - kept) * min(scale, 3 * old["scale"])
+    state["scale"] = scale
+    return scale, Huber(delta_for(scale, 0.0)) if needs_delta(problem.loss) else problem.loss
+
+
+def _held_out_cost(dataset: Dataset, loss: Loss, theta: Array) -> float:
+    cost, gradient = dataset.evaluate(loss, theta)
+    if not (math.isfinite(cost) and np.abs(gradient).max() < 1e45):
+        dataset.check_values()
+    return cost
+
+
+def _add_to_past(problem: Problem, theta: Array, old: State, state: State) -> Outcome:
+    chunk = problem.dataset
+    scale, loss = _update_scale(problem, theta, old, state)
+    cost, longest = _held_out_cost(chunk, loss, theta), _LONGEST * scale
+    dataset = WithPast(chunk, SufficientStats.from_plain(old["curvature"]), old["weight"])
+    stage = Problem(
+        dataset, _smooth_loss(loss, scale, chunk.size, state["n_rows"]), problem.penalty
+    )
+    point, shrinking = evaluate(stage, theta), 1.0
+    while (
+        not math.isfinite(point.cost + point.gradient.sum()) and shrinking
+    ):  # an outlier overflows
+        point = evaluate(stage, theta * (shrinking := shrinking / 4))
+    # A millionth of what the estimate's own noise costs is close enough.
+    unit = scale**2 * dataset.past.weight / old["weight"] * chunk.size / state["n_rows"]
+    goal = Goal(1e-6 * unit, math.inf, is_final=False)
+    theta = last_point(minimise(stage, point, InverseHessian(dataset, longest), goal)).theta
+    state["curvature"] = dataset.linearised(stage.loss, theta, longest).stats.to_plain()
+    return _outcome(theta, chunk, state, cost, loss)
+
+
+def _learn_online(
+    problem: Problem, theta: Array, is_cold: bool, old: State, state: State
+) -> Outcome:
+    chunk, (l1, l2, ones) = problem.dataset, problem.penalty
+    mean, variance = chunk.y_moments()
+    if is_cold and (variance or not problem.loss.has_asymptote(mean)):
+        theta[:ones] = problem.loss.best_constant(mean)
+    scale, loss = _update_scale(problem, theta, old, state)
+    cost, memory = (
+        _held_out_cost(chunk, loss, theta),
+        old["learner"] or initial_state(old["n_rows"]),
+    )
+    learner = OnlineLearner(memory, theta[ones:], float(theta[0]) * ones, FLOAT64, problem.penalty)
+    learner.coef = theta[ones:]  # so that theta follows it
+    order, done = np.random.default_rng(old["n_rows"]).permutation(chunk.m), 0
+    curvature, weight = old["mean_curvature"] or (0.0, 0.0)
+    while done < chunk.m:
+        count = (
+            chunk.m
+            if chunk.is_blocked
+            else max(_FIRST_PIECE, int(_PIECE_SHARE * (old["n_rows"] + done)))
+        )
+        piece, done = (
+            chunk.select_rows(order[done : done + count]) if count < chunk.m else chunk,
+            done + count,
+        )
+        if piece is not None:
+            working = piece.linearised(loss, theta, _LONGEST_ONLINE * scale)
+            curvature, weight = curvature + working.total_weight, weight + piece.total_weight
+            learner.penalty = Penalty(l1 * weight / curvature, l2 * weight / curvature, ones)
+            learner.learn(working)
+            theta[:ones] = learner.intercept
+    state |= {
+        "learner": learner.state,
+        "mean_curvature": (curvature, weight),
+        "curvature": None,
+        "rows": None,
+    }
+    return _outcome(theta, chunk, state, cost, loss)

@@ -1,0 +1,105 @@
+"""learning_rate="auto" for losses other than the squared one, in its simplest form.
+
+This is iteratively reweighted least squares on dense columns, with steps halved until the cost
+falls. A kink is smoothed, over a width that shrinks. Huber's delta is iterated to a fixed point.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._input.convert import FLOAT64, Array
+from .._model.loss import Loss
+from .._solve.least_squares.active_set import solve_lasso
+from .._solve.newton.huber import delta_for, weighted_median
+from .._solve.options import Options
+from .._solve.problem import Problem
+from .._solve.solver import Status
+from ..losses import Huber, needs_delta
+from .problem import Rows
+
+_MOST_STEPS = 200
+
+
+class NewtonSteps:
+    """A batch update is one Newton step. A sampled run makes them all at its first epoch's end."""
+
+    status, name = Status.RUNNING, "Newton's method"
+
+    def __init__(self, problem: Problem, options: Options, data: Rows, y: Array) -> None:
+        dataset, self.options, self.penalty = problem.dataset, options, problem.penalty
+        dataset.check_values()
+        self.X = np.asarray(data.X.toarray() if dataset.is_sparse else data.X, FLOAT64)
+        self.y = y.astype(FLOAT64)
+        self.weights = np.ones(dataset.m) if data.weights is None else data.weights
+        self.l1, self.l2 = self.penalty.strengths(dataset.size)
+        start = np.zeros(dataset.size)
+        start[: dataset.ones] = problem.baseline.constant
+        self.scale = max(problem.baseline.cost, 1e-16 * problem.baseline.cost_at_zero, 1e-200)
+        if needs_delta(problem.loss):
+            problem.loss = self._find_huber(start)
+        if options.theta0.any() and self._cost(problem.loss, options.theta0) < self._cost(
+            problem.loss, start
+        ):
+            start = options.theta0
+        self.thetas = self._solve(problem.loss, start)
+
+    def step(self, theta: Array, batch: Rows, made: int) -> Array:
+        if self.options.order is None:
+            updated = next(self.thetas, theta)
+        elif (made + 1) % self.options.per_epoch == 0 or made + 1 == self.options.length:
+            updated = [theta, *self.thetas][-1]
+        else:
+            return theta
+        if updated is theta or self.options.order:
+            self.status = self.outcome
+        return updated
+
+    def _cost(self, loss: Loss, theta: Array) -> float:
+        return Rows(self.X, self.y, self.weights, loss).cost(theta) + self.penalty.costs(theta)
+
+    def _find_huber(self, theta: Array) -> Huber:
+        delta = np.inf
+        for _ in range(_MOST_STEPS):
+            median = weighted_median(np.abs(self.X @ theta - self.y), self.weights)
+            previous, delta = delta, delta_for(median, self.scale)
+            if abs(delta - previous) <= 1e-11 * delta:
+                break
+            theta = [theta, *self._solve(Huber(delta), theta)][-1]
+        return Huber(delta)
+
+    def _solve(self, loss: Loss, theta: Array) -> Iterator[Array]:
+        size = loss.residual_scale(self.scale)
+        for width in size * 0.25 ** np.arange(17):
+            smooth = loss.smoothed(width)
+            for _ in range(_MOST_STEPS):
+                move, gain = self._newton_move(smooth, theta, 1e3 * size)
+                if is_flat := gain <= 1e-12 * self.scale:  # but the rows may be moving apart
+                    shifts = np.abs(self.X @ move)[self.weights > 0]
+                    if shifts.max() > 0.5 and loss.has_asymptote(0) and not self.penalty.is_used:
+                        self.outcome = Status.UNBOUNDED
+                        return
+                cost, length = self._cost(smooth, theta) * (1 + 1e-13), 1.0
+                while length > 1e-20 and not self._cost(smooth, theta + length * move) <= cost:
+                    length /= 2
+                yield (theta := theta + length * move)
+                if is_flat or length < 1e-12:
+                    break
+            if smooth is loss:
+                break
+        is_close = gain <= (1e-9 if loss.is_smooth else 1e-6) * self.scale
+        self.outcome = Status.OPTIMAL if is_close else Status.STALLED
+
+    def _newton_move(self, loss: Loss, theta: Array, longest: float) -> tuple[Array, float]:
+        """Return the move to the minimum of the cost's quadratic model, and twice its gain."""
+        z = np.where(self.weights > 0, self.X @ theta, 0.0)
+        curvatures, targets = loss.linearise(z, self.y, longest)
+        roots, ridge = np.sqrt(self.weights * curvatures / len(z)), np.sqrt(self.l2)
+        A = np.vstack([roots[:, np.newaxis] * self.X, np.diag(ridge)[ridge > 0]])
+        residuals = np.append(roots * (z - targets), (ridge * theta)[ridge > 0])
+        if self.penalty.l1:
+            best, gain = solve_lasso(A, residuals, theta, self.l1)
+            return best - theta, 2 * gain
+        sizes = np.sqrt(self.weights @ self.X**2) + 1e-300
+        move = np.linalg.lstsq(A / sizes, -residuals, rcond=1e-14)[0] / sizes
+        return move, float(np.sum((A @ move) ** 2))
