@@ -54,8 +54,22 @@ def smooth_cost(loss, y):
     return cost, theirs.link.link(y.mean()) if loss.name != "huber" else np.median(y)
 
 
-def lowest_smooth_cost(cost, U, starts):
-    """Return the lowest cost that SciPy's BFGS finds on orthonormal columns, from each z."""
+def precise_cost(loss, z, y):
+    """Return the mean loss in long doubles, since a deviance's terms nearly cancel if y is large."""
+    z, y = np.asarray(z, np.longdouble), np.asarray(y, np.longdouble)
+    if loss.name == "huber":
+        sizes = np.minimum(np.abs(z - y), loss.delta)
+        return np.mean(sizes * (np.abs(z - y) - sizes / 2))
+    if loss.name == "logistic":
+        return np.mean(np.logaddexp(0, z) - y * z)
+    excess = z - np.log(np.where(y > 0, y, 1))
+    if loss.name == "gamma":
+        return np.mean(np.expm1(-excess) + excess)
+    return np.mean(np.where(y > 0, y * (np.expm1(excess) - excess), np.exp(z)))
+
+
+def best_predictions(cost, U, starts):
+    """Return where SciPy's BFGS ends on orthonormal columns, from each z."""
     unit = cost(starts[0])[0]
     size = (unit * len(U) / np.sum(cost(starts[0])[1] ** 2)) ** 0.5 * unit**0.5 / len(U)
 
@@ -64,8 +78,8 @@ def lowest_smooth_cost(cost, U, starts):
         return value / unit, gradient @ U * size / unit
 
     options = {"jac": True, "method": "BFGS", "options": {"gtol": 1e-13, "maxiter": 300}}
-    runs = (optimize.minimize(scaled, np.zeros(U.shape[1]), (z,), **options) for z in starts)
-    return unit * np.nanmin([run.fun for run in runs])
+    moves = (optimize.minimize(scaled, np.zeros(U.shape[1]), (z,), **options).x for z in starts)
+    return [z + U @ move * size for z, move in zip(starts, moves, strict=True)]
 
 
 def lowest_quantile_cost(U, y, q=0.5):
@@ -79,14 +93,16 @@ def lowest_quantile_cost(U, y, q=0.5):
 
 def excess(X, y, result):
     """Return how far a result's cost is above the optimum, over the best constant's cost."""
-    z = (X.astype(np.longdouble) @ result.coef + result.intercept).astype(float)
+    z = X.astype(np.longdouble) @ result.coef + result.intercept
     if result.loss.name == "quantile":
         lowest = lowest_quantile_cost(orthonormal(X), y)
-        return (np.abs(z - y).mean() / 2 - lowest) / (np.abs(y - np.median(y)).mean() / 2)
+        return float(np.abs(z - y).mean() / 2 - lowest) / (np.abs(y - np.median(y)).mean() / 2)
     cost, constant = smooth_cost(result.loss, y)
     flat = np.full(len(y), constant)
     with warnings.catch_warnings(action="ignore"):
-        return (cost(z)[0] - lowest_smooth_cost(cost, orthonormal(X), [flat, z])) / cost(flat)[0]
+        found = best_predictions(cost, orthonormal(X), [flat, z])
+        ours, at_constant, *theirs = (precise_cost(result.loss, at, y) for at in (z, flat, *found))
+    return float((ours - np.nanmin(theirs)) / at_constant)
 
 
 def fit(loss, X, y):

@@ -46,7 +46,7 @@ def flights():
     return sparse.hstack(columns, format="csr"), table["arr_delay"].to_numpy()
 
 
-def _design(kind, m, d, rng):
+def design(kind, m, d, rng):
     if kind in ("sparse", "words"):  # 20 entries a row: evenly spread, or by Zipf's law
         shares = rng.random((m, 20))
         columns = (d * shares if kind == "sparse" else d**shares - 1).astype(np.int32)
@@ -73,7 +73,7 @@ def regression(case):
         X, y = flights()
     else:
         rng, (m, d) = np.random.default_rng(0), map(int, shape.split("x"))
-        X = _design(kind, m, d, rng)
+        X = design(kind, m, d, rng)
         coef = rng.standard_normal(d) * (rng.random(d) < 50 / d if kind != "words" else 1)
         y = X @ (coef / X.std(axis=0) if kind == "raw" else coef) + 5 + rng.standard_normal(m)
     if penalty != "lasso":

@@ -292,8 +292,8 @@ class Dataset(ABC):
         return self.m
 
     def full_columns(self) -> Array:
-        """Return which columns store an entry in every row that has weight."""
-        return np.ones(self.d, bool)
+        """Return which columns of sparse X store an entry in every row that has weight."""
+        raise NotImplementedError
 
     def constant_column(self) -> int | None:
         """Return the place in theta of the intercept, or of a constant column other than 0."""

@@ -179,7 +179,7 @@ class InMemoryDataset(Dataset):
 
     def full_columns(self) -> Array:
         self.column_moments()
-        return self._is_full() if self.is_sparse else super().full_columns()
+        return self._is_full()
 
     def _is_full(self) -> Array:
         n_rows = self.m if self.weights is None else np.count_nonzero(self.weights)

@@ -11,8 +11,7 @@ from .loss import Loss, library
 class SmoothedKink(Loss):
     """slope * √(r² + width²) + tilt * r, which tends to slope * |r| + tilt * r.
 
-    r is z - y or, with `on_margin`, the hinge's 1 - (2y - 1) * z. At this loss's optimum, the cost
-    with the kink is within 0.3 * slope * width of its own optimum.
+    r is z - y or, with `on_margin`, the hinge's 1 - (2y - 1) * z.
     """
 
     slope: float
@@ -26,6 +25,16 @@ class SmoothedKink(Loss):
     def code(self) -> kernel.LossCode:
         kind = kernel.SMOOTHED_HINGE if self.on_margin else kernel.SMOOTHED
         return kind, float(self.slope), float(self.tilt), float(self.width)
+
+    @property
+    def error(self) -> float:
+        """A bound on how far this loss's optimum is from optimal under the loss with the kink."""
+        return 0.3 * self.slope * self.width
+
+    @property
+    def least_share(self) -> float:
+        """A bound on the best constant's cost with the kink, over that of `best_constant`."""
+        return 1.0 if self.on_margin else (1 - abs(self.tilt) / self.slope) / 2
 
     def _terms(self, z: Any, y: Any) -> tuple[Any, Any]:
         r = 1 - (2 * y - 1) * z if self.on_margin else z - y

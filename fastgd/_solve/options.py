@@ -131,7 +131,7 @@ def check_arguments(
     )
     start, earlier = 0, given.resume
     if earlier is not None:
-        theta0 = check_resume(earlier, dataset, given.method, checkpoint)
+        theta0 = check_resume(earlier, dataset, given.method, loss.name, checkpoint)
         start = earlier.n_iterations
     theta0 = np.zeros(dataset.size) if theta0 is None else theta0
 

@@ -26,13 +26,14 @@ _ORDER_KEYS = "batch_size", "sampling"
 _ADVICE = "Pass theta0=result.theta, and no resume, to start a new run from there."
 
 
-def check_resume(earlier: Any, dataset: Dataset, method: str, checkpoint: dict[str, Any]) -> Array:
+def check_resume(earlier: Any, dataset: Dataset, method: str, loss: str, checkpoint: dict[str, Any]) -> Array:
     """Refuse to join two runs that could not be one, and return the theta to go on from."""
     if not isinstance(earlier, DescentResult):
         raise TypeError(f"resume must be a DescentResult, but it is a {type(earlier).__name__}.")
     kept = earlier.checkpoint or {}
     comparisons = [
         ("method", earlier.method, method),
+        ("loss", earlier.loss.name, loss),
         ("fit_intercept", earlier.fit_intercept, bool(dataset.ones)),
         ("number of columns", len(earlier.coef), dataset.d),
         ("number of rows", kept.get("rows", dataset.m), dataset.m),

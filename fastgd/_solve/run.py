@@ -40,7 +40,7 @@ class Run:
         point, dataset = self.point, self.problem.dataset
         is_known = point.evaluation or (self._evaluated and self._evaluated[0] is point)
         is_partial = interrupted and dataset.is_blocked
-        if not is_partial or is_known or dataset.is_quick_to_read():
+        if not interrupted or is_known or dataset.is_quick_to_read():
             evaluation = self.evaluate(point)
         elif dataset.stats and self.problem.loss.is_quadratic:
             evaluation = self.problem.penalty.add_to(

@@ -36,7 +36,8 @@ _CHEAP_GRAM = 20  # passes. A Gram matrix that takes fewer is built without tryi
 def select_solvers(problem: Problem, options: Options) -> list[Phase]:
     for solver in SOLVERS:
         if solver.supports(problem, options):
-            return [*_shortcuts(problem, options), Phase(solver, options.length)]
+            shortcuts = _shortcuts(problem, options) if solver is BatchDescent else []
+            return [*shortcuts, Phase(solver, options.length)]
     raise ValueError(
         f'{options.rule.name} needs a number or a schedule for learning_rate, not "auto".'
     )

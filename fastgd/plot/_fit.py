@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.in_memory import InMemoryDataset
+from .._data.predict import inverse_link
 from .._input.checks import require_finite
+from .._input.convert import Array
 from ..result import DescentResult
 from ._canvas import Canvas, padded_range
 from ._runs import Results, list_runs, thin_cloud
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DOTS = {"linestyle": "", "marker": "o", "markersize": 3, "markeredgewidth": 0, "alpha": 0.6}
+_CURVE_POINTS = 500
 
 
 def fit(
@@ -26,6 +29,8 @@ def fit(
     **style: Any,
 ) -> "Axes":
     """Draw the data and each fitted line or, for several features, predicted against actual.
+
+    Under a loss whose prediction is not z itself, such as the logistic, the line is a curve.
 
     Parameters
     ----------
@@ -73,12 +78,22 @@ def fit(
     shown, ends = thin_cloud(x, dataset.y), [x.argmin(), x.argmax()]
     canvas.guide(x[shown], dataset.y[shown], "data", **_DOTS | ({} if runs else canvas.style))
     for number, (run, predicted) in enumerate(zip(runs, predictions, strict=True)):
-        canvas.line(number, run, x[ends], predicted[ends], linewidth=2)
+        result = fits[number]
+        line = (x[ends], predicted[ends]) if result.loss.is_identity else _curve(result, X, x, ends)
+        canvas.line(number, run, *line, linewidth=2)
         if not run.result.diverged:
             low, high = padded_range(predicted[ends])
             y_range = min(y_range[0], low), max(y_range[1], high)
     canvas.ax.set(xlim=padded_range(x, 0.04), ylim=y_range)
     return canvas.finish(dataset.names[j] if dataset.names else _name(X, "x"), y_name)
+
+
+def _curve(result: DescentResult, X: ArrayLike, x: Array, ends: list[Any]) -> tuple[Array, Array]:
+    """Return evenly spaced x and their predictions. z is linear in x, so its ends are enough."""
+    first, last = result.decision_function(X)[ends].astype(float)
+    with np.errstate(all="ignore"):  # a diverged run's z can overflow
+        predicted = inverse_link(result.loss, np.linspace(first, last, _CURVE_POINTS))
+    return np.linspace(*x[ends].astype(float), _CURVE_POINTS), predicted
 
 
 def _name(series: Any, default: str) -> str:

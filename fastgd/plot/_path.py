@@ -17,6 +17,7 @@ from ._runs import Result, Results, Run, list_runs, visible_records
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_GRID, _MOST_ROWS = 50, 10_000  # for the contours of a loss that is not quadratic
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
@@ -58,7 +59,7 @@ def path(
     best = min(runs, key=lambda run: run.result.cost)
     visible = [run.points[span][:, pair] for run, span in visible_records(runs)]
     surface = None if X is None else _CostSurface(X, y, best, pair)
-    if surface and size == 2:
+    if surface and size == 2 and surface.loss.is_quadratic:
         visible.append(surface.minimum[np.newaxis])
     horizontal, vertical = (padded_range(values, 0.12) for values in np.concatenate(visible).T)
 
@@ -67,7 +68,7 @@ def path(
         first, second = run.points[:, pair].T
         canvas.trail(number, run, first, second, (horizontal, vertical))
     if surface:
-        if size == 2:
+        if size == 2 and surface.loss.is_quadratic:
             look: Style = {"marker": "+", "markersize": 13, "markeredgewidth": 1.5, "zorder": 4}
             canvas.mark("optimum" if surface.is_mse else "least squares", *surface.minimum, **look)
         surface.draw(canvas, horizontal, vertical)
@@ -84,7 +85,7 @@ def parameter_name(result: Result, j: int) -> str:
 
 
 class _CostSurface:
-    """The squared loss over two parameters: a quadratic, found exactly in three passes."""
+    """The mean loss over two parameters. Three passes give the squared loss's exactly."""
 
     def __init__(self, X: Any, y: Any, run: Run, pair: list[int]) -> None:
         if not isinstance(run.result, DescentResult):
@@ -95,6 +96,10 @@ class _CostSurface:
         require_same_columns(dataset.names, run.result.feature_names)
         dataset.check_values()
         theta = run.points[0 if run.result.diverged else -1].astype(float)
+        self.dataset, self.loss, self.theta, self.pair = dataset, run.result.loss, theta, pair
+        if not self.loss.is_quadratic:
+            dataset.check_targets(self.loss)
+            return
         axes = (np.arange(dataset.size) == j for j in pair)
         self.hessian: Array = np.array([dataset.gram_product(axis)[pair] for axis in axes])
         gradient = dataset.evaluate(SQUARED, theta).gradient[pair]
@@ -104,8 +109,19 @@ class _CostSurface:
         self.minimum: Array = theta[pair] - step / scales
 
     def draw(self, canvas: Canvas, horizontal: Range, vertical: Range) -> None:
+        if not self.loss.is_quadratic:
+            return self._draw_on_grid(canvas, horizontal, vertical)
         x, y = np.linspace(*horizontal, 300), np.linspace(*vertical, 300)
         offsets = np.stack(np.meshgrid(x, y), axis=-1) - self.minimum
         excess = ((offsets @ self.hessian) * offsets).sum(axis=-1) / 2
         levels = excess.min() + np.ptp(excess) * np.geomspace(1e-3, 0.9, 12)
         canvas.contours(x, y, excess, levels, "equal cost" if self.is_mse else "equal MSE")
+
+    def _draw_on_grid(self, canvas: Canvas, horizontal: Range, vertical: Range) -> None:
+        x, y = np.linspace(*horizontal, _GRID), np.linspace(*vertical, _GRID)
+        thetas = np.tile(self.theta, (_GRID**2, 1))
+        thetas[:, self.pair] = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
+        rows = (self.dataset.m > _MOST_ROWS and self.dataset.sample(_MOST_ROWS)) or self.dataset
+        costs = rows.costs(self.loss, thetas).reshape(_GRID, _GRID)
+        levels = np.unique(np.quantile(costs[np.isfinite(costs)], np.geomspace(5e-3, 0.9, 12)))
+        canvas.contours(x, y, costs, levels, f"equal {self.loss.name} loss")

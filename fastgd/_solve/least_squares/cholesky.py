@@ -46,10 +46,13 @@ class InverseHessian(NamedTuple):
     misses_signal: bool = False  # whether y depends on a direction that had to be left out
 
 
-def factorise(dataset: Dataset, l2: float, is_free: Array) -> InverseHessian:
-    """Return the inverse Hessian over the free parameters, and build `dataset.stats`."""
+def factorise(dataset: Dataset, l2: float, is_free: Array, original: Dataset | None = None) -> InverseHessian:
+    """Return the inverse Hessian over the free parameters, and build `dataset.stats`.
+
+    If the dataset is a reweighted `original`, that decides which columns are tiny.
+    """
     dataset.build_stats()
-    stats, noise = dataset.stats, noise_deviations(dataset)
+    stats, noise = dataset.stats, noise_deviations(dataset, original)
     assert stats is not None
     basis, dependent = _factorise_gram(dataset, stats, l2, is_free, noise)
     if not dependent.size:
@@ -216,8 +219,9 @@ def _project_out_ties(
     limit = max(accepted_error, 2 * prediction_rounding(dataset, theta))
     while ties.size:
         q, r = qr(ties[ones:], mode="economic", check_finite=False)
-        components = solve_triangular(r, theta[ones:] @ q, check_finite=False)
-        is_harmless = np.abs(components) * effects <= limit
+        if (is_harmless := r.diagonal() != 0).all():  # zeroing entries can make two ties one
+            components = solve_triangular(r, theta[ones:] @ q, check_finite=False)
+            is_harmless = np.abs(components) * effects <= limit
         if is_harmless.all():
             return basis - ties @ solve_triangular(r, q.T @ basis[ones:], check_finite=False)
         ties, effects = ties[:, is_harmless], effects[is_harmless]

@@ -45,11 +45,17 @@ def best_intercept(dataset: Dataset) -> Array:
     return theta
 
 
-def noise_deviations(dataset: Dataset) -> Array:
-    """Return the standard deviation that each column could owe to rounding error alone."""
+def noise_deviations(dataset: Dataset, original: Dataset | None = None) -> Array:
+    """Return the standard deviation that each column could owe to rounding error alone.
+
+    A column that only working weights make tiny, and is not so in the `original`, is no noise.
+    """
     deviations, sizes = np.sqrt(dataset.column_moments()[1]), dataset.column_sizes
     own = np.maximum(NOISE[dataset.dtype] * deviations, 2 * EPSILON[dataset.dtype] * sizes)
-    noise = np.where(deviations < _TINY_DEVIATION, own[dataset.ones :].max(), own)
+    is_tiny = deviations < _TINY_DEVIATION
+    if original is not None and is_tiny[dataset.ones :].any():
+        is_tiny &= original.column_moments()[1] < _TINY_DEVIATION**2
+    noise = np.where(is_tiny, own[dataset.ones :].max(), own)
     return np.maximum(noise * (deviations > 0), SUM_ERROR * sizes)
 
 

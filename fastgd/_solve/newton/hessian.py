@@ -118,9 +118,9 @@ class InverseHessian:
         self.dataset.check_scales()
         (working, curvature), ones = self._linearise(problem, theta), self.dataset.ones
         means, variances = working.column_moments()
-        diagonal = (
-            curvature * (variances if ones else variances + means * means) + problem.penalty.l2
-        )
+        # Centring rounds a gradient by a share of the mean, which must not pass for a real one.
+        squares = variances + means * means * (1e-14 if ones else 1.0)
+        diagonal = curvature * squares + problem.penalty.l2
         diagonal[:ones], self.centres = curvature, means * ones
         self.centres[:ones] = 0
         self.scales = np.where(free_parameters(self.dataset) & (diagonal > 0), 1 / diagonal, 0.0)
@@ -135,7 +135,7 @@ class InverseHessian:
                 sizes = working.column_sizes
                 if not SMALLEST_VALUE < sizes.min() <= sizes.max() < LARGEST_VALUE:
                     dataset.check_scales()
-                self.basis = factorise(working, l2, is_free).basis / curvature**0.5
+                self.basis = factorise(working, l2, is_free, self.rows).basis / curvature**0.5
                 if (rank := self.basis.shape[1]) < self.rank:
                     found = rank if n_rows == dataset.m else free_parameters(dataset).sum()
                     self.rank = min(self.rank, int(found))

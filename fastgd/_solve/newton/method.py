@@ -8,11 +8,13 @@ import math
 
 import numpy as np
 
+from ..._model.smoothing import SmoothedKink
 from ..._input.convert import FLOAT32, FLOAT64, Array
 from ..._model.loss import Loss
 from ..._tuning import TUNING
 from ...losses import Huber
 from ..least_squares.rounding import round_theta
+from ..options import AUTO_BUDGET_UPDATES
 from ..problem import Problem
 from ..solver import Status
 from .hessian import InverseHessian
@@ -26,7 +28,7 @@ _AIM = {FLOAT64: 1e-10, FLOAT32: 1e-8}
 _ACCEPTED = {FLOAT64: 1e-9, FLOAT32: 1e-6}
 _POLISHED = 1e-24
 _ACCEPTED_AT_KINK = {FLOAT64: 1e-6, FLOAT32: 1e-4}
-_SMALL_DATA_WIDTH = 1e-4  # Stages cost little there, so they go this much further.
+_EXTRA_STAGES = 5  # on small data, where they cost little and give the coefficients more digits
 _SHRINK = 5.0
 _LONGEST = 1e3  # residual scales, from z to a working response
 _MOST_DELTAS = 100
@@ -82,44 +84,37 @@ class Newton:
         return self.problem.loss.smoothed(width) is not self.problem.loss
 
     def _smoothing_stages(self, point: Iterate) -> Method:
-        """The points that this yields have the smoothed cost, and the one returned the true cost."""
+        """The points that this yields have the smoothed cost, and the last has the true cost."""
         problem, dataset = self.problem, self.dataset
-        width, earlier = self.residual_scale, None
-        # No fit costs more than the best constant does, so any cost reached is a safe scale too.
-        promised, status = None, Status.STALLED
+        width, earlier, status = self.residual_scale, None, Status.STALLED
+        finals: list[Array] = []  # the ends of the stages that are fine enough for the promise
         is_small = dataset.pass_time() <= TUNING.negligible_time / 10
-        while (loss := problem.loss.smoothed(width)) is not problem.loss:
+        while isinstance(loss := problem.loss.smoothed(width), SmoothedKink):
             stage, theta = Problem(dataset, loss, problem.penalty), point.theta
             point = evaluate(stage, theta)
             if earlier is not None:  # near its end, the path is a straight line in the width
                 guess = evaluate(stage, np.where(theta, theta + (theta - earlier) / _SHRINK, 0.0))
                 point = guess if guess.cost < point.cost else point
             earlier = None if width == self.residual_scale else theta
+
+            # The best constant was only guessed, so use two lower bounds on its cost.
+            least = max(loss.least_share * self.scale, min(point.cost / 2, self.scale))
+            accepted = _ACCEPTED_AT_KINK[FLOAT64] * least
+            is_fine = loss.error <= accepted / 2
             # The quadratic model holds once the decrement is small beside one row's rounded kink.
-            error, accepted = self._smoothing_error(loss), self._kink_tolerance(point)
-            is_last = error <= accepted / 2
-            aim = error * (0.01 if is_last else 0.3 * dataset.size) / dataset.effective_rows
-            goal = Goal(min(aim, error / 100), accepted / 2, is_last and promised is None, True)
+            aim = loss.error * min(0.01, (0.01 if is_fine else 0.3 * dataset.size) / dataset.effective_rows)
+            goal = Goal(aim, accepted / 2, is_fine and status is Status.STALLED, renews_often=True)
             point, ended = yield from minimise(stage, point, self.hessian, goal)
-            if is_last and promised is None:
-                promised, status = point.theta, ended
-            if is_last and (not is_small or error <= accepted * _SMALL_DATA_WIDTH):
-                break
+            if is_fine:
+                finals.append(point.theta)
+                status = ended if goal.is_final else status
+                if not (is_small or status is Status.STALLED) or len(finals) > _EXTRA_STAGES:
+                    break
             width /= _SHRINK
             self.hessian.least_rows = min(dataset.m, int(self.hessian.least_rows * _SHRINK))
-        point = evaluate(problem, point.theta)
-        if (
-            promised is not None and promised is not point.theta
-        ):  # rounding may have spoilt the rest
-            point = min(point, evaluate(problem, promised), key=lambda found: found.cost)
-        return point, status
-
-    def _smoothing_error(self, loss: Loss) -> float:
-        return 0.3 * loss.slope * loss.width  # type: ignore[attr-defined]
-
-    def _kink_tolerance(self, point: Iterate) -> float:
-        """The best constant was only guessed. But the optimum costs no more than the true one."""
-        return _ACCEPTED_AT_KINK[FLOAT64] * min(self.scale, max(point.cost / 2, 1e-3 * self.scale))
+        # Rounding can spoil the finest stages.
+        ends = (evaluate(problem, theta) for theta in finals[::-1] or [point.theta])
+        return min(ends, key=lambda end: end.cost), status
 
     def choose_delta(self, theta0: Array) -> Iterate:
         """Set `problem.loss` to the Huber loss whose delta fits its own optimum, and return that.
@@ -177,8 +172,10 @@ def minimise(problem: Problem, point: Iterate, hessian: InverseHessian, goal: Go
 
 
 def last_point(method: Method) -> Iterate:
-    while True:
-        try:
-            next(method)
-        except StopIteration as end:
-            return end.value[0]
+    """Run a method to its end, or for as many updates as a run may have."""
+    try:
+        for _ in range(AUTO_BUDGET_UPDATES):
+            point = next(method)
+    except StopIteration as end:
+        point = end.value[0]
+    return point

@@ -13,7 +13,7 @@ from ..options import Arguments, Options, check_arguments
 from ..problem import Problem
 from ..solver import Status
 from .line_search import Iterate, line_search
-from .quasi_newton import Goal, Method
+from .quasi_newton import Goal, Method, Progress
 
 
 def quadratic_model(problem: Problem, theta: Array, longest: float) -> Problem:
@@ -28,7 +28,7 @@ def _options(dataset: Dataset, theta: Array) -> Options:
 
 
 def proximal_newton(problem: Problem, point: Iterate, longest: float, goal: Goal) -> Method:
-    penalty, n_idle = problem.penalty._replace(l2=0.0), 0
+    penalty, progress = problem.penalty._replace(l2=0.0), Progress(point.cost)
     while True:
         model = quadratic_model(problem, point.theta, longest)
         solver = PreconditionedDescent(model, _options(model.dataset, point.theta))
@@ -41,7 +41,7 @@ def proximal_newton(problem: Problem, point: Iterate, longest: float, goal: Goal
         before, point = point, line_search(problem, point, direction, 0.5)
         if point is not before:
             yield point
-        n_idle = 0 if point.cost < before.cost - 1e-15 * abs(before.cost) else n_idle + 1
-        if decrement <= goal.aim / 100 or n_idle > 2:
+        progress.note(point.cost, decrement)
+        if not decrement > goal.aim / 100 or progress.n_idle > 2:
             is_optimal = decrement <= goal.accepted and state.status is Status.OPTIMAL
             return point, Status.OPTIMAL if is_optimal else Status.STALLED

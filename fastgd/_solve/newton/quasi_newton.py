@@ -78,62 +78,73 @@ def _is_receding(problem: Problem, hessian: InverseHessian, direction: Array) ->
     return hessian.rows.reduce_predictions(_largest_shift, max, direction) > hessian.coverage / 2
 
 
+class Progress:
+    """Counts the updates in a row that set no new low, which shows that only rounding is left."""
+
+    def __init__(self, cost: float) -> None:
+        self.cost, self.decrement, self.n_idle = cost, math.inf, 0
+
+    def note(self, cost: float, decrement: float) -> None:
+        self.n_idle += 1
+        if cost < self.cost - 1e-15 * abs(self.cost):
+            self.cost, self.n_idle = cost, 0
+        if decrement < self.decrement / 2:
+            self.decrement, self.n_idle = decrement, 0
+
+
 def quasi_newton(problem: Problem, point: Iterate, hessian: InverseHessian, goal: Goal) -> Method:
     pairs: list[Pair] = []
-    previous, n_idle, n_receding = math.inf, 0, 0
+    previous, progress, n_receding = math.inf, Progress(point.cost), 0
+    was_decisive = False  # whether the last update was a true Newton step
     if goal.renews_often or not hessian.n_updates:
         hessian.renew(problem, point.theta)
     while True:
         direction = _direction(hessian, pairs, point.gradient)
         decrement, is_diagonal = -float(point.gradient @ direction), hessian.basis is None
-        aim = goal.aim * (
-            _DIAGONAL_MARGIN if is_diagonal and goal.is_final else max(hessian.coverage, 1e-2)
-        )
-        is_reached, is_stuck = not decrement > aim, n_idle > (20 if is_diagonal else 3)
         if decrement <= goal.aim and _is_proved_by_l2(problem, point, hessian, goal):
             return point, Status.OPTIMAL
+        margin = _DIAGONAL_MARGIN if is_diagonal and goal.is_final else max(hessian.coverage, 1e-2)
+        is_reached = not decrement > margin * goal.aim
+        is_stuck = progress.n_idle > (20 if is_diagonal else 4)
+        is_close = min(decrement, 2 * point.cost) <= goal.accepted  # no cost is under 0
+        status = Status.OPTIMAL if is_close else Status.STALLED
         if (is_reached or is_stuck) and not goal.is_final:
-            return point, Status.OPTIMAL if decrement <= goal.accepted else Status.STALLED
+            return point, status
 
-        is_ending = is_reached or is_stuck or n_receding
-        is_slow = decrement > _SLOW * previous and hessian.is_due()
+        # A final decision needs the decrement of a new H, without the pairs.
+        is_deciding = is_reached or is_stuck or n_receding > 0
+        is_decisive = hessian.is_fresh and not (pairs or (is_diagonal and hessian.can_factorise))
         is_newton = goal.renews_often and not is_diagonal and hessian.is_cheap()
-        is_exact = hessian.is_fresh and not pairs and not (is_diagonal and hessian.can_factorise)
-        if (is_ending and not is_exact) or ((is_slow or is_newton) and not hessian.is_fresh):
-            hessian.renew(problem, point.theta, must_factorise=bool(is_ending))
-            pairs, previous = pairs if hessian.basis is None and not is_ending else [], math.inf
+        is_stale = is_newton or (decrement > _SLOW * previous and hessian.is_due())
+        if (is_deciding and not is_decisive) or (is_stale and not hessian.is_fresh):
+            hessian.renew(problem, point.theta, must_factorise=is_deciding)
+            pairs, previous = pairs if hessian.basis is None and not is_deciding else [], math.inf
             continue
 
-        if is_reached and _is_receding(problem, hessian, direction):
-            if hessian.coverage < 1:
-                hessian.least_rows, hessian.is_fresh = 8 * hessian.rows.m, False
-                continue
-            if (n_receding := n_receding + 1) > _RECEDING_STEPS:
-                probe = _look_beyond(problem, point, hessian, direction, goal)
-                if probe is None:
-                    return point, Status.OPTIMAL if problem.penalty.is_used else Status.UNBOUNDED
-                point, n_idle, n_receding = probe, 0, 0
-                yield point
-                continue
-        elif is_reached or is_stuck:
-            return point, Status.OPTIMAL if decrement <= goal.accepted else Status.STALLED
-        else:
+        if not (is_reached and _is_receding(problem, hessian, direction)):
+            if is_reached or (is_stuck and was_decisive):
+                return point, status
             n_receding = 0
+        elif hessian.coverage < 1:  # the sample may be separable where the whole is not
+            hessian.least_rows, hessian.is_fresh = 8 * hessian.rows.m, False
+            continue
+        elif (n_receding := n_receding + 1) > _RECEDING_STEPS:
+            if (probe := _look_beyond(problem, point, hessian, direction, goal)) is None:
+                return point, Status.OPTIMAL if problem.penalty.is_used else Status.UNBOUNDED
+            point, progress, n_receding = probe, Progress(probe.cost), 0
+            yield point
+            continue
 
         before, point = point, line_search(problem, point, direction, 0.9 if is_diagonal else 0.5)
         move, change = point.theta - before.theta, point.gradient - before.gradient
         if (product := float(move @ change)) > 0:
             pairs = [*pairs[1 - _MEMORY :], (move, change, product)]
-        has_gained = (
-            point.cost < before.cost - 1e-15 * abs(before.cost)
-            or decrement < previous / 2 < math.inf
-        )
-        n_idle, previous = (
-            0 if has_gained or n_receding else n_idle + 1 + 20 * (point is before),
-            decrement,
-        )
+        progress.note(point.cost, previous := decrement)
         hessian.count_update()
-        if point is not before:
+        was_decisive = is_decisive
+        if point is before:  # an old H may be at fault, so that gets one more try
+            progress.n_idle, previous = progress.n_idle + 2, 0.0
+        else:
             yield point
 
 
