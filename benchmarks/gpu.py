@@ -81,7 +81,8 @@ def main():
     parser.add_argument("--cpu", action="store_true", help="use main memory, to check this script")
     options = parser.parse_args()
     subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-rs", "-m", "", "tests/data/test_devices.py"], check=True
+        [sys.executable, "-m", "pytest", "-q", "-rs", "-m", "", "tests/data/test_devices.py"],
+        check=True,
     )
     print_header("Arrays on a device (ms)", ["case", "work", "fastgd", "the library", "speed-up"])
     for name in filter(importlib.util.find_spec, ["torch", "jax"] + ["cupy"] * (not options.cpu)):

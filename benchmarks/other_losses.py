@@ -25,14 +25,20 @@ def excess(case, theta, best):
     loss = case.split()[0]
     if loss == "huber":  # HuberRegressor has another scale, and so another optimum
         return 0.0
-    cost = partial(fastgd.cost, X, y=y, loss=loss, fit_intercept=True, l2=ALPHA * (loss != "quantile"))
+    cost = partial(
+        fastgd.cost, X, y=y, loss=loss, fit_intercept=True, l2=ALPHA * (loss != "quantile")
+    )
     constant = np.zeros_like(best)
-    constant[0] = np.median(y) if loss == "quantile" else fastgd.losses.check_loss(loss).best_constant(y.mean())
+    constant[0] = (
+        np.median(y)
+        if loss == "quantile"
+        else fastgd.losses.check_loss(loss).best_constant(y.mean())
+    )
     return (cost(theta) - cost(best)) / cost(constant) / (1e-6 if loss == "quantile" else 1e-9)
 
 
 def _run_peer(case, name, best, pipe):
-    """Try ever finer tolerances. Send None as each fit starts, and the time of one that suffices."""
+    """Try ever finer tolerances. Send None as each fit starts, then the time of a good one."""
     from .peers.glm_solvers import solvers
 
     warnings.simplefilter("ignore")
@@ -45,7 +51,9 @@ def _run_peer(case, name, best, pipe):
         began, theta = time.perf_counter(), fit(X, y, tol)
         seconds = time.perf_counter() - began
         if excess(case, theta, best) <= 1:
-            pipe.send(min(seconds, best_time(partial(fit, X, y, tol), 0.3)) if seconds < 0.3 else seconds)
+            pipe.send(
+                min(seconds, best_time(partial(fit, X, y, tol), 0.3)) if seconds < 0.3 else seconds
+            )
             return
     pipe.send(np.inf)
 
@@ -53,7 +61,9 @@ def _run_peer(case, name, best, pipe):
 def time_peer(case, name, best, limit):
     """Return the seconds to the optimum, or inf if the peer fails or one fit passes the limit."""
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(target=_run_peer, args=(case, name, best, theirs))
+    process = multiprocessing.get_context("fork").Process(
+        target=_run_peer, args=(case, name, best, theirs)
+    )
     process.start()
     theirs.close()
     try:
@@ -106,7 +116,10 @@ def print_gradients():
     for shape in "10000000x2", "4000000x10", "400000x100", "40000x1000":
         X, y = problem(shape)
         data = X, np.full(X.shape[1], X.shape[1] ** -0.5), 1.0 * (y > 0)
-        calls = {name: partial(fastgd.batch_gradient, *data, loss=name) for name in ("logistic", "squared")}
+        calls = {
+            name: partial(fastgd.batch_gradient, *data, loss=name)
+            for name in ("logistic", "squared")
+        }
         times = in_turns(calls | {name: make(*data) for name, make in GRADIENTS.items()})
         ours, name = times["logistic"], min(GRADIENTS, key=times.get)
         peer = milliseconds(times[name]), name, f"{times[name] / ours:.1f}×"
@@ -119,8 +132,16 @@ def print_epochs():
     columns = ["data, batch size", "fastgd", "fastest peer", "its name", "speed-up"]
     print_header("Three logistic epochs (ms)", columns)
     ratios = []
-    dense = [("plain", shape, size) for shape in ("1000000x5", "200000x50", "20000x700") for size in (1, 32)]
-    for kind, shape, size in [*dense, ("sparse", "200000x30000", 1), ("words", "100000x1000000", 1)]:
+    dense = [
+        ("plain", shape, size)
+        for shape in ("1000000x5", "200000x50", "20000x700")
+        for size in (1, 32)
+    ]
+    for kind, shape, size in [
+        *dense,
+        ("sparse", "200000x30000", 1),
+        ("words", "100000x1000000", 1),
+    ]:
         rng = np.random.default_rng(0)
         X = design(kind, *map(int, shape.split("x")), rng)
         y = 1.0 * (X @ rng.standard_normal(X.shape[1]) > rng.logistic(size=X.shape[0]))
@@ -137,7 +158,9 @@ def print_epochs():
 
 def main():
     parser = argparse.ArgumentParser(description="Time the other losses against their peers.")
-    parser.add_argument("cases", nargs="*", help='such as "poisson raw 5000x30", "gradients" or "epochs"')
+    parser.add_argument(
+        "cases", nargs="*", help='such as "poisson raw 5000x30", "gradients" or "epochs"'
+    )
     cases = parser.parse_args().cases or [*CASES, "gradients", "epochs"]
     if fits := [case for case in cases if " " in case]:
         print_fits(fits)  # first, since JAX does not survive a fork

@@ -41,7 +41,7 @@ def orthonormal(X):
 
 
 def smooth_cost(loss, y):
-    """Return scikit-learn's mean loss and its gradient in z, shifted so that a perfect fit has 0."""
+    """Return scikit-learn's mean loss and its gradient in z, shifted to 0 at a perfect fit."""
     kinds = {"logistic": HalfBinomialLoss, "poisson": HalfPoissonLoss, "gamma": HalfGammaLoss}
     theirs = HuberLoss(delta=loss.delta) if loss.name == "huber" else kinds[loss.name]()
     y = np.ascontiguousarray(y)
@@ -55,7 +55,7 @@ def smooth_cost(loss, y):
 
 
 def precise_cost(loss, z, y):
-    """Return the mean loss in long doubles, since a deviance's terms nearly cancel if y is large."""
+    """Return the mean loss in long doubles. A deviance's terms nearly cancel if y is large."""
     z, y = np.asarray(z, np.longdouble), np.asarray(y, np.longdouble)
     if loss.name == "huber":
         sizes = np.minimum(np.abs(z - y), loss.delta)

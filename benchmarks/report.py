@@ -18,7 +18,15 @@ from . import sweep
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".asv" / "report"  # each part's last output
-SCRIPTS = ["compare", "optimum", "real_tables", "streams", "beyond_memory"]
+SCRIPTS = [
+    "compare",
+    "optimum",
+    "real_tables",
+    "other_losses",
+    "real_losses",
+    "streams",
+    "beyond_memory",
+]
 PACKAGES = ["numba", "numpy", "scipy", "jax", "torch", "scikit-learn", "dask"]
 SEED, ROUNDS = 2, 8
 
@@ -79,7 +87,7 @@ def run_script(name):
 
 
 def main():
-    parser = argparse.ArgumentParser(description="Write docs/performance.md, in about 25 minutes.")
+    parser = argparse.ArgumentParser(description="Write docs/performance.md, in about an hour.")
     parts = [*SCRIPTS, "sweep"]
     parser.add_argument(
         "--only", nargs="*", choices=parts, default=parts, help="parts to run again"

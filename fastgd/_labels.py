@@ -26,11 +26,16 @@ def check_classes(classes: Any, fitted: Array | None) -> Array:
     return found
 
 
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas' NA has no truth value
+        return True
+
+
 def _require_present(labels: Array, name: str) -> None:
     if labels.dtype.kind == "O":
-        import pandas as pd
-
-        is_missing = pd.isna(labels)
+        is_missing = np.fromiter(map(_is_missing, labels), bool, len(labels))
     else:
         is_missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(0, bool)
     if is_missing.any():
@@ -80,20 +85,22 @@ def encode_labels(y: Any, classes: Array | None) -> tuple[Array, Any]:
     y = fetched(y)
     if not (isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind != "c"):
         y = column_or_1d(y, warn=True)
-    if y.dtype.kind == "O":
+    if y.dtype.kind == "O" or (y.dtype.kind == "f" and not np.isfinite(y.sum())):
         _require_present(y, "y")
     if classes is None:
-        # Two comparisons find two classes far sooner than a sort does.
-        pair = y[[0, (y != y[0]).argmax()]] if len(y) else y
-        is_pair = pair.dtype.kind != "O" and np.count_nonzero(
-            (y == pair[:1]) | (y == pair[-1:])
-        ) == len(y)
-        is_whole = is_pair and (pair.dtype.kind != "f" or (np.isfinite(pair) & (pair == np.floor(pair))).all())
-        if is_whole and len(y) and pair[0] != pair[1]:
-            return (classes := np.sort(pair)), (y == classes[1]).astype(float)
-        classes = _two_classes(y, "y")
-    _require_known(y, classes, with_rows=True)
+        classes = _find_classes(y)
+    else:
+        _require_known(y, classes, with_rows=True)
     return classes, (y == classes[1]).astype(float)
+
+
+def _find_classes(y: Array) -> Array:
+    """Two comparisons find two classes far sooner than a sort and scikit-learn's checks do."""
+    pair = y[[0, (y != y[0]).argmax()]] if len(y) else y
+    if not len(y) or np.count_nonzero((y == pair[0]) ^ (y == pair[1])) < len(y):
+        return _two_classes(y, "y")
+    is_plain = pair.dtype.kind in "biuU" or set(pair.tolist()) <= {-1, 0, 1}
+    return np.sort(pair) if is_plain else _two_classes(pair, "y")
 
 
 def _require_known(labels: Array, classes: Array, with_rows: bool) -> None:

@@ -1,4 +1,4 @@
-"""Seeded problems, and the one table of cases behind every equivalence test."""
+"""Seeded problems, and the cases on which the kernels are compared with the NumPy reference."""
 
 import _thread
 import signal
@@ -37,6 +37,11 @@ class Case(NamedTuple):
         """The promised agreement, as a share of the largest entry."""
         return 1e-9 if self.dtype == "float64" else 1e-3
 
+    @property
+    def is_rare(self):
+        """Whether only slow tests should take it, as its kernels or its size take long."""
+        return self.m > 1000 or (self.dtype == "float32" and (self.layout != "C" or self.m > 40))
+
     def build(self):
         """Return X, y, and options with a start and a rate that is stable for any batch."""
         rng = np.random.default_rng([self.m, self.d])
@@ -53,9 +58,9 @@ class Case(NamedTuple):
         }
         X, y = X.astype(self.dtype, order="F" if self.layout == "F" else "C"), y.astype(self.dtype)
         if self.layout == "view":  # any read past a row's end finds NaN
-            table = np.full((self.m, self.d + 3), np.nan, self.dtype)[::-1]
-            table[:, 1:-2], table[:, -1] = X, y
-            X, y = table[:, 1:-2], table[:, -1]
+            array = np.full((self.m, self.d + 3), np.nan, self.dtype)[::-1]
+            array[:, 1:-2], array[:, -1] = X, y
+            X, y = array[:, 1:-2], array[:, -1]
         return sparse.csr_array(X) if self.layout == "csr" else X, y, options
 
 
@@ -64,7 +69,15 @@ CASES = [
     for (m, d), *kind in product(SHAPES, ["float64", "float32"], ["C", "F", "view"], [False, True])
 ]
 SPARSE_CASES = [case._replace(layout="csr") for case in CASES if case.layout == "C"]
-each_case = pytest.mark.parametrize("case", CASES, ids=str)
+
+
+def with_cases(cases):
+    """Run a test on each of some cases, of which the rare ones are slow."""
+    marked = [pytest.param(case, marks=[pytest.mark.slow] * case.is_rare) for case in cases]
+    return pytest.mark.parametrize("case", marked, ids=str)
+
+
+each_case = with_cases(CASES)
 
 
 def assert_close(actual, expected, tolerance):
@@ -148,3 +161,27 @@ def ctrl_c_after(seconds):
         timer.cancel()
         timer.join()
         signal.signal(signal.SIGINT, previous)
+
+
+def raw(m, d, density=1.0):
+    """Correlated columns whose means and scales are far apart."""
+    rng = np.random.default_rng([m, d])
+    X = (rng.normal(size=(m, d)) + rng.normal(size=(m, 1)) + 5) * (rng.random((m, d)) < density)
+    y = X @ (rng.normal(size=d) * (np.arange(d) % 3 < 2)) + 20 + rng.normal(size=m)
+    return X * np.geomspace(0.01, 100, d), y
+
+
+def as_map(path, array):
+    np.save(path, array)
+    return np.load(path, mmap_mode="r")
+
+
+def theta(model):
+    return np.append(model.intercept_, model.coef_)
+
+
+def feed(model, X, y, size, weights=None):
+    for start in range(0, len(y), size):
+        rows = slice(start, start + size)
+        model.partial_fit(X[rows], y[rows], None if weights is None else weights[rows])
+    return model

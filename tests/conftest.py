@@ -1,3 +1,8 @@
+import inspect
+import shutil
+from functools import cache
+from importlib.util import find_spec
+
 import numba
 import pytest
 
@@ -8,6 +13,35 @@ from fastgd._solve.least_squares.dual_descent import DualDescent
 from fastgd._solve.least_squares.gram_descent import GramDescent
 from fastgd._solve.solver import Phase
 from fastgd._tuning import TUNING
+
+
+@cache
+def is_present(name):
+    if name == "gpu":
+        return any(map(shutil.which, ["nvidia-smi", "rocm-smi"]))
+    return find_spec(name) is not None
+
+
+def is_slow(item):
+    for mark in item.iter_markers("slow_if"):
+        (predicate,) = mark.args
+        names = inspect.signature(predicate).parameters
+        if predicate(*(item.callspec.params[name] for name in names)):
+            return True
+    return item.get_closest_marker("needs") is not None
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(config, items):
+    """Apply the `slow_if` and `needs` markers."""
+    kept, dropped = [], []
+    for item in items:
+        if is_slow(item):
+            item.add_marker(pytest.mark.slow)
+        needed = [name for mark in item.iter_markers("needs") for name in mark.args]
+        (kept if all(map(is_present, needed)) else dropped).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 @pytest.fixture(params=[fastgd, fastgd.reference], ids=["compiled", "reference"])

@@ -17,30 +17,18 @@ from sklearn.utils import estimator_checks
 import fastgd
 from fastgd import GDRegressor
 from fastgd._data import fast_path
-from fastgd._tuning import TUNING
 
-from .cases import assert_close, gaussian
-from .test_auto import raw
-from .test_process import python
+from .cases import assert_close, feed, gaussian, raw, theta
+from .processes import python
 
 METHODS = ["batch", "stochastic", "minibatch"]
-
-
-def theta(model):
-    return np.append(model.intercept_, model.coef_)
 
 
 def schedule(t):
     return 0.05 / (1 + t / 50)
 
 
-def feed(model, X, y, size, weights=None):
-    for start in range(0, len(y), size):
-        rows = slice(start, start + size)
-        model.partial_fit(X[rows], y[rows], None if weights is None else weights[rows])
-    return model
-
-
+@pytest.mark.slow
 def test_every_check_of_scikit_learn():
     """In a new process, since its array API check is skipped unless SciPy starts with this."""
     script = """
@@ -85,6 +73,7 @@ def test_the_loss_curve_is_the_cost_after_each_epoch(method, rate):
     assert_close(theta(model), result.theta, 1e-12)
 
 
+@pytest.mark.slow
 def test_in_a_pipeline_and_a_parallel_grid_search():
     """The data is large enough for joblib to hand over as a read-only memory map."""
     X, y = raw(40_000, 5)
@@ -97,6 +86,7 @@ def test_in_a_pipeline_and_a_parallel_grid_search():
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("rate", [0.02, schedule])
 @pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])
+@pytest.mark.slow_if(lambda form: form is np.float32)
 def test_partial_fits_at_a_given_rate_are_epochs(method, rate, form):
     X, y = gaussian(70, 3)
     weights = 1 + np.arange(70) % 3
@@ -136,6 +126,7 @@ def test_a_stream_diverges_loudly_and_only_if_it_does():
 @pytest.mark.parametrize(
     "options", [{}, {"alpha": 0.1}, {"alpha": 0.1, "l1_ratio": 1}, {"fit_intercept": False}]
 )
+@pytest.mark.slow_if(lambda size: size == 1)
 def test_partial_fits_reach_the_optimum_of_all_rows(form, size, options):
     X, y = raw(120, 6, density=0.7)
     X[:100, 2], X[:, 4] = 0, 1e5 + np.arange(120)  # one appears late, and one drifts
@@ -159,8 +150,9 @@ def test_partial_fit_goes_on_from_fit_and_fit_forgets(forms):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("size", [10, 200])
 @pytest.mark.parametrize("most", [0, 250])
-def test_past_the_budget_steps_adapt_to_scale(form, size, most, monkeypatch):
-    monkeypatch.setattr(TUNING, "stats_entries", most)
+@pytest.mark.slow_if(lambda size: size == 10)
+def test_past_the_budget_steps_adapt_to_scale(form, size, most, tune):
+    tune(stats_entries=most)
     X, y = raw(2000, 20, density=0.3)
     coef = GDRegressor().fit(X, y).coef_
     y[:1000] -= X[:1000, 1:10] @ coef[1:10]
@@ -295,13 +287,31 @@ def test_estimators_stored_by_version_0_2_go_on():
 
 def test_predict_keeps_to_n_jobs(monkeypatch):
     X, y = raw(40_000, 20)
-    model, teams, real = GDRegressor(n_jobs=1).fit(X, y), [], fast_path.run_parallel
+    model, counts, real = GDRegressor(n_jobs=1).fit(X, y), [], fast_path.run_parallel
 
     def run_parallel(n_workers, *args):
-        teams.append(n_workers)
+        counts.append(n_workers)
         return real(n_workers, *args)
 
     monkeypatch.setattr(fast_path, "run_parallel", run_parallel)
     model.predict(X)
     model.predict(X.astype(int))
-    assert set(teams) == {1}
+    assert set(counts) == {1}
+
+
+def test_the_penalty_has_scikit_learns_name():
+    models = [GDRegressor(), *(GDRegressor(alpha=1, l1_ratio=share) for share in (0, 0.5, 1))]
+    assert [model.penalty for model in models] == [None, "l2", "elasticnet", "l1"]
+
+
+def test_bad_lists_are_refused_in_scikit_learns_words():
+    with pytest.raises(ValueError, match="Complex data not supported"):
+        GDRegressor().fit([[1j], [2]], [1, 2])
+
+
+def test_uneven_weights_scale_a_schedule_as_they_do_a_rate():
+    X, y = gaussian(40, 2)
+    models = [GDRegressor("stochastic", rate, random_state=0) for rate in (0.01, lambda t: 0.01)]
+    for model in models:
+        feed(model, X, y, 10, 1 + np.arange(40) // 10)
+    assert_close(theta(models[1]), theta(models[0]), 1e-13)

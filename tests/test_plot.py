@@ -130,6 +130,7 @@ each_picture = pytest.mark.parametrize("draw", PICTURES.values(), ids=PICTURES)
 
 @each_picture
 @pytest.mark.parametrize("rate", [0.23, 0.3, 1e90])
+@pytest.mark.slow_if(lambda rate: rate != 0.3)
 def test_a_diverged_run_does_not_flatten_the_others(draw, rate):
     good, bad = line_fit(), line_fit(rate)
     alone, both = draw({"good": good}), draw({"good": good, "bad": bad})
@@ -187,6 +188,12 @@ def test_a_million_points_are_thinned_but_keep_their_extremes():
         (lambda: plot.fit(*gaussian(9, 3)), ValueError, "3 features"),
         (lambda: plot.fit([1, np.nan], [1, 2]), ValueError, "NaN at row 1"),
         (lambda: plot.fit(X, Y, fastgd.minimize(parabola, 4)), TypeError, "plot.function"),
+        (lambda: plot.path(run(fastgd.minimize, booth, [5, -4]), X, Y), TypeError, "plot.function"),
+        (
+            lambda: plot.function(sum, run(fastgd.minimize, np.var, [1, 2, 3])),
+            ValueError,
+            "all two",
+        ),
         (lambda: plot.convergence(line_fit(), "time"), ValueError, "x must be"),
         (lambda: plot.function(booth, line_fit(), bounds=(3, 1)), ValueError, "bounds must be"),
         (lambda: plot.function(lambda x: x, line_fit()), ValueError, "one finite number"),

@@ -5,6 +5,7 @@ import pickle
 from fractions import Fraction
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -114,4 +115,13 @@ def test_a_minimum_stored_by_version_0_1_opens():
     stored = pickle.loads((Path(__file__).parent / "stored" / "minimum-0.1.pickle").read_bytes())
     result = fastgd.minimize(booth, [5, -4], learning_rate=0.05, n_iterations=3, history=True)
     assert repr(stored) == repr(result)
+    assert repr(stored.history) == "MinimizeHistory(4 points, to iteration 3)"
     assert_close(stored.history.to_frame(), result.history.to_frame(), 1e-9)
+
+
+def test_a_result_whose_arrays_are_mapped_predicts(tmp_path):
+    X, y = gaussian(20, 3)
+    result = fastgd.batch_descent(X, y, fit_intercept=True)
+    joblib.dump(result, tmp_path / "result")
+    mapped = joblib.load(tmp_path / "result", mmap_mode="r")
+    np.testing.assert_array_equal(mapped.predict(X), result.predict(X))

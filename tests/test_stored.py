@@ -22,23 +22,24 @@ def chunk(seed, d=6):
     return X, values @ np.arange(6) + 0.1 * rng.normal(size=200)
 
 
-def stored_streams():
+def stored_streams(tune):
     """Return a fit, an exact stream of mostly empty columns, and a stream past its budget."""
     wide, y = chunk(0, 2100)
     models = [GDRegressor().fit(*chunk(0)), GDRegressor().partial_fit(sparse.csr_array(wide), y)]
-    budget, TUNING.stats_entries = TUNING.stats_entries, 0
+    budget = TUNING.stats_entries
+    tune(stats_entries=0)
     models.append(GDRegressor().partial_fit(*chunk(0)))
-    TUNING.stats_entries = budget
+    tune(stats_entries=budget)
     return models
 
 
 @pytest.mark.parametrize("version", ["0.2", "0.3"])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_stored_streams_go_on(version):
+def test_stored_streams_go_on(version, tune):
     stored = (Path(__file__).parent / "stored" / f"streams-{version}.pickle").read_bytes()
     assert b"fastgd._" not in stored
     assert b"scipy" not in stored
-    for old, new in zip(pickle.loads(stored), stored_streams(), strict=True):
+    for old, new in zip(pickle.loads(stored), stored_streams(tune), strict=True):
         assert old.is_exact_ == new.is_exact_
         X, y = chunk(1, old.n_features_in_)
         old.partial_fit(X, y), new.partial_fit(X, y)

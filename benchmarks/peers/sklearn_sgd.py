@@ -1,4 +1,4 @@
-"""scikit-learn's SGDRegressor with its checks off. It has single-row updates only."""
+"""scikit-learn's SGDRegressor with its checks off. It has single-sample updates only."""
 
 import sklearn
 from sklearn.linear_model import SGDRegressor

@@ -1,4 +1,4 @@
-"""`minimize`: compiled, interpreted and its twin, and "auto" beside SciPy's CG."""
+"""`minimize`: compiled, interpreted and in the reference, and "auto" beside SciPy's CG."""
 
 import functools
 
@@ -33,7 +33,7 @@ FUNCTIONS = {
     "rosenbrock": (rosenbrock, rosenbrock_slope, [-1.2, 1.0]),
 }
 GRADIENTS = ["given", "numerical"]
-WAYS = ["compiled", "interpreted", "twin"]
+WAYS = ["compiled", "interpreted", "reference"]
 LONG_RUN = {"learning_rate": 1e-5, "n_iterations": 100_000}
 
 _jit = functools.cache(numba.njit)
@@ -45,7 +45,7 @@ def call_for(way, name, gradient, wrap=lambda function: function, **options):
     f, slope = wrap(f), wrap(slope) if gradient == "given" else None
     if way == "SciPy CG":
         return functools.partial(scipy.optimize.minimize, f, x0, jac=slope, method="CG")
-    module = fastgd.reference if way == "twin" else fastgd
+    module = fastgd.reference if way == "reference" else fastgd
     return functools.partial(module.minimize, f, x0, gradient=slope, **options)
 
 
@@ -71,7 +71,7 @@ class GivenRate:
         call_for(*case, **LONG_RUN)()
 
     def track_time_over_reference(self, way, *case):
-        fast, plain = (best_time(call_for(w, *case, **LONG_RUN)) for w in (way, "twin"))
+        fast, plain = (best_time(call_for(w, *case, **LONG_RUN)) for w in (way, "reference"))
         return fast / plain
 
     track_time_over_reference.unit = "ratio"

@@ -323,7 +323,7 @@ class Dataset(ABC):
         outside = self._reduce(self.operations.first_outside, operator.add, loss, n_vectors=None)
         for row, value in outside[:1]:
             raise ValueError(
-                f"The {loss.name} loss needs a y {loss.describe_range()}, "
+                f"The {loss.name} loss needs y {loss.describe_range()}, "
                 f"but it is {value:g} at row {row if numbers is None else numbers[row]}."
             )
 

@@ -46,7 +46,7 @@ RowFunction = Callable[[Array, Array, Array | None], Result]  # of z, y and any 
 
 
 def spaced_rows(start: int, end: int, stride: float) -> Array:
-    """Return those of one row in every `stride` that lie in start:end, evenly but with no period."""
+    """Return those of one row in every `stride` that lie in start:end, evenly but aperiodically."""
     k = np.arange(int(start / stride), int(end / stride) + 1)
     rows = ((k + k * 0.6180339887498949 % 1) * stride).astype(np.int64)
     return rows[(start <= rows) & (rows < end)]

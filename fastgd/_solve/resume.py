@@ -26,7 +26,9 @@ _ORDER_KEYS = "batch_size", "sampling"
 _ADVICE = "Pass theta0=result.theta, and no resume, to start a new run from there."
 
 
-def check_resume(earlier: Any, dataset: Dataset, method: str, loss: str, checkpoint: dict[str, Any]) -> Array:
+def check_resume(
+    earlier: Any, dataset: Dataset, method: str, loss: str, checkpoint: dict[str, Any]
+) -> Array:
     """Refuse to join two runs that could not be one, and return the theta to go on from."""
     if not isinstance(earlier, DescentResult):
         raise TypeError(f"resume must be a DescentResult, but it is a {type(earlier).__name__}.")

@@ -93,7 +93,8 @@ def _curve(result: DescentResult, X: ArrayLike, x: Array, ends: list[Any]) -> tu
     first, last = result.decision_function(X)[ends].astype(float)
     with np.errstate(all="ignore"):  # a diverged run's z can overflow
         predicted = inverse_link(result.loss, np.linspace(first, last, _CURVE_POINTS))
-    return np.linspace(*x[ends].astype(float), _CURVE_POINTS), predicted
+    low, high = x[ends].astype(float)
+    return np.linspace(low, high, _CURVE_POINTS), predicted
 
 
 def _name(series: Any, default: str) -> str:

@@ -79,7 +79,7 @@ def take_column(X, column, out):
 
 
 @pytest.mark.parametrize("view", [np.asarray, np.asfortranarray, lambda X: X[::-2, ::3]])
-def test_take_gathers_a_column_in_any_layout_and_prefetch_is_harmless(dtype, view):
+def test_take_loads_a_column_in_any_layout_and_prefetch_is_harmless(dtype, view):
     X, out = view(sample((10, WIDTH), dtype)), np.empty(LANES)
     for column in range(X.shape[1]):
         take_column[dtype, FLOAT64](X, column, out)
@@ -94,7 +94,7 @@ def take_items(values, first, step, count, out):
 
 @pytest.mark.parametrize("stride", [1, 2, -1, 0])
 @pytest.mark.parametrize("step", [1, 3, -1])
-def test_take_run_repeats_the_last_of_a_short_run(dtype, stride, step):
+def test_take_strided_repeats_the_last_of_a_short_run(dtype, stride, step):
     x, out = sample(10 * LANES, dtype), np.empty((2, LANES))
     x = x[::stride] if stride else np.broadcast_to(x[0], x.shape)
     for count in range(1, LANES + 2):

@@ -14,7 +14,7 @@ import fastgd
 from fastgd._data.blocked import memory_map
 from fastgd._kernels.runtime import fork_join, limits, waiting
 
-from ..test_process import python
+from ..processes import python
 
 MB = 2**20
 

@@ -12,7 +12,7 @@ from numba.core import codegen, compiler, registry
 
 from fastgd._kernels.runtime import cache, pipeline
 
-from ..test_process import ROOT
+from ..processes import ROOT
 
 OVERRIDES = [
     (cache.KernelCache, "_load_overload"),

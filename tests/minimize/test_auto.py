@@ -26,6 +26,7 @@ from .helpers import each_way, warns_unless_converged
 @pytest.mark.parametrize(
     ("f_scale", "x_scale"), [(1, 1), (1e12, 1), (1e-12, 1e-9), (1e-100, 1e30), (1, [1e6, 1e-6])]
 )
+@pytest.mark.slow_if(lambda f_scale: f_scale in (1e12, 1e-12))
 def test_defaults_solve_standard_functions_at_any_scale(name, f_scale, x_scale):
     f, x0, best, lowest = STANDARD[name]
     units = np.resize(x_scale, len(x0))
@@ -144,6 +145,7 @@ def test_the_sloping_floor_of_a_steep_valley_is_no_minimum():
     ],
 )
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.slow_if(lambda model: model is not minimize_calls.logistic)
 def test_a_models_loss_takes_at_most_twice_scipys_calls(model, size, dtype):
     result, ours, default, fullest = minimize_calls.compare(model, size, dtype, seed=1)
     cost = min(default.costs)
@@ -152,6 +154,7 @@ def test_a_models_loss_takes_at_most_twice_scipys_calls(model, size, dtype):
     assert len(ours.costs) + ours.n_gradients <= 2 * (len(fullest.costs) + fullest.n_gradients)
 
 
+@pytest.mark.slow
 def test_a_slow_smooth_search_is_not_given_up():
     curvatures, x0 = np.geomspace(1e-5, 1, 600), np.zeros(600)
     result = fastgd.minimize(

@@ -57,6 +57,7 @@ def test_tol_zero_with_a_textbook_difference(minimize):
     "rate", [0.02, lambda k: 0.05 * 0.999**k, lambda k: 0.03 / math.log(k + 3)]
 )
 @pytest.mark.parametrize("stop", [{"n_iterations": 101}, {"tol": 1e-5}, {}])
+@pytest.mark.slow_if(lambda stop: not stop)
 def test_the_reference_has_the_same_history(minimize, gradient, momentum, rate, stop):
     options = {"learning_rate": rate, "momentum": momentum, "history": 7, **stop}
     fast, plain = (

@@ -30,6 +30,7 @@ def regression(norm, n, seed):
 @pytest.mark.parametrize("norm", [1, np.inf])
 @pytest.mark.parametrize("n", [2, pytest.param(6, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow_if(lambda seed: seed > 0)
 def test_kinked_regressions_are_solved_or_warn(gd, norm, n, seed):
     f, gradient, lowest = regression(norm, n, seed)
     for given in gradient, None:

@@ -70,7 +70,7 @@ def exp(builder: Any, x: Any) -> Any:
 
 @_unary
 def log(builder: Any, x: Any) -> Any:
-    """ln x = n ln 2 + 2 atanh((f - 1) / (f + 1)), for x = 2^n * f. x must be positive and normal."""
+    """ln x = n ln 2 + 2 atanh((f - 1) / (f + 1)), for a normal, positive x = 2^n * f."""
     bits = builder.bitcast(x, _INTEGERS)
     lowest = builder.bitcast(_floats(0.5**0.5), _INTEGERS)  # of f
     power = builder.ashr(builder.sub(bits, lowest), _integers(_MANTISSA_BITS))

@@ -46,7 +46,9 @@ class InverseHessian(NamedTuple):
     misses_signal: bool = False  # whether y depends on a direction that had to be left out
 
 
-def factorise(dataset: Dataset, l2: float, is_free: Array, original: Dataset | None = None) -> InverseHessian:
+def factorise(
+    dataset: Dataset, l2: float, is_free: Array, original: Dataset | None = None
+) -> InverseHessian:
     """Return the inverse Hessian over the free parameters, and build `dataset.stats`.
 
     If the dataset is a reweighted `original`, that decides which columns are tiny.

@@ -30,7 +30,7 @@ def is_finite(point: Iterate) -> bool:
 
 
 def _slope(problem: Problem, point: Iterate, direction: Array, side: int) -> float:
-    """Return the cost's derivative along a direction, just ahead (1) of the point or behind (-1)."""
+    """Return the cost's slope along a direction, just ahead (1) of the point or behind (-1)."""
     slope, (l1, _, ones) = float(point.gradient @ direction), problem.penalty
     if l1:
         coef, moves = point.theta[ones:], direction[ones:]

@@ -8,9 +8,8 @@ import math
 
 import numpy as np
 
-from ..._model.smoothing import SmoothedKink
 from ..._input.convert import FLOAT32, FLOAT64, Array
-from ..._model.loss import Loss
+from ..._model.smoothing import SmoothedKink
 from ..._tuning import TUNING
 from ...losses import Huber
 from ..least_squares.rounding import round_theta
@@ -102,7 +101,9 @@ class Newton:
             accepted = _ACCEPTED_AT_KINK[FLOAT64] * least
             is_fine = loss.error <= accepted / 2
             # The quadratic model holds once the decrement is small beside one row's rounded kink.
-            aim = loss.error * min(0.01, (0.01 if is_fine else 0.3 * dataset.size) / dataset.effective_rows)
+            aim = loss.error * min(
+                0.01, (0.01 if is_fine else 0.3 * dataset.size) / dataset.effective_rows
+            )
             goal = Goal(aim, accepted / 2, is_fine and status is Status.STALLED, renews_often=True)
             point, ended = yield from minimise(stage, point, self.hessian, goal)
             if is_fine:

@@ -1,4 +1,4 @@
-"""The kernels against the NumPy twin, on whole histories and on every internal path."""
+"""The kernels against the NumPy reference, on whole histories and on every internal path."""
 
 import inspect
 
@@ -7,15 +7,21 @@ import pytest
 
 import fastgd
 from fastgd import reference
-from fastgd._data.dense import DenseDataset
-from fastgd._data.in_memory import InMemoryDataset
-from fastgd._tuning import TUNING
 
-from .cases import CASES, assert_close, assert_identical, assert_same_run, each_case, gaussian, runs
+from .cases import (
+    CASES,
+    assert_close,
+    assert_identical,
+    assert_same_run,
+    each_case,
+    gaussian,
+    runs,
+    with_cases,
+)
 
 SAMPLINGS = ["shuffle", "random", "sequential"]
 BATCH_PATHS = ["rows", "gram", "rows-gram", "dual"]
-some_cases = pytest.mark.parametrize("case", CASES[4::7], ids=str)
+some_cases = with_cases(CASES[4::7])
 
 
 @pytest.mark.parametrize("name", reference.__all__)
@@ -25,6 +31,7 @@ def test_signatures_match(name):
 
 @each_case
 @pytest.mark.parametrize("large", [False, True])
+@pytest.mark.slow_if(lambda case: case.dtype == "float32")
 def test_gradients_and_cost(case, large, request):
     if large:
         request.getfixturevalue("as_if_large")
@@ -56,6 +63,7 @@ def test_batch_descent_on_each_path(case, force_path):
 
 
 @each_case
+@pytest.mark.slow_if(lambda case: case.dtype == "float32" or case.m > 100)
 def test_stochastic_descent(case):
     for sampling in SAMPLINGS:
         length = min(2 * case.m, case.m + 50) + 3
@@ -64,6 +72,7 @@ def test_stochastic_descent(case):
 
 
 @each_case
+@pytest.mark.slow_if(lambda case: case.dtype == "float32")
 def test_minibatch_descent(case):
     for sampling, size in zip(SAMPLINGS * 2, [2, 3, 10, 32, 37, 5000], strict=True):
         size += case.m // 50
@@ -73,6 +82,7 @@ def test_minibatch_descent(case):
 
 @some_cases
 @pytest.mark.usefixtures("as_if_large")
+@pytest.mark.slow_if(lambda case: case.dtype == "float32")
 def test_paths_of_large_data(case, force_path):
     for sampling in SAMPLINGS:
         options = {"n_epochs": 2, "sampling": sampling, "rng": 3}
@@ -84,7 +94,7 @@ def test_paths_of_large_data(case, force_path):
         assert_same_run("batch_descent", case, n_iterations=20, history=3)
 
 
-@pytest.mark.parametrize("case", [c for c in CASES[::5] if c.dtype == "float64"], ids=str)
+@with_cases([c for c in CASES[::5] if c.dtype == "float64"])
 @pytest.mark.parametrize("large", [False, True])
 def test_both_stop_at_the_same_update(case, large, request):
     if large:
@@ -97,30 +107,8 @@ def test_both_stop_at_the_same_update(case, large, request):
         assert plain.converged
 
 
-@some_cases
-@pytest.mark.usefixtures("as_if_large")
-def test_moments(case):
-    X, y, _ = case.build()
-    fast, plain = (
-        DenseDataset(X, y, case.fit_intercept, 3),
-        InMemoryDataset(X, y, case.fit_intercept),
-    )
-    assert_close(fast.column_sizes**2, plain.column_sizes**2, case.m * 1e-15)
-    assert_close(fast.column_moments(), plain.column_moments(), case.m * 1e-15)
-    assert_close(fast.y_moments(), plain.y_moments(), case.m * 1e-15)
-    fast.build_stats()
-    squares = fast.stats.means**2 + fast.stats.variances
-    assert_close(squares, plain.column_sizes[plain.ones :] ** 2, case.m * 1e-15)
-
-
-def test_batches_longer_than_the_queue_of_rows():
-    X, y = gaussian(20_000, 3)
-    options = {"learning_rate": 0.1, "n_epochs": 3, "rng": 0}
-    fast, plain = (gd.minibatch_descent(X, y, 9001, **options) for gd in (fastgd, reference))
-    assert_close(fast.theta, plain.theta, 1e-12)
-
-
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-3)])
+@pytest.mark.slow
 def test_agreement_lasts_100_000_updates(dtype, tolerance):
     X, y = gaussian(60, 4, dtype=dtype)
     X[:, 3] = X[:, 2] + 0.01 * X[:, 3]
@@ -133,6 +121,7 @@ def test_agreement_lasts_100_000_updates(dtype, tolerance):
 
 @some_cases
 @pytest.mark.usefixtures("as_if_large")
+@pytest.mark.slow_if(lambda case: case.dtype == "float32")
 def test_threads_change_no_bit(case):
     for one, *more in zip(*(runs(case, n_threads=n) for n in (1, 2, 5)), strict=True):
         for other in more:
@@ -141,15 +130,17 @@ def test_threads_change_no_bit(case):
 
 @some_cases
 @pytest.mark.parametrize("history", [True, 5, "epoch"])
+@pytest.mark.slow_if(lambda case: case.dtype == "float32")
 def test_history_changes_no_bit(case, history):
     for pair in zip(runs(case), runs(case, history=history), strict=True):
         assert_identical(*pair)
 
 
 @some_cases
-def test_slice_length_changes_no_bit(case, monkeypatch):
+@pytest.mark.slow_if(lambda case: case.dtype == "float32")
+def test_slice_length_changes_no_bit(case, tune):
     whole = runs(case, history=2)
-    monkeypatch.setattr(TUNING, "slice_time", 250.0)
+    tune(slice_time=250.0)
     for one, sliced in zip(whole, runs(case, history=2), strict=True):
         assert_identical(one, sliced)
         assert_close(sliced.history.theta, one.history.theta, case.tolerance / 1000)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import fastgd
 
-from .cases import assert_close, gaussian
+from ..cases import assert_close, gaussian
 
 FULL = {"learning_rate": lambda t: 0.05 / (1 + t / 20), "momentum": 0.7, "l2": 0.1}
 
@@ -18,6 +18,7 @@ FULL = {"learning_rate": lambda t: 0.05 / (1 + t / 20), "momentum": 0.7, "l2": 0
 @pytest.mark.parametrize("extra", [{"learning_rate": 0.05}, FULL], ids=["plain", "full"])
 @pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array])
 @pytest.mark.parametrize(("cut", "history"), [(0, 4), (7, True), (7, 4), (8, 4), (75, "epoch")])
+@pytest.mark.slow_if(lambda form, cut: form is np.float32 or cut in (0, 8))
 def test_a_resumed_run_is_the_unbroken_one(descent, extra, form, cut, history):
     X, y = gaussian(70, 3)
     options = extra | {"fit_intercept": True, "history": history, "theta0": [1, 2, 3, 4]}
@@ -81,7 +82,7 @@ def test_slow_divergence_is_measured_from_the_first_start(gd):
 
 def test_a_result_of_version_0_1_resumes(gd):
     X, y = gaussian(30, 2)
-    stored = pickle.loads((Path(__file__).parent / "stored" / "result-0.1.pickle").read_bytes())
+    stored = pickle.loads((Path(__file__).parents[1] / "stored" / "result-0.1.pickle").read_bytes())
     options = {"learning_rate": 0.1, "fit_intercept": True, "history": 3}
     joined = gd.minibatch_descent(X, y, 10, n_iterations=4, resume=stored, **options)
     whole = gd.minibatch_descent(X, y, 10, n_iterations=11, rng=1, **options)
@@ -113,7 +114,7 @@ def test_runs_that_could_not_be_one_are_refused(gd):
 
 def test_a_result_of_version_0_2_resumes_with_its_velocity(gd):
     X, y = gaussian(30, 2, dtype=np.float32)
-    stored = pickle.loads((Path(__file__).parent / "stored" / "result-0.2.pickle").read_bytes())
+    stored = pickle.loads((Path(__file__).parents[1] / "stored" / "result-0.2.pickle").read_bytes())
     options = {"learning_rate": 0.1, "momentum": 0.5, "theta0": [1, 2]}
     joined = gd.minibatch_descent(X, y, 10, n_iterations=4, resume=stored, **options)
     whole = gd.minibatch_descent(X, y, 10, n_iterations=11, rng=1, **options)

@@ -6,7 +6,7 @@ import pytest
 import fastgd
 from fastgd import ConvergenceWarning
 
-from .cases import assert_close, gaussian, line_problem
+from ..cases import assert_close, gaussian, line_problem
 
 
 def test_lengths(gd):
@@ -81,6 +81,7 @@ def test_a_large_mean_cannot_hide_an_unfitted_slope():
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("level", [0, 3.4])
+@pytest.mark.slow_if(lambda dtype, descent: dtype is np.float32 and descent != "batch_descent")
 def test_constant_targets_and_empty_columns_converge(descent, level, dtype):
     X = gaussian(70, 2, dtype=dtype)[0] * dtype([1, 0])
     options = {"theta0": [1, 1, 0], "fit_intercept": True}
@@ -100,7 +101,7 @@ def test_a_columns_large_mean_cannot_hide_its_slope(gd, start, span, dtype, own_
 
 
 @pytest.mark.parametrize("columns", [slice(None), slice(None, None, -1), 1])
-def test_the_twin_meets_the_default_test_at_the_same_update(columns):
+def test_the_reference_meets_the_default_test_at_the_same_update(columns):
     X, y, _ = line_problem()
     options = {"learning_rate": 0.05, "fit_intercept": columns == 1}
     fast, plain = (

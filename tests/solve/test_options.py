@@ -10,9 +10,8 @@ from sklearn.linear_model import ElasticNet, SGDRegressor
 
 import fastgd
 from fastgd import DivergenceError
-from fastgd._tuning import TUNING
 
-from .cases import (
+from ..cases import (
     CASES,
     SPARSE_CASES,
     assert_close,
@@ -20,6 +19,7 @@ from .cases import (
     assert_same_run,
     gaussian,
     runs,
+    with_cases,
 )
 
 NAMES = "schedule", "momentum", "sample_weight", "l1", "l2"
@@ -39,8 +39,9 @@ def extras(case, mix):
     }
 
 
-@pytest.mark.parametrize("case", SOME, ids=str)
-def test_every_mix_matches_the_twin(case):
+@with_cases(SOME)
+@pytest.mark.slow_if(lambda case: not 7 <= case.m <= 37)
+def test_every_mix_matches_the_reference(case):
     for k, mix in enumerate(MIXES):
         options = extras(case, mix) | {"history": 1 + k % 3, "n_iterations": min(case.m, 40) + 9}
         assert_same_run("batch_descent", case, **options)
@@ -49,9 +50,10 @@ def test_every_mix_matches_the_twin(case):
         assert_same_run("minibatch_descent", case, 3 + k, **options)
 
 
-@pytest.mark.parametrize("case", FEW, ids=str)
+@with_cases(FEW)
 @pytest.mark.parametrize("mix", [NAMES, NAMES[1:3], NAMES[2:3], NAMES[::2]], ids="-".join)
 @pytest.mark.usefixtures("as_if_large")
+@pytest.mark.slow_if(lambda case: case.dtype == "float32")
 def test_paths_of_large_data(case, mix, force_path):
     options = extras(case, mix) | {"history": 3}
     assert_same_run("stochastic_descent", case, n_epochs=2, rng=0, **options)
@@ -61,14 +63,15 @@ def test_paths_of_large_data(case, mix, force_path):
         assert_same_run("batch_descent", case, n_iterations=20, **options)
 
 
-@pytest.mark.parametrize("case", FEW, ids=str)
+@with_cases(FEW)
 @pytest.mark.parametrize("mix", [NAMES, NAMES[:3], NAMES[2:], NAMES[::2]], ids="-".join)
 @pytest.mark.usefixtures("as_if_large")
-def test_history_threads_and_slices_change_no_bit(case, mix, monkeypatch):
-    monkeypatch.setattr(TUNING, "sparse_window_time", 1000.0)
+@pytest.mark.slow_if(lambda case, mix: case.dtype == "float32" or mix != NAMES)
+def test_history_threads_and_slices_change_no_bit(case, mix, tune):
+    tune(sparse_window_time=1000.0)
     options = extras(case, mix)
     plain, others = runs(case, n_threads=1, **options), runs(case, history=True, **options)
-    monkeypatch.setattr(TUNING, "slice_time", 250.0)
+    tune(slice_time=250.0)
     for one, *more in zip(plain, others, runs(case, n_threads=3, **options), strict=True):
         for other in more:
             assert_identical(one, other)
@@ -206,6 +209,7 @@ def test_bad_options(gd, options, error, message):
 
 
 @pytest.mark.parametrize("length", [{"n_iterations": 100}, {"n_iterations": 101}, {}])
+@pytest.mark.slow_if(lambda gd, length: gd is fastgd.reference and not length)
 def test_l1_cannot_hide_instability_in_a_cycle(gd, length):
     with pytest.raises(DivergenceError, match="cycling"):
         gd.batch_descent([1], [1], learning_rate=2.5, l1=0.5, **length)

@@ -5,11 +5,9 @@ import pytest
 from scipy import sparse
 
 import fastgd
-from fastgd._data.csr import SparseDataset
-from fastgd._data.in_memory import InMemoryDataset
 from fastgd._solve.sparse_minibatch import SparseDescent
 
-from .cases import SPARSE_CASES, assert_close
+from ..cases import assert_close
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(1, 5, (46, 6)) * (RNG.random((46, 6)) < 0.4) * [1.0, 1, 1, 0, 1, 1]
@@ -49,9 +47,11 @@ FORMS = {
         (np.tile(X[X > 0] / 2, 2), np.tile(X.nonzero(), 2)), X.shape
     ),
 }
+QUICK_FORMS = [FORMS[name] for name in ("csr_array", "csc_matrix", "coo_array", "lil_array", "bsr")]
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.slow_if(lambda form: form not in QUICK_FORMS)
 def test_every_format_gives_the_dense_result(gd, form):
     matrix = form()
     before = getattr(matrix, "indices", np.zeros(0)).copy()
@@ -99,21 +99,6 @@ def test_decay_that_is_strong_total_or_past_zero(l2, extra):
     )
     assert_close(lazy.theta, dense.theta, 1e-11)
     assert_close(lazy.cost, dense.cost, 1e-11)
-
-
-@pytest.mark.parametrize("case", SPARSE_CASES[1::4], ids=str)
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.usefixtures("as_if_large")
-def test_moments(case, weighted):
-    matrix, y, _ = case.build()
-    weights = (1 + np.arange(case.m)) % 3 if weighted else None
-    dense = InMemoryDataset(matrix.toarray(), y, True, 1, weights)
-    for table in (
-        SparseDataset(matrix, y, True, 3, weights),
-        InMemoryDataset(matrix, y, True, 1, weights),
-    ):
-        assert_close(table.column_moments(), dense.column_moments(), 1e-12)
-        assert table.largest_row_squares() == pytest.approx(dense.largest_row_squares())
 
 
 def spoil(kind, part, change):
@@ -210,3 +195,18 @@ def test_rows_with_hardly_an_entry_are_predicted(form, n_entries):
     matrix = form(dense)
     matrix.data = np.broadcast_to(2.0, n_entries)
     assert_close(result.predict(matrix), result.intercept + dense @ result.coef, 1e-15)
+
+
+def test_a_true_that_is_stored_twice_is_one(gd):
+    matrix = sparse.csr_array(([True, True, True], [0, 0, 1], [0, 2, 3]), (2, 2))
+    assert gd.cost(matrix, [1, 2], [1, 2]) == 0
+
+
+def test_three_axes_are_refused(gd):
+    with pytest.raises(ValueError, match=r"X must have shape .* \(2, 2, 2\)"):
+        gd.batch_descent(sparse.coo_array(np.ones((2, 2, 2))), [1, 2])
+
+
+def test_a_theta_of_the_wrong_length_is_refused(gd):
+    with pytest.raises(ValueError, match=r"theta must have shape \(6,\)"):
+        gd.batch_gradient(sparse.csr_array(X), THETA[1:], Y)

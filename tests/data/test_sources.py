@@ -11,12 +11,8 @@ import pytest
 from scipy import sparse
 
 import fastgd
-from fastgd._solve.batch import BatchDescent
-from fastgd._solve.least_squares.gram_descent import GramDescent
-from fastgd._tuning import TUNING
 
-from .cases import assert_close, gaussian
-from .test_distant import as_map
+from ..cases import as_map, assert_close, gaussian
 
 X, Y = gaussian(150, 6)
 X, Y = np.round(3 * X), 1e5 * Y  # whole numbers fit every source; y is large beside a fine tol
@@ -42,7 +38,7 @@ SOLVERS = {
         "batch",
         {"learning_rate": 0.1, "l2": 0.1, "tol": 0.0, "n_iterations": 150},
     ),
-    "single rows": ("stochastic", {"learning_rate": 1e-3, "l2": 0.1, **IN_TURN}),
+    "stochastic": ("stochastic", {"learning_rate": 1e-3, "l2": 0.1, **IN_TURN}),
     "mini-batches": ("minibatch", {"learning_rate": 0.01, "l1": 9.0, "momentum": 0.5, **IN_TURN}),
     "auto": ("batch", {}),
     "auto, weighted ridge": ("batch", {"l2": 0.1, "sample_weight": WEIGHTS}),
@@ -56,15 +52,16 @@ SOLVERS = {
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("has_room", [True, False], ids=["within the budget", "past it"])
-def test_solvers_on_sources(solver, source, has_room, tmp_path, monkeypatch):
+@pytest.mark.slow_if(lambda has_room, source: not has_room and source != "C order")
+def test_solvers_on_sources(solver, source, has_room, tmp_path, tune):
     method, options = SOLVERS[solver]
     options, name = options | {"fit_intercept": True}, f"{method}_descent"
     with warnings.catch_warnings():
         if "tol" in options:
             warnings.simplefilter("ignore", fastgd.ConvergenceWarning)
         expected = getattr(fastgd.reference, name)(X, Y, **options)
-        monkeypatch.setattr(TUNING, "stats_entries", 100 * has_room)
-        monkeypatch.setattr(TUNING, "map_copied_bytes", 3000)
+        tune(stats_entries=100 * has_room)
+        tune(map_copied_bytes=3000)
         result = getattr(fastgd, name)(SOURCES[source](X, tmp_path), Y, **options)
     assert_close(result.theta, expected.theta, 1e-9)
 
@@ -72,28 +69,11 @@ def test_solvers_on_sources(solver, source, has_room, tmp_path, monkeypatch):
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("rate", ["auto", 0.01])
 @pytest.mark.parametrize("has_room", [True, False], ids=["within the budget", "past it"])
-def test_streams_on_sources(source, rate, has_room, tmp_path, monkeypatch):
-    monkeypatch.setattr(TUNING, "stats_entries", 100 * has_room)
+@pytest.mark.slow_if(lambda has_room, source: not has_room and source not in ("C order", "dask"))
+def test_streams_on_sources(source, rate, has_room, tmp_path, tune):
+    tune(stats_entries=100 * has_room)
     models = [fastgd.GDRegressor(learning_rate=rate, alpha=0.1) for _ in range(2)]
     for model, data in zip(models, (X, SOURCES[source](X, tmp_path)), strict=True):
         model.partial_fit(data, Y).partial_fit(data, Y[::-1], WEIGHTS)
     assert_close(models[1].coef_, models[0].coef_, 1e-9)
     assert models[0].is_exact_ == models[1].is_exact_ == (has_room and rate == "auto")
-
-
-def test_a_solver_that_takes_over_has_slices_of_its_own_length(monkeypatch):
-    """On the rows, as many updates as fit in a slice on XᵀX would hold up Ctrl-C for minutes."""
-    A, b = gaussian(50_000, 4)
-    lengths = {}
-    for solver in GramDescent, BatchDescent:
-
-        def step(self, point, state, stop, test, real=solver.step):
-            lengths.setdefault(type(self), stop - point.iteration)
-            if type(self) is BatchDescent:
-                raise KeyboardInterrupt
-            return real(self, point, state, stop, test)
-
-        monkeypatch.setattr(solver, "step", step)
-    with pytest.raises(KeyboardInterrupt):
-        fastgd.batch_descent(A, b, learning_rate=0.5, l2=0.1, tol=0.0, n_iterations=10**9)
-    assert lengths[BatchDescent] < lengths[GramDescent] / 100

@@ -1,17 +1,12 @@
 """Every way through a pass over the rows, against NumPy in long double."""
 
-from functools import partial
-
-import joblib
 import numpy as np
 import pytest
 from scipy import sparse
 
 import fastgd
-from fastgd._data import cost_model
-from fastgd._tuning import TUNING
 
-from .cases import assert_close, assert_identical, gaussian
+from ..cases import assert_close, gaussian
 
 # Around the sizes of a vector, a narrow row, a short row, a block of columns and a block of rows.
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 11, 13, 24, 25, 33, 130]
@@ -20,9 +15,9 @@ HEIGHTS = [1, 2, 5, 8, 9, 15, 16, 23, 67, 1031, 4203]
 
 def amid_nan(X, order):
     """Return a view of X with NaN on every side."""
-    table = np.full((X.shape[0] + 2, X.shape[1] + 2), np.nan, X.dtype, order)
-    table[1:-1, 1:-1] = X
-    return table[1:-1, 1:-1]
+    array = np.full((X.shape[0] + 2, X.shape[1] + 2), np.nan, X.dtype, order)
+    array[1:-1, 1:-1] = X
+    return array[1:-1, 1:-1]
 
 
 LAYOUTS = {
@@ -64,6 +59,16 @@ def check_passes(X, y, matrix, tolerance):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1.2e-7)])
 @pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.slow_if(
+    lambda dtype, layout, is_shared: (
+        dtype == "float32" or (is_shared and layout not in ("C", "F", "CSR"))
+    )
+)
+@pytest.mark.slow_if(
+    lambda dtype, layout, is_shared: (
+        dtype == "float32" or is_shared != (layout in ("C", "F", "CSR"))
+    )
+)
 def test_every_edge_of_a_tile(layout, dtype, tolerance, is_shared, request):
     if is_shared:
         request.getfixturevalue("as_if_large")
@@ -77,6 +82,7 @@ def test_every_edge_of_a_tile(layout, dtype, tolerance, is_shared, request):
 @pytest.mark.parametrize(
     "shape", [(300_007, 9), (100_003, 22), (9001, 240), (4101, 533), (1301, 1700), (601, 703)]
 )
+@pytest.mark.slow_if(lambda shape: shape != (9001, 240))
 def test_data_beyond_the_cache(layout, shape):
     X, y = gaussian(*shape)
     check_passes(X, y, LAYOUTS[layout](X), 1e-12)
@@ -90,61 +96,6 @@ def test_threads_change_no_bit_of_a_gradient(layout):
     alone = fastgd.batch_gradient(matrix, theta, y, n_threads=1)
     for _ in range(300):
         assert (fastgd.batch_gradient(matrix, theta, y, n_threads=2) == alone).all()
-
-
-@pytest.mark.parametrize("batch_size", [1, 3, 50, 5000])
-@pytest.mark.parametrize("sampling", ["shuffle", "random"])
-def test_a_helper_that_lists_the_rows_changes_no_bit(batch_size, sampling):
-    X, y = gaussian(30_011, 3)
-    options = {"learning_rate": 0.01, "n_epochs": 2, "rng": 0, "sampling": sampling}
-    alone = fastgd.minibatch_descent(X, y, batch_size, n_threads=1, **options)
-    assert_identical(fastgd.minibatch_descent(X, y, batch_size, n_threads=2, **options), alone)
-    twin = fastgd.reference.minibatch_descent(X, y, batch_size, **options)
-    assert_close(alone.theta, twin.theta, 1e-9)
-
-
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("d", [2, 9, 131, 300])
-@pytest.mark.parametrize("room", [2000, 2**23], ids=["in blocks", "whole"])
-def test_gathered_rows_are_those_of_the_order(dtype, d, room, as_if_large, monkeypatch):
-    monkeypatch.setattr(TUNING, "sampled_bytes", room)
-    X, y = (array.astype(dtype) for array in gaussian(1501, d))
-    options = {"learning_rate": 0.1 / d, "n_epochs": 2, "rng": 0}
-    by_rows = fastgd.minibatch_descent(X, y, 7, **options)
-    by_columns = fastgd.minibatch_descent(np.asfortranarray(X), y, 7, **options)
-    np.testing.assert_array_equal(by_columns.theta, by_rows.theta)
-
-
-def test_a_result_whose_arrays_are_mapped_predicts(tmp_path):
-    X, y = gaussian(20, 3)
-    result = fastgd.batch_descent(X, y, fit_intercept=True)
-    joblib.dump(result, tmp_path / "result")
-    mapped = joblib.load(tmp_path / "result", mmap_mode="r")
-    np.testing.assert_array_equal(mapped.predict(X), result.predict(X))
-
-
-@pytest.mark.parametrize(("d", "batch_size"), [(512, 2), (519, 3), (1030, 13), (2100, 21)])
-@pytest.mark.parametrize("layout", ["C", "F"])
-@pytest.mark.parametrize(
-    "extra",
-    [
-        {},
-        {"fit_intercept": True, "l2": 0.1, "sample_weight": np.linspace(0, 2, 45)},
-        {"fit_intercept": True, "l1": 0.01, "momentum": 0.5, "sampling": "random"},
-        {"learning_rate": lambda t: 1e-4 / (1 + t), "sampling": "sequential"},
-    ],
-    ids=["plain", "weighted", "momentum", "schedule"],
-)
-def test_stripes_of_wide_rows_make_the_textbook_updates(d, batch_size, layout, extra, as_if_large):
-    X, y = gaussian(45, d)
-    assert cost_model.column_parallel_batch(batch_size, d, X.nbytes)[1] > 1
-    options = {"learning_rate": 1e-4, "rng": 0, "history": 2} | extra
-    descend = partial(fastgd.minibatch_descent, LAYOUTS[layout](X), y, batch_size, **options)
-    whole = descend(n_iterations=400, n_threads=1)
-    twin = fastgd.reference.minibatch_descent(X, y, batch_size, n_iterations=400, **options)
-    assert_close(whole.history.theta, twin.history.theta, 1e-9)
-    assert_identical(descend(n_iterations=400, n_threads=3), whole)
-    assert_identical(descend(n_iterations=362, resume=descend(n_iterations=38)), whole)
 
 
 @pytest.mark.parametrize("layout", ["C", "F"])

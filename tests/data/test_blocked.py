@@ -18,21 +18,16 @@ from distributed import Client, LocalCluster, wait
 
 import fastgd
 from fastgd._data.blocked import memory_map
+from fastgd._data.blocked.dataset import BlockedDataset
 from fastgd._data.blocked.shuffle import BlockShuffle
 from fastgd._kernels.sampling.order import SEQUENTIAL, Order
-from fastgd._tuning import TUNING
 
-from .cases import assert_close, assert_identical, ctrl_c_after, gaussian
+from ..cases import as_map, assert_close, assert_identical, ctrl_c_after, gaussian
 
 X, Y = gaussian(230, 5)
 X = np.round(X * 8 + [0, 3, 40, 0, -9])
 WEIGHTS = np.where(np.arange(230) < 70, 0, 1 + np.arange(230) % 3)
 RATE = 2e-4
-
-
-def as_map(path, array):
-    np.save(path, array)
-    return np.load(path, mmap_mode="r")
 
 
 def unknown(array, chunks):
@@ -64,11 +59,9 @@ SOURCES = {
 
 
 @pytest.fixture(autouse=True)
-def _small_blocks(monkeypatch):
-    monkeypatch.setattr(TUNING, "map_copied_bytes", 3000)
-    monkeypatch.setattr(TUNING, "map_in_place_bytes", 3000)
-    monkeypatch.setattr(TUNING, "map_shuffled_bytes", 400)
-    monkeypatch.setattr(TUNING, "map_window_blocks", 8)
+def _small_blocks(tune):
+    tune(map_copied_bytes=3000, map_in_place_bytes=3000)
+    tune(map_shuffled_bytes=400, map_window_blocks=8)
 
 
 @pytest.fixture(params=SOURCES.values(), ids=SOURCES)
@@ -106,19 +99,20 @@ def test_gradients_costs_and_predictions(source):
     ],
     ids=["plain", "full", "auto", "auto-full"],
 )
-def test_batch_descent(source, options, has_gram, monkeypatch):
+@pytest.mark.slow_if(lambda has_gram, source: not has_gram and source is not SOURCES["dask"])
+def test_batch_descent(source, options, has_gram, tune):
     options = options | {"fit_intercept": True, "history": 2}
     if "tol" in options:
         options["tol"] = (
             fastgd.batch_descent(X, Y, **options | {"tol": None}, n_epochs=5).gradient_norm * 1.001
         )
-    monkeypatch.setattr(TUNING, "stats_entries", 100 * has_gram)
-    near = fastgd.batch_descent(X, Y, **options)
-    far = fastgd.batch_descent(*source(X, Y), **options)
-    assert_close(far.theta, near.theta, 1e-11)
-    assert far.converged == near.converged
-    count = len(near.history.cost) if "learning_rate" in options else 2
-    assert_close(far.history.to_frame()[:count], near.history.to_frame()[:count], 1e-11)
+    tune(stats_entries=100 * has_gram)
+    in_memory = fastgd.batch_descent(X, Y, **options)
+    blocked = fastgd.batch_descent(*source(X, Y), **options)
+    assert_close(blocked.theta, in_memory.theta, 1e-11)
+    assert blocked.converged == in_memory.converged
+    count = len(in_memory.history.cost) if "learning_rate" in options else 2
+    assert_close(blocked.history.to_frame()[:count], in_memory.history.to_frame()[:count], 1e-11)
 
 
 @pytest.mark.usefixtures("as_if_huge")
@@ -126,15 +120,16 @@ def test_sampled_descents(source):
     options = {"learning_rate": RATE, "sample_weight": WEIGHTS, "sampling": "sequential"}
     options |= {"n_epochs": 2, "history": "epoch", "fit_intercept": True}
     for size in 1, 17:
-        far, near = (
+        blocked, in_memory = (
             fastgd.minibatch_descent(*data, size, **options) for data in (source(X, Y), (X, Y))
         )
-        assert_close(far.history.to_frame(), near.history.to_frame(), 1e-12)
+        assert_close(blocked.history.to_frame(), in_memory.history.to_frame(), 1e-12)
 
 
 @pytest.mark.parametrize("sampling", ["shuffle", "random"])
 @pytest.mark.parametrize("kind", ["int16 map", "dask"])
 @pytest.mark.usefixtures("as_if_huge")
+@pytest.mark.slow_if(lambda sampling: sampling == "random")
 def test_sampled_descents_converge_on_data_sorted_by_y(kind, sampling, tmp_path):
     A, b = gaussian(1600, 3)
     A, b = np.round(4 * A[np.argsort(b)]), np.sort(b)
@@ -183,54 +178,56 @@ def test_windows_give_whole_epochs_and_distinct_batches(seed):
 @pytest.mark.parametrize("rate", [RATE, "auto"])
 def test_a_map_that_fits_keeps_the_order_of_memory(kind, rate, tmp_path):
     options = {"learning_rate": rate, "n_epochs": 2, "rng": 0, "sample_weight": WEIGHTS}
-    far = fastgd.stochastic_descent(*SOURCES[kind](X, Y, tmp_path), **options)
-    assert_close(far.theta, fastgd.stochastic_descent(X, Y, **options).theta, 1e-10)
+    blocked = fastgd.stochastic_descent(*SOURCES[kind](X, Y, tmp_path), **options)
+    assert_close(blocked.theta, fastgd.stochastic_descent(X, Y, **options).theta, 1e-10)
 
 
-def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(TUNING, "map_copied_bytes", 2**16)
+def test_a_maps_extra_memory_does_not_grow_with_its_rows(tmp_path, tune):
+    tune(map_copied_bytes=2**16)
     peaks = []
     for m in 1000, 40_000, 400_000:  # the first compiles
-        table = as_map(tmp_path / f"{m}.npy", np.random.default_rng(0).integers(1, 9, (m, 5), "i1"))
+        array = as_map(tmp_path / f"{m}.npy", np.random.default_rng(0).integers(1, 9, (m, 5), "i1"))
         tracemalloc.start()
-        data = table[:, :3], table[:, 3], table[:, 4]
+        data = array[:, :3], array[:, 3], array[:, 4]
         fastgd.GDRegressor().fit(*data).score(*data)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
 
 
-def test_a_map_by_columns_is_gathered_in_fixed_room(tmp_path, monkeypatch):
+def test_a_map_by_columns_is_copied_in_fixed_room(tmp_path, tune):
     """In memory, the room would be an eighth of X."""
-    monkeypatch.setattr(TUNING, "sampled_bytes", 2**16)
-    for m in 10_000, 400_000:  # the first compiles
-        table = as_map(tmp_path / f"{m}.npy", np.ones((m, 21), order="F"))
+    tune(sampled_bytes=2**16)
+    array = as_map(tmp_path / "rows.npy", np.ones((400_000, 21), order="F"))
+    for _ in range(2):  # the first compiles
         tracemalloc.start()
-        fastgd.minibatch_descent(table[:, 1:], table[:, 0], learning_rate=1e-6, n_epochs=1)
+        fastgd.minibatch_descent(array[:, 1:], array[:, 0], learning_rate=1e-6, n_epochs=1)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peak < table.nbytes / 64
+    assert peak < array.nbytes / 64
 
 
 @pytest.mark.parametrize("length", [None, 1])
+@pytest.mark.slow_if(lambda length: length == 1)
 def test_a_call_does_not_hold_on_to_its_rows(tmp_path, length):
-    table = as_map(tmp_path / "rows.npy", np.arange(60).reshape(20, 3) % 7)
+    array = as_map(tmp_path / "rows.npy", np.arange(60).reshape(20, 3) % 7)
     fastgd.batch_descent(
-        table[:, :2], table[:, 2], n_epochs=length
+        array[:, :2], array[:, 2], n_epochs=length
     )  # compiling keeps its frames for a while
     gc.collect()
     gc.disable()
     try:
-        fastgd.batch_descent(table[:, :2], table[:, 2], n_epochs=length)
-        alive = weakref.ref(table)
-        del table
+        fastgd.batch_descent(array[:, :2], array[:, 2], n_epochs=length)
+        alive = weakref.ref(array)
+        del array
         assert alive() is None
     finally:
         gc.enable()
 
 
-def test_more_rows_than_an_int32_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(TUNING, "map_copied_bytes", 2**22)
+@pytest.mark.slow
+def test_more_rows_than_an_int32_counts(tmp_path, tune):
+    tune(map_copied_bytes=2**22)
     m = 2**31 + 5
     column = np.memmap(tmp_path / "holes", np.int8, "w+", shape=m)
     column[-1] = 3
@@ -240,6 +237,7 @@ def test_more_rows_than_an_int32_counts(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"learning_rate": RATE, "n_iterations": 1}])
 @pytest.mark.parametrize("kind", ["big-endian F map", "dask", "by column", "unknown", "frame"])
+@pytest.mark.slow_if(lambda kind: kind in ("by column", "unknown", "frame"))
 def test_bad_values_have_their_global_row(kind, options, tmp_path):
     spoiled, bad_y, weights = X.copy(), Y.copy(), WEIGHTS.copy()
     spoiled[[61, 222], [1, 3]], bad_y[177], weights[150] = np.nan, np.inf, -1
@@ -298,14 +296,18 @@ def test_unknown_columns_and_a_prediction_that_outlives_its_fit():
 def test_the_estimator(source):
     A, b = source(X, Y)
     b = b.ravel() if isinstance(b, np.ndarray) else b
-    model, near = fastgd.GDRegressor(alpha=0.1).fit(A, b), fastgd.GDRegressor(alpha=0.1).fit(X, Y)
-    assert_close(np.asarray(model.predict(A)), near.predict(X), 1e-11)
-    assert_close(model.partial_fit(A, b).coef_, near.coef_, 1e-11)
+    model, in_memory = (
+        fastgd.GDRegressor(alpha=0.1).fit(A, b),
+        fastgd.GDRegressor(alpha=0.1).fit(X, Y),
+    )
+    assert_close(np.asarray(model.predict(A)), in_memory.predict(X), 1e-11)
+    assert_close(model.partial_fit(A, b).coef_, in_memory.coef_, 1e-11)
     assert hasattr(model, "feature_names_in_") == isinstance(A, dd.DataFrame)
-    assert model.score(A, b) == pytest.approx(near.score(X, Y))
+    assert model.score(A, b) == pytest.approx(in_memory.score(X, Y))
 
 
 @pytest.mark.parametrize("how", ["set_index", "sort_values", "shuffle"])
+@pytest.mark.slow
 def test_a_shuffled_frames_columns_stay_together(how):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["a", "b"])
@@ -374,12 +376,13 @@ def read_or_die(block, marker):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.slow
 def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     marker = tmp_path / "die"
-    table = da.random.default_rng(0).normal(size=(120_000, 7), chunks=(10_000, 7))
-    table = table.map_blocks(read_or_die, marker, meta=np.empty((0, 7)))
-    A, b = table[:, :6], table.sum(axis=1)
+    array = da.random.default_rng(0).normal(size=(120_000, 7), chunks=(10_000, 7))
+    array = array.map_blocks(read_or_die, marker, meta=np.empty((0, 7)))
+    A, b = array[:, :6], array.sum(axis=1)
     with dask.config.set(scheduler="sync"):
         expected = fastgd.batch_descent(A, b, fit_intercept=True)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
@@ -391,7 +394,7 @@ def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch
         assert_identical(fastgd.batch_descent(A, b, fit_intercept=True), expected)
         assert any((tmp_path / "cache").rglob("*.nbc"))
 
-        held = table.persist()
+        held = array.persist()
         wait(held)
         client.run(lambda dask_worker: dask_worker.transfer_outgoing_log.clear())
         result = fastgd.batch_descent(held[:, :6], held.sum(axis=1), fit_intercept=True)
@@ -405,9 +408,46 @@ def test_a_cluster_with_an_empty_cache_that_loses_a_worker(tmp_path, monkeypatch
         assert not marker.exists()
 
 
-def test_wide_distant_rows_make_the_updates_of_rows_in_memory():
+def test_wide_blocked_rows_make_the_updates_of_rows_in_memory():
     wide, y = gaussian(90, 1100)
     options = {"learning_rate": 1e-4, "n_epochs": 2, "sampling": "sequential", "l2": 0.1}
     lazy = fastgd.minibatch_descent(da.from_array(wide, (40, -1)), y, 20, **options)
-    twin = fastgd.reference.minibatch_descent(wide, y, 20, **options)
-    assert_close(lazy.theta, twin.theta, 1e-9)
+    expected = fastgd.reference.minibatch_descent(wide, y, 20, **options)
+    assert_close(lazy.theta, expected.theta, 1e-9)
+
+
+def test_more_that_blocked_data_cannot_be(tmp_path):
+    lazy, spoiled = da.from_array(X, (50, -1)), np.where(X.max() == X, np.nan, X)
+    with pytest.raises(TypeError, match="y must be a Dask array or frame"):
+        fastgd.batch_descent(lazy, dask.delayed(Y))
+    with pytest.raises(ValueError, match="sample_weight's sum overflows"):
+        fastgd.batch_descent(lazy, Y, sample_weight=np.full(230, 1e307))
+    with pytest.raises(ValueError, match="Reshape your data"):
+        fastgd.GDRegressor().fit(lazy[:, 0], Y)
+    with pytest.raises(ValueError, match="NaN at row"):
+        fastgd.GDRegressor().fit(X, Y).score(as_map(tmp_path / "X.npy", spoiled), Y)
+
+
+def test_after_ctrl_c_the_stats_give_the_cost_without_a_slow_pass(monkeypatch):
+    def rate(t):
+        if np.max(t) > 2000:
+            reads.clear()
+            raise KeyboardInterrupt
+        return RATE / 100
+
+    reads = []
+    lazy = da.from_array(X, (115, -1)).map_blocks(lambda a: reads.append(1) or a, meta=X[:0])
+    monkeypatch.setattr(BlockedDataset, "is_quick_to_read", lambda _: False)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        fastgd.batch_descent(lazy, Y, learning_rate=rate, l2=0.1, tol=0.0, n_iterations=10**6)
+    result = caught.value.result
+    assert result.n_iterations > 0
+    assert not reads
+    assert result.cost == pytest.approx(fastgd.cost(X, result.theta, Y, l2=0.1))
+
+
+def test_sampled_rows_of_some_of_a_maps_columns(tmp_path):
+    some = as_map(tmp_path / "X.npy", X.astype(np.int16))[:, ::2]
+    options = {"learning_rate": RATE, "n_epochs": 2, "rng": 0}
+    expected = fastgd.minibatch_descent(X[:, ::2], Y, **options)
+    assert_close(fastgd.minibatch_descent(some, Y, **options).theta, expected.theta, 1e-12)

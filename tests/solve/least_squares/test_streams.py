@@ -14,15 +14,14 @@ from sklearn.preprocessing import StandardScaler
 
 import fastgd
 from fastgd import GDRegressor
-from fastgd._tuning import TUNING
+from fastgd._solve.least_squares import online
 
-from .cases import assert_close, gaussian
-from .test_estimator import feed, theta
+from ...cases import assert_close, feed, gaussian, theta
 
 
 @pytest.fixture
-def no_budget(monkeypatch):
-    monkeypatch.setattr(TUNING, "stats_entries", 0)
+def no_budget(tune):
+    tune(stats_entries=0)
 
 
 def design(kind, m, d):
@@ -49,6 +48,7 @@ def error(model, X, y):
 
 @pytest.mark.parametrize("kind", ["factor", "correlated", "skewed"])
 @pytest.mark.usefixtures("no_budget")
+@pytest.mark.slow_if(lambda kind: kind != "correlated")
 def test_any_chunk_size_is_as_good_as_tuned_sgd_on_scaled_columns(kind):
     X, y = design(kind, 2500, 300)
     Z, mean = StandardScaler().fit(X[:1500]).transform(X), y[:1500].mean()
@@ -70,6 +70,7 @@ def test_any_chunk_size_is_as_good_as_tuned_sgd_on_scaled_columns(kind):
 @pytest.mark.parametrize("extra", [{}, {"fit_intercept": False}, {"alpha": 0.05, "l1_ratio": 0.5}])
 @pytest.mark.parametrize("size", [1, 60])
 @pytest.mark.usefixtures("no_budget")
+@pytest.mark.slow
 def test_every_form_of_a_chunk_gives_the_same_stream(extra, size):
     X, y = gaussian(180, 11)
     X = (X + 2) * (np.random.default_rng(0).random(X.shape) < np.geomspace(1, 0.05, 11))
@@ -97,6 +98,7 @@ def test_past_the_budget_penalties_and_weights_count(size):
 
 
 @pytest.mark.usefixtures("no_budget")
+@pytest.mark.slow
 def test_a_tiny_first_entry_or_an_outlier_does_no_lasting_harm():
     X, y = gaussian(3000, 5, noise=0.1)
     X[:, 4] *= np.arange(3000) > 50
@@ -117,8 +119,8 @@ def test_the_budget_counts_columns_in_use():
         assert_close(model.coef_, np.linalg.lstsq(wide - wide.mean(0), y - y.mean())[0], 1e-9)
 
 
-def test_a_stream_that_outgrows_its_budget_says_so_and_goes_on(monkeypatch):
-    monkeypatch.setattr(TUNING, "stats_entries", 9000)
+def test_a_stream_that_outgrows_its_budget_says_so_and_goes_on(tune):
+    tune(stats_entries=9000)
     X, y = hashed(6000, 2**16, 400)
     model, errors, flags = GDRegressor(alpha=1e-3), [], []
     for start in range(0, 5000, 100):
@@ -158,6 +160,7 @@ def test_dropping_the_state_leaves_only_the_model():
 
 @pytest.mark.usefixtures("no_budget")
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.slow_if(lambda dtype: dtype == "f4")
 def test_pickles_copies_and_failed_calls_leave_a_stream_as_it_was(dtype):
     X, y = hashed(600, 5000, 900)
     X = X.astype(dtype)
@@ -170,10 +173,10 @@ def test_pickles_copies_and_failed_calls_leave_a_stream_as_it_was(dtype):
         with pytest.raises(ValueError, match="NaN"):
             model.partial_fit(*bad)
     assert pickle.dumps(model) == stored
-    twins = pickle.loads(stored), copy.copy(model), copy.deepcopy(model)
+    clones = pickle.loads(stored), copy.copy(model), copy.deepcopy(model)
     expected = theta(feed(model, X[500:], y[500:], 5))
-    for twin in twins:
-        np.testing.assert_array_equal(theta(feed(twin, X[500:], y[500:], 5)), expected)
+    for clone in clones:
+        np.testing.assert_array_equal(theta(feed(clone, X[500:], y[500:], 5)), expected)
     np.testing.assert_array_equal(held, first)
     assert model.coef_.dtype == dtype
 
@@ -215,6 +218,7 @@ def test_a_bad_start_and_an_outlying_row_are_not_divergence():
 
 
 @pytest.mark.parametrize("options", [{}, {"l1": 0.01}, {"learning_rate": 0.05, "momentum": 0.5}])
+@pytest.mark.slow_if(lambda options: bool(options))
 def test_empty_columns_change_nothing(descent, options):
     X, y = hashed(100, 4000, 30)
     used = np.unique(X.indices)
@@ -294,6 +298,7 @@ def test_an_outlying_row_costs_a_trained_stream_little(factor, size, is_y_scaled
 
 @pytest.mark.parametrize("size", [1, 1000])
 @pytest.mark.usefixtures("no_budget")
+@pytest.mark.slow_if(lambda size: size == 1)
 def test_a_column_whose_scale_changes_for_good_is_followed(size):
     X = gaussian(6000, 10)[0]
     X[:1000, 0] *= 1e-4
@@ -343,3 +348,15 @@ def test_weights_whose_sum_overflows_are_refused():
     X, y = gaussian(500, 2)
     with pytest.raises(ValueError, match="sum over the stream overflows"):
         GDRegressor().partial_fit(X, y, np.full(500, 1e307))
+
+
+@pytest.mark.usefixtures("no_budget")
+def test_a_bad_value_late_in_a_long_dense_chunk_leaves_the_stream_as_it_was(monkeypatch):
+    monkeypatch.setattr(online, "_BLOCK_ENTRIES", 400)
+    X, y = gaussian(300, 4)
+    model = GDRegressor().partial_fit(X[:50], y[:50])
+    stored = pickle.dumps(model)
+    X[-1, 3] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 299, column 3"):
+        model.partial_fit(X, y)
+    assert pickle.dumps(model) == stored

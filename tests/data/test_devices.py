@@ -1,5 +1,6 @@
-"""CuPy, PyTorch and JAX arrays. Tests of a library or a GPU that is absent are skipped."""
+"""CuPy, PyTorch and JAX arrays. Tests of a library or a GPU that is absent are deselected."""
 
+import importlib
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -15,11 +16,10 @@ from fastgd._data import operations
 from fastgd._data.blocked import device
 from fastgd._data.sources import open_dataset
 from fastgd._input import array_api
-from fastgd._tuning import TUNING
 
+from ..cases import assert_close, gaussian
+from ..processes import python
 from . import mock_cupy
-from .cases import assert_close, gaussian
-from .test_process import python
 
 X, Y = gaussian(230, 5)
 X = X * [1, 3, 0.1, 1, 0] + [0, 3, 4, 0, 2]
@@ -29,7 +29,7 @@ THETA = np.linspace(-1, 1, 5)
 
 class Library(NamedTuple):
     put: Callable
-    is_far: bool
+    is_on_device: bool
 
 
 def find(name, monkeypatch):
@@ -38,8 +38,8 @@ def find(name, monkeypatch):
         return Library(lambda a: strict.asarray(a, device=strict.Device("device1")), True)
     if place == "mock":
         return Library(mock_cupy.install(monkeypatch), True)
-    module = pytest.importorskip(kind)
-    if place == "as if far":  # the device's path, on a library's real operations
+    module = importlib.import_module(kind)
+    if place == "as if a device":  # the device's path, on a library's real operations
         view = array_api.host_view
         monkeypatch.setattr(array_api, "host_view", lambda a: None if a.ndim == 2 else view(a))
     if kind == "torch":
@@ -57,22 +57,28 @@ def find(name, monkeypatch):
     return Library(lambda a: module.device_put(np.asarray(a), where), place != "cpu")
 
 
-NAMES = ["strict", "cupy mock", "cupy gpu"]
-NAMES += [f"{kind} {place}" for kind in ("torch", "jax") for place in ("cpu", "as if far", "gpu")]
+def needing(kind, place):
+    needs = pytest.mark.needs(kind, "gpu") if place == "gpu" else pytest.mark.needs(kind)
+    return pytest.param(f"{kind} {place}", marks=needs)
+
+
+PLACES = "cpu", "as if a device", "gpu"
+NAMES = ["strict", "cupy mock", needing("cupy", "gpu")]
+NAMES += [needing(kind, place) for kind in ("torch", "jax") for place in PLACES]
 
 
 @pytest.fixture(params=NAMES)
-def library(request, monkeypatch):
-    monkeypatch.setattr(TUNING, "device_block_bytes", 3500)
+def library(request, tune, monkeypatch):
+    tune(device_block_bytes=3500)
     return find(request.param, monkeypatch)
 
 
-@pytest.fixture(params=[np.float64, np.float32])
+@pytest.fixture(params=[np.float64, pytest.param(np.float32, marks=pytest.mark.slow)])
 def data(request, library):
     """X and y in a library, the same in NumPy, and the promised agreement."""
-    far = library.put(X.astype(request.param)), library.put(Y.astype(request.param))
-    near = tuple(map(array_api.to_host, far))  # JAX narrows float64
-    return far, near, 1e-9 if near[0].dtype == np.float64 else 1e-5
+    on_device = library.put(X.astype(request.param)), library.put(Y.astype(request.param))
+    on_host = tuple(map(array_api.to_host, on_device))  # JAX narrows float64
+    return on_device, on_host, 1e-9 if on_host[0].dtype == np.float64 else 1e-5
 
 
 def assert_beside(array, model, expected, tolerance):
@@ -83,18 +89,20 @@ def assert_beside(array, model, expected, tolerance):
 
 
 def test_gradients_and_predictions_stay_where_x_is(library, data):
-    (A, b), near, tolerance = data
+    (A, b), on_host, tolerance = data
     for theta in THETA, library.put(THETA[:, np.newaxis]):
         point = array_api.to_host(theta)
         for rows in None, [200, 3, 3, -1], slice(5, 99), library.put(WEIGHTS > 1):
-            expected = fastgd.minibatch_gradient(near[0], point, near[1], rows)
+            expected = fastgd.minibatch_gradient(on_host[0], point, on_host[1], rows)
             assert_beside(fastgd.minibatch_gradient(A, theta, b, rows), A, expected, tolerance)
-        expected = fastgd.stochastic_gradient(near[0][3], point, near[1][3])
+        expected = fastgd.stochastic_gradient(on_host[0][3], point, on_host[1][3])
         assert_beside(fastgd.stochastic_gradient(A[3, :], theta, b[3]), A, expected, tolerance)
     cost = fastgd.cost(A, THETA, b, sample_weight=library.put(WEIGHTS), l2=1)
-    assert cost == pytest.approx(fastgd.cost(near[0], THETA, near[1], sample_weight=WEIGHTS, l2=1))
-    result = fastgd.batch_descent(*near, fit_intercept=True)
-    assert_beside(result.predict(A), A, result.predict(near[0]), tolerance)
+    assert cost == pytest.approx(
+        fastgd.cost(on_host[0], THETA, on_host[1], sample_weight=WEIGHTS, l2=1)
+    )
+    result = fastgd.batch_descent(*on_host, fit_intercept=True)
+    assert_beside(result.predict(A), A, result.predict(on_host[0]), tolerance)
 
 
 @pytest.mark.parametrize("has_gram", [True, False])
@@ -107,11 +115,12 @@ def test_gradients_and_predictions_stay_where_x_is(library, data):
     ],
     ids=["plain", "auto", "auto-full"],
 )
-def test_batch_descent(data, options, has_gram, monkeypatch):
-    far, near, tolerance = data
-    monkeypatch.setattr(TUNING, "stats_entries", 100 * has_gram)
+def test_batch_descent(data, options, has_gram, tune):
+    on_device, on_host, tolerance = data
+    tune(stats_entries=100 * has_gram)
     result, expected = (
-        fastgd.batch_descent(*d, fit_intercept=True, history=4, **options) for d in (far, near)
+        fastgd.batch_descent(*d, fit_intercept=True, history=4, **options)
+        for d in (on_device, on_host)
     )
     assert (type(result.theta), result.theta.dtype) == (np.ndarray, expected.theta.dtype)
     assert_close(result.theta, expected.theta, tolerance)
@@ -121,30 +130,32 @@ def test_batch_descent(data, options, has_gram, monkeypatch):
 
 @pytest.mark.parametrize("rate", [0.005, "auto"])
 def test_sampled_descents_visit_the_same_rows(library, data, rate):
-    far, near, tolerance = data
+    on_device, on_host, tolerance = data
     options = {"learning_rate": rate, "n_epochs": 2, "rng": 0}
     for size in 1, 17:
-        result = fastgd.minibatch_descent(*far, size, sample_weight=library.put(WEIGHTS), **options)
-        expected = fastgd.minibatch_descent(*near, size, sample_weight=WEIGHTS, **options)
+        result = fastgd.minibatch_descent(
+            *on_device, size, sample_weight=library.put(WEIGHTS), **options
+        )
+        expected = fastgd.minibatch_descent(*on_host, size, sample_weight=WEIGHTS, **options)
         assert_close(result.theta, expected.theta, tolerance)
 
 
 def test_the_estimator(data):
-    (A, b), near, tolerance = data
+    (A, b), on_host, tolerance = data
     model, expected = (
         fastgd.GDRegressor(alpha=0.1).fit(A, b),
-        fastgd.GDRegressor(alpha=0.1).fit(*near),
+        fastgd.GDRegressor(alpha=0.1).fit(*on_host),
     )
-    assert_beside(model.predict(A), A, expected.predict(near[0]), tolerance)
+    assert_beside(model.predict(A), A, expected.predict(on_host[0]), tolerance)
     assert_close(
-        model.partial_fit(A, near[1].tolist(), np.float32(1)).coef_, expected.coef_, tolerance
+        model.partial_fit(A, on_host[1].tolist(), np.float32(1)).coef_, expected.coef_, tolerance
     )
-    assert model.score(A, b) == pytest.approx(expected.score(*near), abs=tolerance)
+    assert model.score(A, b) == pytest.approx(expected.score(*on_host), abs=tolerance)
 
 
 def test_x_is_never_copied(library, monkeypatch):
     A, b = library.put(X), library.put(Y)
-    if not library.is_far:
+    if not library.is_on_device:
         assert np.shares_memory(open_dataset(A, b, False, 1).X, np.asarray(A))
         return
     sizes = []
@@ -156,8 +167,9 @@ def test_x_is_never_copied(library, monkeypatch):
     assert 0 < max(sizes) <= 6 * 6
 
 
-def test_long_float32_sums_keep_their_digits(library, monkeypatch):
-    monkeypatch.setattr(TUNING, "device_block_bytes", 2**26)
+@pytest.mark.slow_if(lambda library: library != "cupy mock")
+def test_long_float32_sums_keep_their_digits(library, tune):
+    tune(device_block_bytes=2**26)
     A, b = np.full((2_000_000, 2), 0.1, np.float32), np.full(2_000_000, 0.7, np.float32)
     gradient = fastgd.batch_gradient(library.put(A), [0, 0], library.put(b))
     assert_close(array_api.to_host(gradient), -A[0] * b[0], 2e-7)
@@ -206,18 +218,20 @@ def test_devices_that_differ_or_lack_float64():
 )
 def test_y_and_weights_in_main_memory_follow_x(library, form):
     A = library.put(X)
-    near, y, weights = array_api.to_host(A), form(Y), form(WEIGHTS)
+    on_host, y, weights = array_api.to_host(A), form(Y), form(WEIGHTS)
     for fit in fastgd.batch_descent, fastgd.GDRegressor().fit:
-        expected = fit(near, Y, sample_weight=WEIGHTS).predict(near)
-        if library.is_far or fit is fastgd.batch_descent or np.ndim(y) == 1:  # else it warns
-            assert_close(fit(A, y, sample_weight=weights).predict(near), expected, 1e-5)
-    expected = fastgd.minibatch_gradient(near, THETA, Y, [4, 9])
+        expected = fit(on_host, Y, sample_weight=WEIGHTS).predict(on_host)
+        if library.is_on_device or fit is fastgd.batch_descent or np.ndim(y) == 1:  # else it warns
+            assert_close(fit(A, y, sample_weight=weights).predict(on_host), expected, 1e-5)
+    expected = fastgd.minibatch_gradient(on_host, THETA, Y, [4, 9])
     assert_beside(fastgd.minibatch_gradient(A, THETA, y, [4, 9]), A, expected, 1e-5)
 
 
+@pytest.mark.needs("jax")
 def test_jax_that_is_old_or_on_a_device_without_float64(monkeypatch):
-    jax = pytest.importorskip("jax")
-    A = find("jax as if far", monkeypatch).put(X)
+    import jax
+
+    A = find("jax as if a device", monkeypatch).put(X)
     monkeypatch.setattr(jax, "enable_x64", lambda _: nullcontext())  # so float64 is narrowed
     with pytest.raises(TypeError, match="no float64"):
         fastgd.batch_descent(A, Y)
@@ -255,12 +269,13 @@ for shape, axes, is_set in [((2, 2), "ab", False), ((4, 1), "a", True), ((1, 1),
 """
 
 
+@pytest.mark.needs("jax")
 def test_jax_arrays_on_an_explicit_mesh():
-    pytest.importorskip("jax")
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4", "JAX_PLATFORMS": "cpu"}
     python("-c", ON_A_MESH, **flags)
 
 
+@pytest.mark.slow
 def test_dasks_array_query_planning_is_refused_by_name():
     script = """
 import dask.array as da, dask.dataframe as dd, numpy as np, pandas as pd, pytest, fastgd
@@ -274,8 +289,10 @@ for X in da.ones((4, 1), chunks=2), dd.from_pandas(pd.DataFrame({"a": y}), npart
     python("-c", script, DASK_ARRAY__QUERY_PLANNING="True")
 
 
+@pytest.mark.needs("torch")
 def test_tensors_that_track_gradients_or_that_numpy_lacks():
-    torch = pytest.importorskip("torch")
+    import torch
+
     A, b = torch.tensor(X, requires_grad=True), torch.tensor(Y)
     assert_close(fastgd.batch_descent(A, b).theta, fastgd.batch_descent(X, Y).theta, 0)
     narrow = A.to(torch.bfloat16)
@@ -287,8 +304,8 @@ def test_tensors_that_track_gradients_or_that_numpy_lacks():
         fastgd.batch_descent(A.to_sparse(), b)
 
 
+@pytest.mark.needs("jax")
 def test_jax_arrays_spread_over_devices():
-    pytest.importorskip("jax")
     script = """
 import jax, numpy as np, fastgd
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -300,3 +317,17 @@ for dtype in "float32", "bfloat16":
 """
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
     assert python("-c", script, **flags).split() == 2 * ["2.0", "2.0", "2.0", "1.0"]
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message"),
+    [("no such kernel", TypeError, "no float64"), ("out of memory", RuntimeError, "out of memory")],
+)
+def test_a_device_whose_float64_sum_fails(monkeypatch, text, error, message):
+    def fail(*_):
+        raise RuntimeError(text)
+
+    A = mock_cupy.install(monkeypatch)(X)
+    monkeypatch.setattr(mock_cupy.Array, "__add__", fail)
+    with pytest.raises(error, match=message):
+        fastgd.batch_descent(A, Y)

@@ -10,17 +10,14 @@ from sklearn.linear_model import ElasticNet, Lasso, Ridge
 import fastgd
 from benchmarks import real_tables
 from fastgd import ConvergenceWarning
-from fastgd._data.csr import SparseDataset
-from fastgd._data.dense import DenseDataset
-from fastgd._data.in_memory import InMemoryDataset
 from fastgd._solve.least_squares import restarts
 from fastgd._tuning import TUNING
 
-from .cases import assert_close, assert_identical, gaussian, outside_data
+from ...cases import assert_close, assert_identical, gaussian, outside_data, raw
 
 DESCENTS = fastgd.batch_descent, fastgd.stochastic_descent, fastgd.minibatch_descent
 FORMS = np.asarray, np.asfortranarray, sparse.csr_array
-HARD_TABLES = [
+HARD_DATASETS = [
     ("asaur", "hepatoCellular"),
     ("dslabs", "tissue_gene_expression"),
     ("ggplot2", "midwest"),
@@ -36,20 +33,13 @@ def seeded(descent):
     return {} if descent.__name__ == "batch_descent" else {"rng": 0}
 
 
-def raw(m, d, density=1.0):
-    """Correlated columns whose means and scales are far apart."""
-    rng = np.random.default_rng([m, d])
-    X = (rng.normal(size=(m, d)) + rng.normal(size=(m, 1)) + 5) * (rng.random((m, d)) < density)
-    y = X @ (rng.normal(size=d) * (np.arange(d) % 3 < 2)) + 20 + rng.normal(size=m)
-    return X * np.geomspace(0.01, 100, d), y
-
-
 def with_ones(X):
     return np.column_stack([np.ones(len(X)), X])
 
 
-@pytest.mark.parametrize("name", real_tables.names()[::45] + HARD_TABLES, ids="/".join)
-def test_real_tables(name):
+@pytest.mark.parametrize("name", real_tables.names()[::45] + HARD_DATASETS, ids="/".join)
+@pytest.mark.slow_if(lambda name: name not in [("ggplot2", "midwest"), ("wooldridge", "intdef")])
+def test_real_datasets(name):
     X, y = real_tables.load(*name) or real_tables.load("datasets", "longley")
     for descent in *DESCENTS, fastgd.reference.batch_descent:
         result = descent(X, y, fit_intercept=True, **seeded(descent))
@@ -57,6 +47,7 @@ def test_real_tables(name):
 
 
 @pytest.mark.parametrize("name", NIST)
+@pytest.mark.slow
 def test_nist_certified_values(name):
     lines = outside_data(f"nist/{name}.dat").read_text().splitlines()
     found = (re.match(r"\s*B(\d+)\s+(\S+)", line) for line in lines[:60])
@@ -94,6 +85,7 @@ def test_reported_scales(descent, scale):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow_if(lambda gd, form: gd is not fastgd and form is sparse.csr_array)
 def test_timestamps(descent, form):
     X, y = gaussian(200, 3)
     shift = np.array([1.7e9, 0, -4e6])
@@ -115,6 +107,7 @@ def test_collinear_and_empty_columns(descent, form):
 
 @pytest.mark.parametrize("huge", [3, 100_000])
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow_if(lambda descent, form: form is sparse.csr_array and descent != "batch_descent")
 def test_integer_weights_are_repeated_rows(descent, form, huge):
     X, y = raw(60, 4, density=0.7)
     weights = np.where(np.arange(60) == 41, huge, np.arange(60) % 4)
@@ -127,6 +120,7 @@ def test_integer_weights_are_repeated_rows(descent, form, huge):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("fit_intercept", [False, True])
 @pytest.mark.parametrize(("l1", "l2"), [(0, 0.3), (0.2, 0), (0.05, 0.1), (1e4, 0)])
+@pytest.mark.slow_if(lambda form: form is sparse.csr_array)
 def test_penalised_optima_match_scikit_learn(descent, form, fit_intercept, l1, l2):
     X, y = raw(70, 9, density=0.6)
     weights = 1 + np.arange(70) % 3
@@ -165,6 +159,7 @@ def test_constant_columns_under_a_penalty(penalty):
         ("solve_working_set", {"l1": 0.05, "l2": 0.01, "sample_weight": np.arange(60) % 3}),
     ],
 )
+@pytest.mark.slow_if(lambda options: "sample_weight" in options)
 def test_wide_shortcuts_end_where_the_rows_do(shortcut, options, monkeypatch):
     X = gaussian(60, 700)[0].cumsum(axis=1) / 10 + 1
     y = X[:, ::100].sum(axis=1)
@@ -181,6 +176,7 @@ def test_wide_shortcuts_end_where_the_rows_do(shortcut, options, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.slow_if(lambda seed: seed >= 18)
 def test_random_problems_meet_the_conditions_for_an_optimum(seed):
     rng = np.random.default_rng(seed)
     m, d = rng.integers(2, 150), rng.integers(1, 40)
@@ -197,6 +193,7 @@ def test_random_problems_meet_the_conditions_for_an_optimum(seed):
     assert (abs(slope) <= 1e-9 * np.sqrt(X.var(axis=0) + l2) + 1e-15).all()
 
 
+@pytest.mark.slow_if(lambda descent: descent != "batch_descent")
 def test_float32(descent):
     X, y = raw(300, 5)
     result = descent(X.astype(np.float32), y, fit_intercept=True, **seeded(descent))
@@ -208,17 +205,18 @@ def test_float32(descent):
 @pytest.mark.parametrize("extra", [{}, {"l1": 0.05}, {"l2": 0.1, "sample_weight": np.arange(300)}])
 @pytest.mark.parametrize("length", [{}, {"n_iterations": 7}, {"n_epochs": 2}])
 @pytest.mark.usefixtures("as_if_large")
-def test_history_threads_and_slices_change_no_bit(form, extra, length, monkeypatch):
+@pytest.mark.slow_if(lambda form, extra: form is np.asfortranarray or "sample_weight" in extra)
+def test_history_threads_and_slices_change_no_bit(form, extra, length, tune):
     X, y = raw(300, 12, density=0.5)
-    options = {"fit_intercept": True} | extra
+    options, usual = {"fit_intercept": True} | extra, TUNING.slice_time
     for descent in DESCENTS:
         given = options | length | seeded(descent)
         plain = descent(form(X), y, n_threads=1, **given)
         recorded = descent(form(X), y, history=3, n_threads=3, **given)
         assert_identical(plain, recorded)
-        with monkeypatch.context() as patch:
-            patch.setattr(TUNING, "slice_time", 5000.0)
-            sliced = descent(form(X), y, history=3, **given)
+        tune(slice_time=5000.0)
+        sliced = descent(form(X), y, history=3, **given)
+        tune(slice_time=usual)
         assert_identical(plain, sliced)
         history = recorded.history
         assert_close(sliced.history.theta, history.theta, 1e-13)
@@ -317,31 +315,9 @@ def test_bad_values_are_located(descent, form):
         descent(form(X), y, sample_weight=np.arange(50))
 
 
-@pytest.mark.parametrize("d", [1, 6, 7, 8, 23, 300])
-@pytest.mark.parametrize("kind", ["dense", "sparse", "numpy"])
-@pytest.mark.usefixtures("as_if_large")
-def test_the_summary_has_numpys_moments(d, kind):
-    X, y = raw(500, d, density=1.0 if kind == "dense" else np.geomspace(1, 0.002, d))
-    shift, weights = 1e6 * X.all(axis=0), np.arange(500) % 7
-    table = {
-        "dense": lambda X: DenseDataset(X, y, False, 3, weights),
-        "sparse": lambda X: SparseDataset(sparse.csr_array(X), y, False, 3, weights),
-        "numpy": lambda X: InMemoryDataset(X, y, False, 1, weights),
-    }[kind](X + shift)
-    table.build_stats()
-    found = table.stats
-    expected = np.cov(X + shift - shift, y, rowvar=False, aweights=weights, bias=True)
-    np.testing.assert_allclose(found.cross, expected[-1, :d], rtol=1e-10)
-    np.testing.assert_allclose(
-        [*found.variances, found.y_variance], expected.diagonal(), rtol=1e-12
-    )
-    spreads = np.sqrt(found.variances) + 1e-300
-    errors = found.matrix - np.outer(found.offsets, found.offsets) - expected[:d, :d]
-    assert np.abs(errors / spreads / spreads[:, np.newaxis]).max() < 1e-10
-
-
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("mean", [0, 1e4])
+@pytest.mark.slow
 def test_wide_ridge_needs_no_intercept_to_be_quick(mean, dtype):
     X, y = gaussian(60, 300)
     X, weights = (X + mean * np.linspace(0, 1, 300)).astype(dtype), np.linspace(0.5, 1.5, 60)
@@ -352,3 +328,20 @@ def test_wide_ridge_needs_no_intercept_to_be_quick(mean, dtype):
     rows = np.vstack([X * np.sqrt(weights / 60)[:, np.newaxis], 1e-2 * np.eye(300)])
     best = np.linalg.lstsq(rows, np.append(y * np.sqrt(weights / 60), np.zeros(300)))[0]
     assert result.cost - fastgd.cost(X, best, y, **options) < 1e-9 * y.var()
+
+
+@pytest.mark.parametrize("penalty", [{"l2": 0.1}, {"l1": 0.01}])
+def test_past_the_budget_a_start_on_constant_and_empty_columns_is_dropped(penalty, tune):
+    X, y = raw(50, 2)
+    bare = fastgd.batch_descent(X, y, fit_intercept=True, **penalty)
+    tune(stats_entries=0, negligible_time=0.0)
+    X = np.column_stack([X, np.full(50, 7.0), np.zeros(50)])
+    result = fastgd.batch_descent(X, y, fit_intercept=True, theta0=np.ones(5), **penalty)
+    assert_close(result.theta, [*bare.theta, 0, 0], 1e-6)
+
+
+def test_a_working_set_with_fewer_columns_than_rows():
+    X = gaussian(150, 600)[0]
+    y = X[:, :5].sum(axis=1)
+    best = Lasso(0.1, fit_intercept=False, tol=1e-12).fit(X, y).coef_
+    assert_close(fastgd.batch_descent(X, y, l1=0.1).theta, best, 1e-7)

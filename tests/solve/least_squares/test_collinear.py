@@ -13,7 +13,7 @@ import fastgd
 from fastgd._data import cost_model
 from fastgd._tuning import TUNING
 
-from .cases import assert_close, gaussian
+from ...cases import assert_close, gaussian
 
 FORMS = {
     "array": np.asarray,
@@ -25,12 +25,12 @@ may_be_too_fine = pytest.mark.filterwarnings("ignore::fastgd.ConvergenceWarning"
 
 
 @pytest.fixture(params=["factorised", "gradients first", "past the budget"])
-def path(request, monkeypatch):
+def path(request, tune, monkeypatch):
     """Make small data take each of the ways that large data can."""
     if request.param != "factorised":
         monkeypatch.setattr(cost_model, "factorisation", lambda d: 1e9)
     if request.param == "past the budget":
-        monkeypatch.setattr(TUNING, "stats_entries", 0)
+        tune(stats_entries=0)
     return request.param
 
 
@@ -62,6 +62,12 @@ def tied_designs():
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.usefixtures("path")
+@pytest.mark.slow_if(
+    lambda name, form, path: (
+        name.startswith("wide") and (form is not np.asarray or path != "factorised")
+    )
+)
+@pytest.mark.slow_if(lambda name, form: name.startswith("wide") or form is not np.asarray)
 def test_ties_go_to_the_least_norm(name, fit_intercept, form):
     X = tied_designs()[name]
     y = X[:, :4].sum(axis=1) + gaussian(90, 1)[1] + 7
@@ -77,6 +83,7 @@ def test_ties_go_to_the_least_norm(name, fit_intercept, form):
 
 
 @pytest.mark.parametrize("name", tied_designs())
+@pytest.mark.slow_if(lambda name: name.startswith("wide"))
 def test_other_sources_and_the_reference_break_ties_alike(name):
     X = tied_designs()[name]
     y = X[:, 0] + gaussian(90, 1)[1]
@@ -99,6 +106,7 @@ def test_a_tie_is_not_followed_so_far_that_the_fit_suffers():
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 @pytest.mark.parametrize("solver", ["full", "covariance_eigh"])
 @pytest.mark.usefixtures("path")
+@pytest.mark.slow_if(lambda dtype, solver: dtype == "f4" or solver != "full")
 def test_principal_components_beyond_the_rank_get_no_weight(descent, dtype, solver):
     A, y = gaussian(200, 6)
     X = A @ np.random.default_rng(0).normal(size=(6, 25))
@@ -132,6 +140,7 @@ def test_tiny_columns_that_matter_only_together_are_fitted():
 
 @pytest.mark.parametrize(("dtype", "units"), [("f8", [1e17, 1, 1e-3]), ("f4", [1e6, 1, 1e-3])])
 @pytest.mark.usefixtures("path")
+@pytest.mark.slow_if(lambda dtype: dtype == "f4")
 def test_ordinary_columns_beside_huge_ones_are_fitted_however_weak(dtype, units):
     X, noise = gaussian(400, 3)[0], np.random.default_rng(2).normal(size=400)
     result = fastgd.batch_descent((X * units).astype(dtype), X[:, 0] + noise, fit_intercept=True)
@@ -142,6 +151,7 @@ def test_ordinary_columns_beside_huge_ones_are_fitted_however_weak(dtype, units)
 @pytest.mark.parametrize(("first", "span"), [(20240301, 7), (20240301, 30), (1.7e9, 900)])
 @pytest.mark.parametrize("extra", [{}, {"l2": 1e-3}, {"l1": 1e-3}])
 @pytest.mark.usefixtures("path")
+@pytest.mark.slow_if(lambda path: path != "factorised")
 def test_float32_dates_and_times(first, span, extra):
     rng = np.random.default_rng(span)
     X = np.column_stack([first + rng.integers(0, span, 800), rng.normal(size=800)]).astype("f4")
@@ -153,6 +163,7 @@ def test_float32_dates_and_times(first, span, extra):
 
 @may_be_too_fine
 @each_form
+@pytest.mark.slow_if(lambda form: form is not np.asarray)
 def test_float32_prices_before_and_after_a_small_fee(form):
     rng = np.random.default_rng(0)
     price = rng.uniform(1e6, 3e6, 600)
@@ -181,6 +192,7 @@ def hard_design(kind, m, d):
     [*(((200, 12), form) for form in FORMS.values()), ((1500, 520), np.asarray)],
     ids=[*FORMS, "many columns"],
 )
+@pytest.mark.slow_if(lambda shape, form: shape == (1500, 520) or form is FORMS["csr"])
 def test_directions_that_a_small_gradient_hides(kind, extra, shape, form):
     X, y, easy = hard_design(kind, *shape)
     result = fastgd.batch_descent(form(X), y, **extra)
@@ -204,8 +216,8 @@ def test_a_tiny_l1_on_wide_or_dependent_columns_matches_lars(seed):
 
 @pytest.mark.parametrize("kind", ["near-duplicates", "huge row"])
 @may_be_too_fine
-def test_past_the_budget_converged_means_a_small_standardised_gradient(kind, monkeypatch):
-    monkeypatch.setattr(TUNING, "stats_entries", 0)
+def test_past_the_budget_converged_means_a_small_standardised_gradient(kind, tune):
+    tune(stats_entries=0)
     X, y, _ = hard_design(kind, 300, 20)
     result = fastgd.batch_descent(X, y, fit_intercept=True)
     residuals = X.astype(np.longdouble) @ result.coef + result.intercept - y
@@ -213,3 +225,11 @@ def test_past_the_budget_converged_means_a_small_standardised_gradient(kind, mon
     rounding = 4 * 2.0**-52 * np.linalg.norm(result.coef * np.sqrt(np.mean(X * X, axis=0)))
     bound = max(1e-9 * y.std(), min(rounding, 3e-5 * y.std()))
     assert result.converged == (np.linalg.norm(gradient) <= bound)
+
+
+@pytest.mark.usefixtures("path")
+def test_a_start_on_a_column_of_rounding_is_dropped():
+    X, y = gaussian(300, 3)
+    noise = 1 + 2.0**-52 * (np.arange(300) % 2)
+    result = fastgd.batch_descent(np.c_[X, noise], y, fit_intercept=True, theta0=np.ones(5))
+    assert_close(result.coef, [*lstsq(X, y), 0], 1e-7)

@@ -10,7 +10,7 @@ import pytest
 import fastgd
 from fastgd import ConvergenceWarning, DivergenceError
 
-from .cases import assert_close, gaussian, line_problem
+from ..cases import assert_close, gaussian, line_problem
 
 
 def stable_limit(X):
@@ -76,6 +76,7 @@ def test_a_start_at_the_optimum_does_not_raise(gd, dtype, noise, share):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("rate", [5.0, 1e12, 1e300])
+@pytest.mark.slow_if(lambda dtype, descent: dtype is np.float32 and descent != "batch_descent")
 def test_overflow_keeps_the_finite_part(descent, dtype, rate):
     X, y, _ = line_problem()
     X = X.astype(dtype)

@@ -19,7 +19,7 @@ from fastgd import GDRegressor
 from fastgd._data.sources import open_dataset
 from fastgd._input.convert import FLOAT32, FLOAT64
 
-from .cases import assert_close
+from ..cases import assert_close
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -108,14 +108,15 @@ def test_reordered_columns_are_refused(form):
 
 def test_one_hot_columns_stay_sparse():
     frame = pd.get_dummies(FRAME, columns=["rooms", "age"], sparse=True)
-    table = open_dataset(frame, Y, False, 1)
-    assert table.X.nnz == np.count_nonzero(frame.to_numpy(float))
-    assert table.names == tuple(frame.columns)
+    dataset = open_dataset(frame, Y, False, 1)
+    assert dataset.X.nnz == np.count_nonzero(frame.to_numpy(float))
+    assert dataset.names == tuple(frame.columns)
 
 
 @pytest.mark.parametrize(
     "form", [arrow, with_gaps(0), with_gaps(1), lambda f: lazy(with_gaps(0)(f))]
 )
+@pytest.mark.slow_if(lambda form: form is not arrow)
 def test_float32_columns_give_float32(form):
     assert fastgd.batch_descent(form(FRAME.astype("f4")), Y).theta.dtype == np.float32
 
@@ -233,10 +234,11 @@ def test_a_lazy_y_is_pointed_to_collect():
     "form",
     [np.asarray, np.asfortranarray, pd.DataFrame, sparse.csr_array, sparse.coo_matrix, da.array],
 )
+@pytest.mark.slow_if(lambda dtype: dtype == FLOAT32)
 def test_unpickled_data_has_the_usual_dtype_objects(form, dtype):
     given = form(X.astype(dtype)), Y.astype(dtype)
     copies = pickle.loads(pickle.dumps(given))
-    table = open_dataset(*copies, True, 1)
-    assert table.dtype is dtype
-    assert table.is_blocked or table.X.dtype is table.y.dtype is dtype
+    dataset = open_dataset(*copies, True, 1)
+    assert dataset.dtype is dtype
+    assert dataset.is_blocked or dataset.X.dtype is dataset.y.dtype is dtype
     assert (fastgd.batch_descent(*copies).theta == fastgd.batch_descent(*given).theta).all()

@@ -10,7 +10,7 @@ import pytest
 
 import fastgd
 
-from .cases import assert_close, gaussian
+from ..cases import assert_close
 
 X = np.random.default_rng(0).integers(0, 2, (45, 3)).astype(float)
 Y = X @ [1, 2, 3] + np.arange(45) % 3
@@ -29,8 +29,8 @@ def unaligned(array):
 
 
 def frame(array, *dtypes):
-    table = pd.DataFrame(array).add_prefix("x")
-    return table.astype(dict(zip(table.columns, dtypes, strict=False)))
+    named = pd.DataFrame(array).add_prefix("x")
+    return named.astype(dict(zip(named.columns, dtypes, strict=False)))
 
 
 FORMS = {
@@ -87,6 +87,7 @@ def test_bools_memory_maps_and_broadcasts(gd, tmp_path):
 
 @pytest.mark.parametrize("x_dtype", ["f4", ">f4", "f8"])
 @pytest.mark.parametrize("y_dtype", ["f4", "f8", "i4"])
+@pytest.mark.slow_if(lambda gd, x_dtype, y_dtype: gd is fastgd and "f4" in x_dtype + y_dtype)
 def test_the_dtype_follows_x(gd, x_dtype, y_dtype):
     matrix, target, expected = X.astype(x_dtype), Y.astype(y_dtype), np.dtype(x_dtype[-2:])
     result = gd.minibatch_descent(matrix, target, rng=0, **OPTIONS)
@@ -119,14 +120,6 @@ def test_arguments_are_neither_changed_nor_shared(descent, length):
         np.testing.assert_array_equal(after, before)
         assert after.flags.writeable
         assert not np.shares_memory(result.theta, after)
-
-
-def test_the_gradient_functions_let_nan_through(gd):
-    spoiled = X.copy()
-    spoiled[7, 1] = np.nan
-    assert np.isnan(gd.batch_gradient(spoiled, THETA, Y)).all()
-    assert np.isnan(gd.cost(spoiled, THETA, Y))
-    assert np.isfinite(gd.minibatch_gradient(spoiled, THETA, Y, [6, 8])).all()
 
 
 DATES = np.array(["2020-01-01", "2020-01-02"], "M8[ns]")
@@ -174,73 +167,6 @@ def test_bad_data_is_refused(gd, bad, error, message):
         gd.batch_descent(bad, [1, 2], **OPTIONS)
 
 
-def test_bad_shapes_in_gradients(gd):
-    with pytest.raises(ValueError, match=r"theta must have shape \(3,\)"):
-        gd.batch_gradient(X, [1], Y)
-    with pytest.raises(ValueError, match=r"y .* has \(45, 2\)"):
-        gd.batch_gradient(X, THETA, np.c_[Y, Y])
-    with pytest.raises(ValueError, match="x must be one row"):
-        gd.stochastic_gradient(X[:2], THETA, 1)
-    with pytest.raises(ValueError, match=r"y must have shape \(1,\)"):
-        gd.stochastic_gradient(X[0], THETA, Y)
-    with pytest.raises(ValueError, match="y has 1 masked value"):
-        gd.stochastic_gradient(X[0], THETA, np.ma.masked)
-
-
-@pytest.mark.parametrize(
-    "rows", [[0, -1], range(9), slice(None, None, -4), Y > 3, np.uint8([44]), np.int8([-45, 44])]
-)
-def test_rows_mean_what_they_do_in_numpy(gd, rows):
-    expected = gd.batch_gradient(X[rows], THETA, Y[rows])
-    assert_close(gd.minibatch_gradient(X, THETA, Y, rows), expected, 1e-14)
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [[45], [-46], np.uint64([2**64 - 1]), [2**70], [], Y < 0, [True, False], [1.0], [[1]], 3, "a"],
-)
-def test_bad_rows_are_refused(gd, rows):
-    with pytest.raises((ValueError, TypeError), match="rows"):
-        gd.minibatch_gradient(X, THETA, Y, rows)
-
-
-@pytest.mark.usefixtures("as_if_large")
-@pytest.mark.parametrize("order", "CF")
-def test_many_selected_rows(order):
-    matrix, y = gaussian(500, 40)
-    rows, theta = np.arange(9001) * 7 % 500, np.ones(40)
-    gradient = fastgd.minibatch_gradient(np.array(matrix, order=order), theta, y, rows)
-    assert_close(gradient, (matrix[rows] @ theta - y[rows]) @ matrix[rows] / 9001, 1e-13)
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (9, 3), (37, 8), (5, 4096), (5, 4097), (2500, 13)])
-@pytest.mark.parametrize("order", "CF")
-def test_small_arrays_take_a_shortcut_to_the_same_answers(shape, order):
-    """A list for theta takes the usual way."""
-    matrix, y = gaussian(*shape)
-    matrix, theta = np.array(matrix, order=order), np.linspace(1, 2, 2 * shape[1])[::2]
-    rows = np.arange(7) % shape[0]
-    for call in [
-        lambda theta: fastgd.batch_gradient(matrix, theta, y),
-        lambda theta: fastgd.batch_gradient(matrix[::-1, ::-1], theta, y[::-1]),
-        lambda theta: fastgd.batch_gradient(pd.DataFrame(matrix), theta, y),
-        lambda theta: fastgd.minibatch_gradient(matrix, theta, y, rows),
-        lambda theta: fastgd.minibatch_gradient(matrix, theta, y, rows - 1),
-        lambda theta: fastgd.stochastic_gradient(matrix[0], theta, y[0]),
-        lambda theta: fastgd.cost(matrix, theta, y),
-    ]:
-        assert_close(call(theta), call(theta.tolist()), 1e-13)
-        with pytest.raises(ValueError, match="theta must have shape"):
-            call(np.append(theta, 1))
-    for bad in rows + shape[0], rows[:0]:
-        with pytest.raises(ValueError, match="rows"):
-            fastgd.minibatch_gradient(matrix, theta, y, bad)
-    with pytest.raises(ValueError, match="y must have shape"):
-        fastgd.batch_gradient(matrix, theta, y[1:])
-    with pytest.raises(ValueError, match="n_threads"):
-        fastgd.batch_gradient(matrix, theta, y, n_threads=0)
-
-
 def test_common_slips_are_pointed_to_their_cure(gd):
     for call in [
         lambda: gd.batch_descent(X, Y, tol=-np.inf),
@@ -253,5 +179,19 @@ def test_common_slips_are_pointed_to_their_cure(gd):
         gd.stochastic_descent(X, Y, theta0=np.ones(4))
     with pytest.raises(ValueError, match="pass fit_intercept=True"):
         gd.cost(X, np.ones((4, 1)), Y)
-    with pytest.raises(ValueError, match=r"column of ones .* no fit_intercept"):
+    with pytest.raises(ValueError, match="pass fit_intercept=True"):
         gd.batch_gradient(X, np.ones(4), Y)
+
+
+def test_a_number_may_be_an_array_without_axes(gd):
+    result = gd.batch_descent(X, Y, l2=np.array(0.5), **OPTIONS)
+    assert_close(result.theta, gd.batch_descent(X, Y, l2=0.5, **OPTIONS).theta, 0)
+
+
+def test_a_lack_of_memory_is_not_called_bad_data(gd):
+    class Huge:
+        def __array__(self, *_, **__):
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        gd.batch_descent(Huge(), Y)
