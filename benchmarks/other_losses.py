@@ -92,10 +92,12 @@ def print_fits(cases):
             limit = LONGEST if loss == "quantile" else min([LONGEST, *times.values()])
             times[name] = time_peer(case, name, best, limit)
         for name in times if loss == "quantile" else [min(times, key=times.get)]:
-            seconds, sign = min(times[name], LONGEST), "over " * (times[name] == np.inf)
-            speed_up = f"{sign}{seconds / ours:,.1f}×"
-            print_row([case, milliseconds(ours), sign + milliseconds(seconds), name, speed_up])
-        ratios += [seconds / ours] * (loss in ("logistic", "poisson"))
+            if (seconds := times[name]) == np.inf:
+                print_row([case, milliseconds(ours), "-", "-", "-"])
+                continue
+            speed_up = f"{seconds / ours:,.1f}×"
+            print_row([case, milliseconds(ours), milliseconds(seconds), name, speed_up])
+            ratios += [seconds / ours] * (loss in ("logistic", "poisson"))
     if ratios:
         print_summary(ratios, "Speed-up for the logistic and Poisson losses")
 

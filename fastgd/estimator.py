@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn import exceptions
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -467,7 +468,8 @@ class GDClassifier(ClassifierMixin, LinearEstimator):
         -------
         float
         """
-        return super().score(X, fetched(y), fetched(sample_weight))
+        predicted, weights = fetched(self.predict(X)), fetched(sample_weight)
+        return float(accuracy_score(fetched(y), predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -123,7 +123,7 @@ class Quantile(Loss):
         return self.derivative(z, y) * (z - y)
 
     def derivative(self, z: Any, y: Any) -> Any:
-        return library(z).astype(z > y, z.dtype) - self.q
+        return library(z).astype(z > y, z.dtype) - self.q + 0 * (z - y)  # NaN passes through
 
     def curvature(self, z: Any, y: Any) -> Any:
         return library(z).zeros_like(z)
@@ -143,7 +143,7 @@ class _LogLink(Loss):
 
     power: float
     y_range = 0.0, math.inf
-    is_identity = False
+    is_identity, is_exponential = False, True
 
     @property
     def code(self) -> kernel.LossCode:
@@ -305,7 +305,7 @@ class Hinge(_Margin):
         return self._shortfall(z, y)
 
     def derivative(self, z: Any, y: Any) -> Any:
-        return (1 - 2 * y) * self._is_inside(z, y)
+        return (1 - 2 * y) * self._is_inside(z, y) + 0 * z  # NaN passes through
 
     def curvature(self, z: Any, y: Any) -> Any:
         return library(z).zeros_like(z)
@@ -325,6 +325,7 @@ class SquaredHinge(_Margin):
     """The square of `Hinge`, named "squared_hinge"."""
 
     name = "squared_hinge"
+    is_flat_past_margin = True
     code = kernel.SQUARED_HINGE, 0.0, 0.0, 0.0
 
     def value(self, z: Any, y: Any) -> Any:

@@ -221,3 +221,12 @@ def test_sparse_data_and_penalised_runs():
     np.testing.assert_allclose(line.get_ydata(), result.predict([0, 2]))
     labels = [text.get_text() for text in plot.path(result, X, y).get_legend().get_texts()]
     assert {"least squares", "equal MSE"} <= set(labels)
+
+
+def test_many_predictions_of_a_diverged_float32_run_are_thinned():
+    X = 1e4 * np.random.default_rng(0).normal(size=(5000, 2)).astype(np.float32)
+    with pytest.raises(fastgd.DivergenceError) as caught:
+        fastgd.batch_descent(X, X[:, 0], learning_rate=1e-7, n_iterations=1000)
+    ax = plot.fit(X, X[:, 0], caught.value.result)
+    assert all(np.isfinite(points.get_offsets()).all() for points in ax.collections)
+    assert ax.collections or ax.lines

@@ -59,7 +59,10 @@ def _linear_programme(X, y, tol):
 
 
 def _huber(X, y, tol):
-    return _theta(linear_model.HuberRegressor(alpha=0, max_iter=MOST_ITERATIONS).fit(X, y))
+    means, scales = X.mean(axis=0), X.std(axis=0)  # on raw columns it does not converge
+    model = linear_model.HuberRegressor(alpha=0, max_iter=MOST_ITERATIONS)
+    coef = model.fit((X - means) / scales, y).coef_ / scales
+    return np.append(model.intercept_ - means @ coef, coef)
 
 
 def solvers(loss, X, alpha):

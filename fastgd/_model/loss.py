@@ -39,6 +39,8 @@ class Loss(ABC):
     is_quadratic: ClassVar[bool] = False  # whether `_solve.least_squares` applies
     is_smooth: ClassVar[bool] = True  # whether the derivative is continuous
     is_identity: ClassVar[bool] = True  # whether z itself is the prediction
+    is_exponential: ClassVar[bool] = False  # whether exp(z) is
+    is_flat_past_margin: ClassVar[bool] = False  # whether curvature ends where the slope does
 
     @property
     @abstractmethod

@@ -54,6 +54,8 @@ def _advise_rate(problem: Problem, options: Options) -> str:
     advice = "Standardising the columns usually allows a larger one."
     if isinstance(options.rate, float) and stable >= options.rate:
         advice = "So noise or an outlier threw this run off, and a smaller rate would damp it."
+        if problem.loss.is_exponential:
+            advice = "Far from it, exp(z) is steeper. Lower the rate, or start nearer the optimum."
     where = "on this data" if problem.loss.is_identity else "near the best constant"
     return f"A rate of {stable:.2g} is stable {where}. {advice}"
 

@@ -6,6 +6,7 @@ The choice depends on neither the history nor the number of threads, so those ch
 from typing import Any
 
 from .._data import cost_model
+from ..losses import needs_delta
 from .batch import BatchDescent
 from .least_squares.dual_descent import DualDescent
 from .least_squares.gram_descent import GramDescent
@@ -34,6 +35,8 @@ _CHEAP_GRAM = 20  # passes. A Gram matrix that takes fewer is built without tryi
 
 
 def select_solvers(problem: Problem, options: Options) -> list[Phase]:
+    if needs_delta(problem.loss) and options.start == options.length:
+        NewtonDescent(problem, options)  # no update will run, but the result needs Huber's delta
     for solver in SOLVERS:
         if solver.supports(problem, options):
             shortcuts = _shortcuts(problem, options) if solver is BatchDescent else []

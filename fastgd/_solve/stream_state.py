@@ -18,7 +18,7 @@ For "auto" under losses other than the squared one, each None if it is not in us
 rows                  X, y and the weights of the first rows, while they are few
 curvature             the plain `SufficientStats` of a quadratic that stands for the rows so far
 scale                 the residuals' running median size, or 1 if the loss has a link
-mean_curvature        the total working weight and the total weight that `learner` has seen
+row_means             recent rows' mean working weight, weight and weighted y, for `learner`
 """
 
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ from ..losses import SQUARED
 State = dict[str, Any]
 
 NO_MODEL: State = dict.fromkeys(
-    ["summary", "columns", "learner", "rows", "curvature", "scale", "mean_curvature"]
+    ["summary", "columns", "learner", "rows", "curvature", "scale", "row_means"]
 )
 EMPTY_STREAM: State = {
     **NO_MODEL,

@@ -11,7 +11,7 @@ import numpy as np
 from .._input.convert import FLOAT64, Array
 from .._model.loss import Loss
 from .._solve.least_squares.active_set import solve_lasso
-from .._solve.newton.huber import delta_for, weighted_median
+from .._solve.newton.robust import delta_for, find_bulk, weighted_median
 from .._solve.options import Options
 from .._solve.problem import Problem
 from .._solve.solver import Status
@@ -36,8 +36,11 @@ class NewtonSteps:
         start = np.zeros(dataset.size)
         start[: dataset.ones] = problem.baseline.constant
         self.scale = max(problem.baseline.cost, 1e-16 * problem.baseline.cost_at_zero, 1e-200)
+        self.bulk = find_bulk(dataset) if problem.loss.is_identity else None
+        if self.bulk:
+            start[: dataset.ones] = self.bulk.median
         if needs_delta(problem.loss):
-            problem.loss = self._find_huber(start)
+            problem.loss = self._find_huber(start, self.bulk.spread if self.bulk else 0.0)
         if options.theta0.any() and self._cost(problem.loss, options.theta0) < self._cost(
             problem.loss, start
         ):
@@ -58,28 +61,31 @@ class NewtonSteps:
     def _cost(self, loss: Loss, theta: Array) -> float:
         return Rows(self.X, self.y, self.weights, loss).cost(theta) + self.penalty.costs(theta)
 
-    def _find_huber(self, theta: Array) -> Huber:
+    def _find_huber(self, theta: Array, spread: float) -> Huber:
         delta = np.inf
         for _ in range(_MOST_STEPS):
             median = weighted_median(np.abs(self.X @ theta - self.y), self.weights)
-            previous, delta = delta, delta_for(median, self.scale)
+            previous, delta = delta, delta_for(median or spread * (delta == np.inf), spread)
             if abs(delta - previous) <= 1e-11 * delta:
                 break
             theta = [theta, *self._solve(Huber(delta), theta)][-1]
         return Huber(delta)
 
     def _solve(self, loss: Loss, theta: Array) -> Iterator[Array]:
-        size = loss.residual_scale(self.scale)
+        scale = self.scale
+        if self.bulk:  # which one wild y does not inflate
+            scale = min(scale, self.bulk.outlying_cost(loss, self.bulk.median))
+        size = loss.residual_scale(scale)
         for width in size * 0.25 ** np.arange(17):
             smooth = loss.smoothed(width)
             for _ in range(_MOST_STEPS):
                 move, gain = self._newton_move(smooth, theta, 1e3 * size)
-                if is_flat := gain <= 1e-12 * self.scale:  # but the rows may be moving apart
+                if is_flat := gain <= 1e-12 * scale:  # but the rows may be moving apart
                     shifts = np.abs(self.X @ move)[self.weights > 0]
                     if shifts.max() > 0.5 and loss.has_asymptote(0) and not self.penalty.is_used:
                         self.outcome = Status.UNBOUNDED
                         return
-                cost, length = self._cost(smooth, theta) * (1 + 1e-13), 1.0
+                cost, length = self._cost(smooth, theta) * (1 + 1e-15), 1.0
                 while length > 1e-20 and not self._cost(smooth, theta + length * move) <= cost:
                     length /= 2
                 yield (theta := theta + length * move)

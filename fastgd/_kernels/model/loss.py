@@ -15,6 +15,8 @@ from ..runtime.simd import lane
 
 LOGISTIC, HUBER, QUANTILE, TWEEDIE, HINGE, SQUARED_HINGE, SMOOTHED, SMOOTHED_HINGE = range(8)
 
+_LOG_2_TO_64 = 64 * np.log(2)
+
 LossCode = tuple[int, float, float, float] | None  # a kind from above, and its parameters
 
 
@@ -48,20 +50,20 @@ def _general_terms(loss: Any, z: Any, y: Any) -> tuple[Any, Any]:
         size = if_positive(absolute(r) - a, a, absolute(r))
         return size * (absolute(r) - size * 0.5), if_positive(r, size, -size)
     if kind == QUANTILE:
-        slope = if_positive(r, 1 - a, -a)
+        slope = if_positive(r, 1 - a, -a) + (r - r)  # which passes NaN on
         return slope * r, slope
     if kind == SMOOTHED:
         return _smoothed(r, a, b, c)
     if kind == TWEEDIE:
         return _tweedie(z, y, a)
-    sign = if_positive(absolute(y - y * y), np.nan, y * 2.0 - 1.0)
+    sign = if_positive(absolute(y * (1.0 - y)), np.nan, y * 2.0 - 1.0)
     gap = 1.0 - sign * z
     if kind == SMOOTHED_HINGE:
         value, slope = _smoothed(gap, a, b, c)
         return value, -sign * slope
     shortfall = if_positive(-gap, 0.0, gap)
     if kind == HINGE:
-        return shortfall, if_positive(-gap, 0.0, -sign)
+        return shortfall, if_positive(-gap, 0.0, -sign) + (gap - gap)
     return shortfall * shortfall, -2.0 * sign * shortfall
 
 
@@ -70,11 +72,10 @@ def _logistic(z: Any, y: Any) -> tuple[Any, Any]:
     small = exp(-absolute(z))
     total = small + 1.0
     inverse = 1.0 / total
-    log1p = (
-        log(total) + (small - (total - 1.0)) * inverse
-    )  # which restores what `total` rounded off
+    rounded_off = small - (total - 1.0)
+    log1p = log(total) + rounded_off * inverse
     side = if_positive(z, 1.0 - y, -y)
-    value = if_positive(y * y - y, np.nan, side * z + log1p)
+    value = if_positive(y * (y - 1.0), np.nan, side * z + log1p)
     return value, side + if_positive(z, -small, small) * inverse
 
 
@@ -86,6 +87,7 @@ def _tweedie(z: Any, y: Any, power: float) -> tuple[Any, Any]:
         return if_positive(-y, np.nan, mean - y - y * (z - log_y)), mean - y
     ratio = if_positive(y, y * exp(z * (1 - power)), y)
     if power == 2:
+        log_y = if_positive(y - 1e-300, log_y, log(y * 2.0**64) - _LOG_2_TO_64)  # if subnormal
         return if_positive(y, z - log_y + ratio - 1.0, np.nan), 1.0 - ratio
     own, least = exp(z * (2 - power)), if_positive(y, exp(log_y * (2 - power)), 0.0)
     value = (own - least) / (2 - power) + (ratio - least) / (power - 1)

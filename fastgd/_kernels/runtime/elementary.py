@@ -1,6 +1,6 @@
 """Elementary functions of SIMD vectors. LLVM's own `exp` and `log` become a call for each lane.
 
-`exp` and `log` are accurate to about one unit in the last place, and pass NaN through.
+`exp` and `log` are accurate to four units in the last place, and pass NaN through.
 """
 
 import math

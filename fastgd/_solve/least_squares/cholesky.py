@@ -44,6 +44,7 @@ class InverseHessian(NamedTuple):
     basis: Array  # (size, rank)
     needs_rows: bool = False  # whether it has directions that XᵀX does not resolve
     misses_signal: bool = False  # whether y depends on a direction that had to be left out
+    ties: Array | None = None  # (size, k): those directions, if there are any
 
 
 def factorise(
@@ -89,7 +90,8 @@ def factorise(
         theta, deviations = penalised @ (rhs @ penalised), np.abs(gram.diagonal()[:-1]) ** 0.5
         basis = _project_out_ties(dataset, basis, ties, deviations, theta)
     needs_rows = basis.shape[1] > gram_rank
-    return InverseHessian(_add_penalty(basis, l2, dataset.ones), needs_rows, misses_signal)
+    basis = _add_penalty(basis, l2, dataset.ones)
+    return InverseHessian(basis, needs_rows, misses_signal, ties if ties.size else None)
 
 
 def _whiten(gram: Array, tolerances: Array) -> tuple[Array, Array]:

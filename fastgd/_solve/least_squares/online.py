@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.sparse import csr_array
 
 from ..._data.dataset import LARGEST_VALUE, Dataset
 from ..._input.checks import require_finite
@@ -68,6 +69,9 @@ def compact_state(state: State) -> State:
 
 class OnlineLearner:
     """Learns from one chunk. A small one changes `state` in place, after its values are checked."""
+
+    # Where a chunk's rows share a label, learning from some gives away the others.
+    validates_in_advance = False
 
     def __init__(
         self, state: State, coef: Array, intercept: float, dtype: Any, penalty: Penalty
@@ -184,6 +188,7 @@ class OnlineLearner:
         if is_edited or not online.matches_output(self.coef, *touched, records):
             self._start_from_coefficients(*self._all_in_use())
             state["intercepts"] = np.full(N_MODELS, self.intercept)
+        in_advance = self._error_products(data, slots) if self.validates_in_advance else None
         state["n_rows"], state["entries"] = state["n_rows"] + m, state["entries"] + entries
 
         # Earlier rows shorten the steps too, so that SGD does not throw away a fitted start.
@@ -209,6 +214,7 @@ class OnlineLearner:
             products, start = np.zeros((N_MODELS, N_MODELS)), seen[0]
             squares += online.learn_rows(data, piece, *settings, records, vectors, products)
             if seen[0] > start:
+                products = products if in_advance is None else in_advance / n_pieces
                 products += state["products"] * (start / seen[0]) ** _MEMORY_POWER
                 state["products"] = products
                 if is_due:
@@ -222,6 +228,16 @@ class OnlineLearner:
             state["n_nonzero"] = np.count_nonzero(records[: state["n_used"], online.WEIGHT])
         self._write_output(*touched)
         return squares
+
+    def _error_products(self, data: Any, slots: Array) -> Array:
+        """Return the weighted sum of the outer products of the models' errors on some rows."""
+        if isinstance(data, RowMajor):
+            X = data.X
+        else:
+            X = csr_array((data.values, data.columns, data.starts), (len(data.y), data.d))
+        errors = X @ self.state["records"][slots, :N_MODELS] + data.ones * self.state["intercepts"]
+        errors -= data.y[:, np.newaxis]
+        return (errors.T if data.weights is None else errors.T * data.weights) @ errors
 
     def _move_averages(self, now: float, intercepts: Array) -> None:
         """Update the averaged models for the rows since the last sweep, up to a weight of `now`."""

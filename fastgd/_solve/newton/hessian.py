@@ -11,6 +11,7 @@ work is within a small factor of that of the best fixed choice.
 """
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from ..._data import cost_model
 from ..._data.dataset import LARGEST_VALUE, SMALLEST_VALUE, Dataset
@@ -22,8 +23,9 @@ from ..problem import Problem
 _ROWS_PER_COLUMN, _FEWEST_ROWS = 20, 2000  # in a sample
 _BLOCKED_SAMPLE_BYTES = 2**25
 _CHEAP_FACTORISATION = 4  # passes
-# Nanoseconds of Python in an update and in a renewal, and of a loss in a pass and in NumPy.
-_UPDATE_OVERHEAD, _RENEWAL_OVERHEAD, _KERNEL_LOSS, _NUMPY_LOSS = 35e3, 120e3, 1.5, 15.0
+_TIE_DAMPING = 1e-10  # of a column's size
+# Nanoseconds of Python in an update and in a renewal, and for a row in a pass and in a sample.
+_UPDATE_OVERHEAD, _RENEWAL_OVERHEAD, _PASS_ROW, _SAMPLE_ROW = 35e3, 120e3, 1.5, 60.0
 
 
 def free_parameters(dataset: Dataset) -> Array:
@@ -31,6 +33,16 @@ def free_parameters(dataset: Dataset) -> Array:
     is_free = (dataset.column_moments()[1] if dataset.ones else dataset.column_sizes) > 0
     is_free[: dataset.ones] = True
     return is_free
+
+
+def _penalty_basis(ties: Array, l2: float, column_sizes: Array, ones: int) -> Array:
+    """Return a basis for the directions along which only L2 curves.
+
+    Earlier steps may have moved along them, when other rows had curvature. A little damping keeps
+    the gradient's rounding from passing for a gain.
+    """
+    stacked = np.vstack([l2**0.5 * ties[ones:], _TIE_DAMPING * column_sizes[:, np.newaxis] * ties])
+    return solve_triangular(np.linalg.qr(stacked, mode="r"), ties.T, trans="T").T
 
 
 class InverseHessian:
@@ -41,9 +53,9 @@ class InverseHessian:
     def __init__(self, dataset: Dataset, longest: float) -> None:
         """`longest` is as in `Loss.linearise`."""
         self.dataset, self.longest, self.rows = dataset, longest, dataset
-        self.update_time = _UPDATE_OVERHEAD + 2 * dataset.pass_time() + _KERNEL_LOSS * dataset.m
+        self.update_time = _UPDATE_OVERHEAD + 2 * dataset.pass_time() + _PASS_ROW * dataset.m
         self.n_updates = self.age = 0
-        self.row_time = _NUMPY_LOSS + (dataset.stats_time() + dataset.n_entries) / dataset.m
+        self.row_time = _SAMPLE_ROW + (dataset.stats_time() + dataset.n_entries) / dataset.m
         self.least_rows = max(_ROWS_PER_COLUMN * dataset.size, _FEWEST_ROWS)
         if dataset.is_blocked:  # reading any sample takes a pass, so it may as well be large
             self.least_rows = max(self.least_rows, _BLOCKED_SAMPLE_BYTES // (8 * dataset.size))
@@ -75,16 +87,11 @@ class InverseHessian:
     def _n_rows(self) -> int:
         if not self.dataset.has_rows:
             return self.dataset.m
-        affordable = (2 + self.n_updates) * self.update_time / 8 / self.row_time
-        n_rows = (
-            self.least_rows
-            if self.dataset.is_blocked and self.n_updates < 20
-            else max(self.least_rows, affordable)
-        )
-        if (
-            self.rows is not self.dataset and n_rows < 2 * self._n_sampled
-        ):  # so the sample is reused
-            return self._n_sampled
+        n_rows: float = self.least_rows
+        if not self.dataset.is_blocked or self.n_updates >= 20:
+            n_rows = max(n_rows, (2 + self.n_updates) * self.update_time / 8 / self.row_time)
+        if self.rows is not self.dataset and n_rows < 2 * self._n_sampled:
+            return self._n_sampled  # so that the sample is reused
         is_whole = 2 * n_rows > self.dataset.m and not self.dataset.is_blocked
         return self.dataset.m if is_whole else min(int(n_rows), self.dataset.m)
 
@@ -135,8 +142,12 @@ class InverseHessian:
                 sizes = working.column_sizes
                 if not SMALLEST_VALUE < sizes.min() <= sizes.max() < LARGEST_VALUE:
                     dataset.check_scales()
-                self.basis = factorise(working, l2, is_free, self.rows).basis / curvature**0.5
-                if (rank := self.basis.shape[1]) < self.rank:
+                inverse = factorise(working, l2, is_free, self.rows)
+                self.basis = inverse.basis / curvature**0.5
+                if l2 and inverse.ties is not None:
+                    along_ties = _penalty_basis(inverse.ties, l2, sizes, dataset.ones)
+                    self.basis = np.hstack([self.basis, along_ties / curvature**0.5])
+                if (rank := inverse.basis.shape[1]) < self.rank:
                     found = rank if n_rows == dataset.m else free_parameters(dataset).sum()
                     self.rank = min(self.rank, int(found))
                 if rank >= self.rank:

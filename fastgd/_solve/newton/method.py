@@ -17,10 +17,10 @@ from ..options import AUTO_BUDGET_UPDATES
 from ..problem import Problem
 from ..solver import Status
 from .hessian import InverseHessian
-from .huber import delta_for, median_residual
 from .line_search import Iterate, evaluate, is_finite
 from .proximal import proximal_newton
 from .quasi_newton import Goal, Method, polish, quasi_newton
+from .robust import delta_for, find_bulk, median_residual
 
 # The bounds are shares of the best constant's cost. The promise is half of the accepted decrement.
 _AIM = {FLOAT64: 1e-10, FLOAT32: 1e-8}
@@ -39,7 +39,9 @@ class Newton:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.dataset = problem, problem.dataset
         self.constant = np.zeros(self.dataset.size)
-        self.constant[: self.dataset.ones] = problem.loss.best_constant(self.dataset.y_moments()[0])
+        self.bulk = find_bulk(self.dataset) if problem.loss.is_identity else None
+        centre = self.bulk.median if self.bulk else self.dataset.y_moments()[0]
+        self.constant[: self.dataset.ones] = problem.loss.best_constant(centre)
         self.hessian = InverseHessian(self.dataset, math.inf)
 
     def start(self, theta0: Array) -> Iterate:
@@ -49,37 +51,54 @@ class Newton:
         if not (is_finite(point) and np.abs(point.gradient).max() < 1e45):
             dataset.check_values()
         # Where y is constant, or without an intercept nearly so, that cost is no measure of it.
-        self.scale = point.cost if dataset.ones else problem.baseline.cost + 1e-6 * point.cost
-        self.scale = max(self.scale, 1e-200)
-        self.residual_scale = problem.loss.residual_scale(max(point.cost, self.scale))
+        scale = point.cost if dataset.ones else problem.baseline.cost + 1e-6 * point.cost
+        # One wild y can be most of a robust loss's cost. Aim as if it were not there.
+        self.cap = math.inf
+        if self.bulk:
+            self.cap = self.bulk.outlying_cost(problem.loss, self.constant[0])
+        self.scale = max(min(scale, self.cap), 1e-200)
+        self.leeway = max(1.0, scale / self.scale)  # of the promise over the aim
+        self.residual_scale = self._residual_scale(max(point.cost, self.scale))
         self.hessian.longest = _LONGEST * self.residual_scale
         given = evaluate(problem, theta0) if theta0.any() else point
         return given if is_finite(given) and given.cost <= point.cost else point
 
+    def _residual_scale(self, cost: float) -> float:
+        return self.problem.loss.residual_scale(min(cost, self.cap))
+
     def descend(self, point: Iterate, looseness: float = 0.0) -> Method:
         """Go on to the optimum or, with a `looseness`, to within that share of the scale."""
-        problem, dataset, loss = self.problem, self.dataset, self.problem.loss
-        if dataset.ones and dataset.y_moments()[1] == 0:
-            point = evaluate(problem, self.constant)
-            yield point
-            return point, Status.UNBOUNDED if loss.has_asymptote(
-                dataset.y_moments()[0]
-            ) else Status.OPTIMAL
+        problem, dataset, hessian = self.problem, self.dataset, self.hessian
+        loss = problem.loss
+        mean, variance = dataset.y_moments()
+        if dataset.ones and variance == 0:
+            yield (point := evaluate(problem, self.constant))
+            return point, Status.UNBOUNDED if loss.has_asymptote(mean) else Status.OPTIMAL
         status = Status.OPTIMAL
         if not loss.is_smooth or (self._needs_smoothing(point) and not looseness):
-            point, status = yield from self._smoothing_stages(point)
-        if loss.is_smooth:
-            goal = Goal(_AIM[dataset.dtype] * self.scale, _ACCEPTED[dataset.dtype] * self.scale)
-            if looseness:
-                goal = Goal(looseness * self.scale, math.inf, is_final=False)
-            point, status = yield from minimise(problem, point, self.hessian, goal)
-            if status is Status.OPTIMAL and self.hessian.is_fresh and not looseness:
-                point, _ = yield from polish(problem, point, self.hessian, _POLISHED * self.scale)
+            stages = self._smoothing_stages(point)
+            is_cold = np.array_equal(point.theta, self.constant)
+            point, status = yield from stages if is_cold else _no_worse_than(point, stages)
+        if not loss.is_smooth:
+            return point, status
+        if looseness:
+            goal = Goal(looseness * self.scale, math.inf, is_final=False)
+            return (yield from minimise(problem, point, hessian, goal))
+
+        accepted = _ACCEPTED[dataset.dtype] * self.scale * self.leeway
+        goal = Goal(_AIM[dataset.dtype] * self.scale, accepted)
+        point, status = yield from minimise(problem, point, hessian, goal)
+        if loss.is_flat_past_margin and hessian.can_factorise:
+            # Rows that are about to pass the margin can hide any gain, so go on until rounding.
+            goal = Goal(0.0, accepted, renews_often=True)
+            point, status = yield from minimise(problem, point, hessian, goal)
+        elif status is Status.OPTIMAL and hessian.is_fresh:
+            point, _ = yield from polish(problem, point, hessian, _POLISHED * self.scale)
         return point, status
 
     def _needs_smoothing(self, point: Iterate) -> bool:
         """Return whether a smooth loss is nearly a kink, beside the residuals at a point."""
-        width = self.problem.loss.residual_scale(point.cost) / _SHRINK**2
+        width = self._residual_scale(point.cost) / _SHRINK**2
         return self.problem.loss.smoothed(width) is not self.problem.loss
 
     def _smoothing_stages(self, point: Iterate) -> Method:
@@ -87,7 +106,7 @@ class Newton:
         problem, dataset = self.problem, self.dataset
         width, earlier, status = self.residual_scale, None, Status.STALLED
         finals: list[Array] = []  # the ends of the stages that are fine enough for the promise
-        is_small = dataset.pass_time() <= TUNING.negligible_time / 10
+        is_small = dataset.pass_time() <= TUNING.negligible_time / 30
         while isinstance(loss := problem.loss.smoothed(width), SmoothedKink):
             stage, theta = Problem(dataset, loss, problem.penalty), point.theta
             point = evaluate(stage, theta)
@@ -101,10 +120,10 @@ class Newton:
             accepted = _ACCEPTED_AT_KINK[FLOAT64] * least
             is_fine = loss.error <= accepted / 2
             # The quadratic model holds once the decrement is small beside one row's rounded kink.
-            aim = loss.error * min(
-                0.01, (0.01 if is_fine else 0.3 * dataset.size) / dataset.effective_rows
-            )
-            goal = Goal(aim, accepted / 2, is_fine and status is Status.STALLED, renews_often=True)
+            n_kinks = 0.01 if is_fine else 0.3 * dataset.size
+            aim = loss.error * min(0.01, n_kinks / dataset.effective_rows)
+            is_final = is_fine and status is Status.STALLED
+            goal = Goal(aim, accepted * self.leeway / 2, is_final, renews_often=True)
             point, ended = yield from minimise(stage, point, self.hessian, goal)
             if is_fine:
                 finals.append(point.theta)
@@ -123,27 +142,28 @@ class Newton:
         The secant method speeds up the fixed-point iteration in log(delta).
         """
         problem, dataset = self.problem, self.dataset
-        squared_cost = problem.baseline.cost or problem.baseline.cost_at_zero
+        assert self.bulk
+        spread = self.bulk.spread
         if not math.isfinite(median := median_residual(dataset, self.constant, None, 0.0)):
             dataset.check_values()
-        problem.loss = Huber(delta := delta_for(median, squared_cost))
-        point, change, last = self.start(theta0), 1.0, None
+        # The median is 0 if most of y is the same, though a fit's residuals need not be.
+        problem.loss = Huber(delta := delta_for(median or spread, spread))
+        point, change, last = self.start(theta0), 1.0, (0.0, 0.0)
         precision = 1e-10 if dataset.pass_time() <= TUNING.negligible_time else 1e-5
         for _ in range(_MOST_DELTAS):
             # Each optimum needs only be as precise as the delta that it is for.
             is_precise = abs(change) <= 100 * precision
-            looseness = max(1e-4 * change**2, _POLISHED) * min(1.0, point.cost / self.scale)
+            looseness = max(1e-4 * min(change**2, 1.0), _POLISHED) * min(
+                1.0, point.cost / self.scale
+            )
             point = last_point(self.descend(point, max(looseness, 1e-200)))
             median = median_residual(dataset, point.theta, median, np.clip(abs(change), 1e-3, 0.5))
-            step = change = math.log(delta_for(median, squared_cost) / delta)
+            change = math.log(delta_for(median, spread) / delta)
+            step = max(change, -3.0)  # so that rows which have yet to be fitted stay within delta
             if is_precise and abs(change) <= precision:
                 break
-            if (
-                last
-                and last[0]
-                and abs(change) < 0.5
-                and 0.02 < (slope := (last[1] - change) / last[0]) < 2
-            ):
+            slope = (last[1] - change) / last[0] if last[0] else 0.0
+            if abs(change) < 0.5 and 0.02 < slope < 2:
                 step = min(max(change / slope, -2.0), 2.0)
             last, delta = (step, change), delta * math.exp(step)
             problem.loss = Huber(delta)
@@ -155,9 +175,8 @@ class Newton:
         dataset = self.dataset
         if dataset.dtype == FLOAT64:
             return point, status
-        allowed = (_ACCEPTED if self.problem.loss.is_smooth else _ACCEPTED_AT_KINK)[
-            FLOAT32
-        ] * self.scale
+        shares = _ACCEPTED if self.problem.loss.is_smooth else _ACCEPTED_AT_KINK
+        allowed = shares[FLOAT32] * self.scale * self.leeway
         found = evaluate(self.problem, point.theta.astype(FLOAT32).astype(FLOAT64))
         if not found.cost <= point.cost + allowed / 100:
             other = evaluate(self.problem, round_theta(dataset, point.theta))
@@ -170,6 +189,17 @@ def minimise(problem: Problem, point: Iterate, hessian: InverseHessian, goal: Go
     if problem.penalty.l1:
         return proximal_newton(problem, point, hessian.longest, goal)
     return quasi_newton(problem, point, hessian, goal)
+
+
+def _no_worse_than(start: Iterate, stages: Method) -> Method:
+    """Stay at a good start until the stages beat it. A smoothed cost bounds the true one."""
+    while True:
+        try:
+            point = next(stages)
+        except StopIteration as end:
+            point, status = end.value
+            return start if start.cost < point.cost * (1 - 1e-13) else point, status
+        yield start if start.cost < point.cost else point
 
 
 def last_point(method: Method) -> Iterate:

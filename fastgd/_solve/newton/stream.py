@@ -9,7 +9,7 @@ With more columns, `least_squares.online` learns from the working responses of s
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..._data.sources import open_dataset
 from ..._data.sufficient_stats import SufficientStats, is_within_budget, merge
 from ..._input.convert import FLOAT64, Array
 from ..._input.sparse import is_sparse
-from ..._model.loss import Evaluation, Loss
+from ..._model.loss import Evaluation, Loss, library
 from ..._model.penalty import Penalty
 from ..._tuning import TUNING
 from ...losses import Huber, needs_delta
@@ -29,12 +29,12 @@ from ..least_squares.online import OnlineLearner, initial_state
 from ..least_squares.surrogate import SurrogateDataset, evaluate_stats
 from ..options import Arguments, check_arguments
 from ..problem import Problem
-from ..stream_state import Outcome, Parameters, State
+from ..stream_state import NO_MODEL, Outcome, Parameters, State
 from .hessian import InverseHessian
-from .huber import delta_for, median_residual
-from .line_search import evaluate
+from .line_search import evaluate, is_finite
 from .method import last_point, minimise
 from .quasi_newton import Goal
+from .robust import delta_for, find_bulk, median_residual
 
 _KEPT_PER_COLUMN, _FEWEST_KEPT, _MOST_KEPT_ENTRIES = 20, 2000, 2**22
 _LONGEST, _LONGEST_ONLINE = 10.0, 3.0  # residual scales, from z to a working response
@@ -72,6 +72,18 @@ class WithPast(Dataset):
         return SurrogateDataset(stats, self.ones, FLOAT64, self.chunk.n_threads)
 
 
+class _NearTargets(NamedTuple):
+    """Linearises a loss with a log link at a z that is near enough to y for exp(z) to be sane."""
+
+    loss: Loss
+    y_mean: float
+
+    def linearise(self, z: Any, y: Any, longest: float) -> tuple[Any, Any]:
+        xp = library(z)
+        low, high = xp.log(y + 1e-300) - 15, xp.log(y + self.y_mean + 1e-100) + 5
+        return self.loss.linearise(xp.minimum(xp.maximum(z, low), high), y, longest)
+
+
 def _model_stats(dataset: Dataset, loss: Loss, theta: Array, longest: float) -> SufficientStats:
     """Return the statistics of the loss's quadratic model at theta, with a dense matrix."""
     working = dataset.linearised(loss, theta, longest)
@@ -86,13 +98,19 @@ def _smooth_loss(loss: Loss, scale: float, size: int, n_rows: int) -> Loss:
     return loss.smoothed(scale * min(1.0, size / n_rows) ** (1 / 3) / 2)
 
 
-def _residual_scale(problem: Problem, theta: Array) -> float:
-    """Return the median |z - y| for a loss of residuals, and otherwise 1."""
+def _residual_scale(problem: Problem, theta: Array, n_fitted: float) -> float:
+    """Return the median |z - y| for a loss of residuals, and otherwise 1.
+
+    `n_fitted` is the number of rows that theta was fitted to, or inf if these are held out.
+    """
     if not problem.loss.is_identity:
         return 1.0
-    mean, variance = problem.dataset.y_moments()
+    # The residuals of a fit to few rows are far smaller than those of new rows will be.
+    least = min(1.0, problem.dataset.size / n_fitted) ** 2 + 1e-9
     median = median_residual(problem.dataset, theta, None, 0.0)
-    return max(median, 1e-9 * math.sqrt(variance or mean * mean)) or 1.0
+    if median and n_fitted == math.inf:
+        return median
+    return max(median, least * find_bulk(problem.dataset).spread)
 
 
 def state_after_fit(problem: Problem, result: DescentResult) -> State:
@@ -100,23 +118,17 @@ def state_after_fit(problem: Problem, result: DescentResult) -> State:
     dataset, theta = problem.dataset, result.theta.astype(FLOAT64)
     n_rows = min(dataset.m, max(_KEPT_PER_COLUMN * dataset.size, _FEWEST_KEPT))
     allowed = max(4 * TUNING.negligible_time, dataset.pass_time())
-    if (
-        dataset.is_blocked
-        or not is_within_budget(dataset.d)
-        or dataset.stats_time() * n_rows / dataset.m > allowed
-    ):
-        return {}
+    is_cheap = is_within_budget(dataset.d) and dataset.stats_time() * n_rows / dataset.m <= allowed
+    if dataset.is_blocked or not is_cheap:
+        return {} if problem.loss.is_identity else {"row_means": _typical_row(problem, 1.0)}
     rows = (n_rows < dataset.m and dataset.sample(n_rows)) or dataset
     with np.errstate(all="ignore"), one_blas_thread(math.inf):
-        scale = _residual_scale(Problem(rows, result.loss, problem.penalty), theta)
+        scale = _residual_scale(Problem(rows, result.loss, problem.penalty), theta, dataset.m)
         loss = _smooth_loss(result.loss, scale, dataset.size, dataset.m)
         stats = _model_stats(rows, loss, theta, _LONGEST * scale)
     # A sample has its own optimum, so move the quadratic to where it balances the penalty at theta.
-    curvature, coef, (l1, l2, _) = (
-        stats.weight / rows.total_weight,
-        result.coef.astype(FLOAT64),
-        problem.penalty,
-    )
+    curvature = stats.weight / rows.total_weight
+    coef, (l1, l2, _) = result.coef.astype(FLOAT64), problem.penalty
     cross = stats.matrix @ coef - stats.offsets * (stats.offsets @ coef)
     cross += (l2 * coef + l1 * np.sign(coef)) / curvature
     stats = stats._replace(
@@ -198,20 +210,17 @@ def _refit(problem: Problem, given: Arguments, old: State, state: State) -> Outc
     if dataset.m <= most or has_one_class:
         state["rows"] = _keep(dataset, most)
     else:
-        scale = state["scale"] = _residual_scale(joined, theta)
+        scale = state["scale"] = _residual_scale(joined, theta, dataset.m)
         loss = _smooth_loss(result.loss, scale, dataset.size, state["n_rows"])
-        state["rows"], state["curvature"] = (
-            None,
-            _model_stats(dataset, loss, theta, _LONGEST * scale).to_plain(),
-        )
-    return _outcome(
-        result.theta, dataset, state, result.cost, result.loss, dataset.m == state["n_rows"]
-    )
+        stats = _model_stats(dataset, loss, theta, _LONGEST * scale)
+        state["rows"], state["curvature"] = None, stats.to_plain()
+    is_exact = dataset.m == state["n_rows"]
+    return _outcome(result.theta, dataset, state, result.cost, result.loss, is_exact)
 
 
 def _update_scale(problem: Problem, theta: Array, old: State, state: State) -> tuple[float, Loss]:
     """Return the residuals' running scale, in which recent rows count most, and the loss for it."""
-    scale = _residual_scale(problem, theta)
+    scale = _residual_scale(problem, theta, math.inf if old["n_rows"] else problem.dataset.m)
     if old["scale"]:
         kept = (old["weight"] / state["weight"]) ** 4
         scale = kept * old["scale"] + (1 - kept) * min(scale, 3 * old["scale"])
@@ -235,9 +244,7 @@ def _add_to_past(problem: Problem, theta: Array, old: State, state: State) -> Ou
         dataset, _smooth_loss(loss, scale, chunk.size, state["n_rows"]), problem.penalty
     )
     point, shrinking = evaluate(stage, theta), 1.0
-    while (
-        not math.isfinite(point.cost + point.gradient.sum()) and shrinking
-    ):  # an outlier overflows
+    while not is_finite(point) and shrinking:  # an outlier overflows
         point = evaluate(stage, theta * (shrinking := shrinking / 4))
     # A millionth of what the estimate's own noise costs is close enough.
     unit = scale**2 * dataset.past.weight / old["weight"] * chunk.size / state["n_rows"]
@@ -255,34 +262,36 @@ def _learn_online(
     if is_cold and (variance or not problem.loss.has_asymptote(mean)):
         theta[:ones] = problem.loss.best_constant(mean)
     scale, loss = _update_scale(problem, theta, old, state)
-    cost, memory = (
-        _held_out_cost(chunk, loss, theta),
-        old["learner"] or initial_state(old["n_rows"]),
-    )
+    cost = _held_out_cost(chunk, loss, theta)
+    memory = old["learner"] or initial_state(old["n_rows"])
     learner = OnlineLearner(memory, theta[ones:], float(theta[0]) * ones, FLOAT64, problem.penalty)
     learner.coef = theta[ones:]  # so that theta follows it
+    learner.validates_in_advance = chunk.m > 1 and variance == 0
     order, done = np.random.default_rng(old["n_rows"]).permutation(chunk.m), 0
-    curvature, weight = old["mean_curvature"] or (0.0, 0.0)
+    means = np.array(old["row_means"] or _typical_row(problem, scale))
     while done < chunk.m:
-        count = (
-            chunk.m
-            if chunk.is_blocked
-            else max(_FIRST_PIECE, int(_PIECE_SHARE * (old["n_rows"] + done)))
-        )
-        piece, done = (
-            chunk.select_rows(order[done : done + count]) if count < chunk.m else chunk,
-            done + count,
-        )
-        if piece is not None:
-            working = piece.linearised(loss, theta, _LONGEST_ONLINE * scale)
-            curvature, weight = curvature + working.total_weight, weight + piece.total_weight
-            learner.penalty = Penalty(l1 * weight / curvature, l2 * weight / curvature, ones)
-            learner.learn(working)
-            theta[:ones] = learner.intercept
-    state |= {
-        "learner": learner.state,
-        "mean_curvature": (curvature, weight),
-        "curvature": None,
-        "rows": None,
-    }
+        span = max(_FIRST_PIECE, int(_PIECE_SHARE * (old["n_rows"] + done)))
+        is_whole = chunk.is_blocked or variance == 0 or span >= chunk.m
+        piece = chunk if is_whole else chunk.select_rows(order[done : done + span])
+        done += chunk.m if is_whole else span
+        if piece is None:
+            continue
+        local: Any = _NearTargets(loss, means[2] / means[1]) if loss.is_exponential else loss
+        working = piece.linearised(local, theta, _LONGEST_ONLINE * scale)
+        totals = working.total_weight, piece.total_weight, piece.total_weight * piece.y_moments()[0]
+        means = (span * means + totals) / (span + piece.m)
+        # Weights count relative to recent ones, so those of a bad start do not outweigh the rest.
+        learner.state["unit"], curvature = float(means[0]), means[0] / means[1]
+        learner.penalty = Penalty(l1 / curvature, l2 / curvature, ones)
+        learner.learn(working)
+        theta[:ones] = learner.intercept
+    state |= NO_MODEL | {"learner": learner.state, "row_means": means.tolist(), "scale": scale}
     return _outcome(theta, chunk, state, cost, loss)
+
+
+def _typical_row(problem: Problem, scale: float) -> list[float]:
+    """Return a row's mean working weight, weight and weighted y, before any is linearised."""
+    dataset, loss = problem.dataset, problem.loss
+    mean, weight = dataset.y_moments()[0], dataset.total_weight / dataset.m
+    curvature = loss.typical_curvature(mean if loss.is_exponential else 0.5)
+    return [weight * (curvature or 1 / (_LONGEST_ONLINE * scale)), weight, weight * mean]

@@ -233,3 +233,16 @@ def test_a_start_on_a_column_of_rounding_is_dropped():
     noise = 1 + 2.0**-52 * (np.arange(300) % 2)
     result = fastgd.batch_descent(np.c_[X, noise], y, fit_intercept=True, theta0=np.ones(5))
     assert_close(result.coef, [*lstsq(X, y), 0], 1e-7)
+
+
+@may_be_too_fine
+@pytest.mark.parametrize("seed", [269, 723, 910])
+def test_a_tie_between_columns_in_very_unequal_units_keeps_the_tiny_one(seed):
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(100, 3)) * 10.0 ** rng.integers(-8, 9, 3)
+    a, b, c = (10.0 ** rng.integers(-6, 7) for _ in range(3))
+    X = np.column_stack([Z, a * Z[:, 0] + b * Z[:, 1], c + Z[:, 2]])
+    y = (Z / Z.std(axis=0)).sum(axis=1) / 2 + 0.3 * rng.normal(size=100)
+    scaled = (Z - Z.mean(axis=0)) / Z.std(axis=0)
+    best = np.mean((scaled @ lstsq(scaled, y) + y.mean() - y) ** 2) / 2
+    assert fastgd.batch_descent(X, y, fit_intercept=True).cost <= 1.01 * best
