@@ -120,5 +120,6 @@ class DenseDataset(InMemoryDataset):
         return self._with_columns(self.X[:, columns], columns)
 
     def row_space(self) -> RowSpace | None:
-        fits = not self.is_weighted and is_affordable(self.m, self.nbytes)
-        return RowSpace(self.X, self.rows, self.n_threads) if fits else None
+        if not is_affordable(self.m, self.nbytes):
+            return None
+        return RowSpace(self.X, self.rows._replace(weights=None), self.n_threads)

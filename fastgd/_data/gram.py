@@ -71,7 +71,7 @@ def quadratic_of(
 class RowSpace(NamedTuple):
     """Products with the rows of Z = [X, ones], for methods that keep a number for each row.
 
-    Parameters are padded.
+    Parameters are padded, and weights are ignored.
     """
 
     X: Array

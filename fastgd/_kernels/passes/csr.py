@@ -3,13 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..model.loss import LossCode, row_terms
 from ..runtime.access import load, prefetch, store
 from ..runtime.fork_join import part_of
 from ..runtime.jit import implements, inline
 from ..runtime.simd import LANES, Floats, total, totals, zeros_like
 from ..runtime.vectors import add_scaled, fill
-from .base import BLOCK_ROWS, sum_part
+from .base import BLOCK_ROWS, LOSS_SUM, Y_SQUARES, Y_SUM, sum_part
 from .layouts import SparseRows
 from .sweeps import apply_loss, target_at, weight_at
 
@@ -121,31 +123,63 @@ def has_valid_indices(data: SparseRows, part: int, n_parts: int) -> bool:
     return bool(is_inside)
 
 
+@inline
+def _write(out: NDArray[Any] | None, row: int, value: float) -> None:
+    if out is not None:
+        out[np.uint64(row)] = value
+
+
+@inline
+def _sum_block(
+    loss: LossCode, data: SparseRows, theta: Floats, first: int, last: int, width: int, out: Floats
+) -> float:
+    """Add some rows' gradient and moments to `out`. Return the intercept's gradient.
+
+    The squared loss is quicker a row at a time. The others are quicker for a vector of rows.
+    """
+    intercept, origin = theta[data.d] if data.ones else 0.0, target_at(data.y, 0)
+    lanes = out[width:]
+    if loss is None:
+        intercept_total = loss_sum = y_sum = y_squares = 0.0
+        for row in range(first, last):
+            y, weight = target_at(data.y, row), weight_at(data.weights, row)
+            value, derivative = row_terms(loss, dot_row(data, row, theta) + intercept, y)
+            _write(data.derivatives, row, derivative)
+            if width:
+                add_row(data, row, weight * derivative, out)
+            intercept_total += weight * derivative
+            loss_sum += weight * (value if weight else derivative)  # a square could overflow
+            y_sum, y_squares = y_sum + (y - origin), y_squares + (y - origin) * (y - origin)
+        lanes[LOSS_SUM], lanes[Y_SUM], lanes[Y_SQUARES] = loss_sum, y_sum, y_squares
+        return intercept_total
+    intercept_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
+    for row in range(first, last, LANES):
+        count = min(LANES, last - row)
+        for k in range(count):
+            lanes[np.uint64(k)] = dot_row(data, row + k, theta) + intercept
+        weighted, moments = apply_loss(data, row, 1, count, load(lanes, 0), origin, moments)
+        store(lanes, 0, weighted)
+        intercept_sum = intercept_sum + weighted
+        for k in range(count if width else 0):
+            add_row(data, row + k, lanes[np.uint64(k)], out)
+    store(lanes, 0, totals(moments))
+    return total(intercept_sum)
+
+
 @implements(sum_part, SparseRows)
 def _sum_sparse_rows(
     data: SparseRows, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
     start, end = part_of(data.starts.size - 1, part, n_parts)
-    intercept, block = theta[data.d] if data.ones else 0.0, max(BLOCK_ROWS, data.d)
-    width, origin = out.size - LANES, target_at(data.y, 0)
+    block, width = max(BLOCK_ROWS, data.d), out.size - LANES
     fill(out, out.size, 0.0)
     for first in range(start, end, block):
-        fill(scratch, width + LANES, 0.0)
-        last, lanes = min(first + block, end), scratch[width:]
-        intercept_sum, moments = zeros_like(0), zeros_like((0, 0, 0))
-        for row in range(first, last, LANES):  # a vector of rows at a time, for the loss
-            count = min(LANES, last - row)
-            for k in range(count):
-                lanes[np.uint64(k)] = dot_row(data, row + k, theta) + intercept
-            weighted, moments = apply_loss(data, row, 1, count, load(lanes, 0), origin, moments)
-            store(lanes, 0, weighted)
-            intercept_sum = intercept_sum + weighted
-            for k in range(count if width else 0):
-                add_row(data, row + k, lanes[np.uint64(k)], scratch)
-        store(lanes, 0, totals(moments))
+        fill(scratch, out.size, 0.0)
+        last = min(first + block, end)
+        of_intercept = _sum_block(data.loss, data, theta, first, last, width, scratch)
         add_scaled(out, out.size, 1.0, scratch)
         if data.ones and width:
-            out[data.d] += total(intercept_sum)
+            out[data.d] += of_intercept
 
 
 @implements(sum_part, SparseMoments)

@@ -40,7 +40,7 @@ class DualDescent(GivenRateSolver[Floats]):
     @classmethod
     def supports(cls, problem: Problem, options: Options) -> bool:
         is_plain = options.rule == PLAIN and not (
-            problem.penalty.is_used or options.wants_convergence
+            problem.penalty.is_used or problem.dataset.is_weighted or options.wants_convergence
         )
         is_quadratic = problem.loss.is_quadratic and BatchDescent.supports(problem, options)
         return is_plain and is_quadratic and problem.dataset.row_space() is not None

@@ -15,6 +15,7 @@ from ..._tuning import TUNING
 from ..options import AUTO_BUDGET_UPDATES
 from ..stopping import norm
 from .conjugate import ConjugateGradients
+from .dual_solve import dual_time, solve_dual
 from .hessian import stats_product_time
 from .iterate import LOOSE_TARGET, MOST_ROUNDS, TARGET, Iterate, Stage
 from .newton import newton_time
@@ -128,6 +129,7 @@ class RestartedCG(ConjugateGradients):
         point, dataset, first = self.point, self.dataset, self.n_products
         count = max(3, int(TUNING.negligible_time / 3 / self.product_time()))
         last_count, last_norm = 0, self.gradient_norm
+        may_use_dual = shares_scale and not point.is_short
         while self.is_running and not (shares_scale and last_count > _MOST_PRODUCTS):
             yield
             point.reached = self.advance(point.segment, point.records, first + count)
@@ -142,9 +144,15 @@ class RestartedCG(ConjugateGradients):
             count, last_count, last_norm = count * 5 // 3, count, self.gradient_norm
 
             time_left = remaining * self.product_time()
-            if newton_time(point) < self._time_to_beat(time_left, last_count):
+            if may_use_dual and dual_time(dataset) < time_left:
+                may_use_dual = False
+                point.evaluate(point.theta)
+                yield
+                point.try_update(solve_dual(dataset, self.penalty.l2))
+                self.restart_at_point()
+            elif newton_time(point) < self._time_to_beat(time_left, last_count):
                 return True
-            if 0 < dataset.stats_time() < time_left - remaining * stats_product_time(dataset):
+            elif 0 < dataset.stats_time() < time_left - remaining * stats_product_time(dataset):
                 dataset.build_stats()
                 self.use_hessian(on_rows=False)
         return False

@@ -345,3 +345,16 @@ def test_a_working_set_with_fewer_columns_than_rows():
     y = X[:, :5].sum(axis=1)
     best = Lasso(0.1, fit_intercept=False, tol=1e-12).fit(X, y).coef_
     assert_close(fastgd.batch_descent(X, y, l1=0.1).theta, best, 1e-7)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("order", "CF")
+def test_wide_correlated_ridge_takes_few_updates(is_weighted, order):
+    rng = np.random.default_rng(0)
+    X = np.asarray(3 + rng.normal(size=(200, 3000)).cumsum(axis=1), order=order)
+    y, weights = rng.normal(size=200), rng.integers(0, 3, 200) if is_weighted else np.ones(200)
+    options = {"sample_weight": weights} if is_weighted else {}
+    result = fastgd.batch_descent(X, y, l2=0.01, fit_intercept=True, **options)
+    expected = Ridge(0.01 * weights.sum(), solver="svd").fit(X, y, sample_weight=weights)
+    assert_close(result.coef, expected.coef_, 1e-6)
+    assert result.n_iterations < 40
