@@ -10,6 +10,8 @@ import pytest
 from scipy import sparse
 
 import fastgd
+from benchmarks.real_losses import task
+from benchmarks.real_tables import load
 from fastgd import ConvergenceWarning, GDRegressor, losses
 from fastgd._data.dataset import Dataset
 
@@ -368,3 +370,12 @@ def test_huber_where_most_of_y_is_the_same(gd):
         1.345 / 0.6745 * np.median(np.abs(result.predict(X) - y))
     )
     assert_optimal(result, X, y)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["grants_test", "permeability_qsar"])
+def test_wide_separable_tables_with_rare_columns(table):
+    X, y = task("logistic", *load("modeldata", table))
+    with pytest.warns(fastgd.ConvergenceWarning, match="no finite optimum"):
+        result = fit(X, y, "logistic")
+    assert_optimal(result, X, y, lowest=0.0)

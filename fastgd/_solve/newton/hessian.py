@@ -23,6 +23,7 @@ from ..problem import Problem
 _ROWS_PER_COLUMN, _FEWEST_ROWS = 20, 2000  # in a sample
 _BLOCKED_SAMPLE_BYTES = 2**25
 _CHEAP_FACTORISATION = 4  # passes
+_LEAST_SHARE = 1e-16  # of a column's variance, that its curvature-weighted variance counts as
 _TIE_DAMPING = 1e-10  # of a column's size
 # Nanoseconds of Python in an update and in a renewal, and for a row in a pass and in a sample.
 _UPDATE_OVERHEAD, _RENEWAL_OVERHEAD, _PASS_ROW, _SAMPLE_ROW = 35e3, 120e3, 1.5, 60.0
@@ -127,6 +128,8 @@ class InverseHessian:
         means, variances = working.column_moments()
         # Centring rounds a gradient by a share of the mean, which must not pass for a real one.
         squares = variances + means * means * (1e-14 if ones else 1.0)
+        # A column whose rows have lost all their curvature would otherwise take an endless step.
+        squares = np.maximum(squares, _LEAST_SHARE * self.dataset.column_moments()[1])
         diagonal = curvature * squares + problem.penalty.l2
         diagonal[:ones], self.centres = curvature, means * ones
         self.centres[:ones] = 0

@@ -88,6 +88,8 @@ class Newton:
         accepted = _ACCEPTED[dataset.dtype] * self.scale * self.leeway
         goal = Goal(_AIM[dataset.dtype] * self.scale, accepted)
         point, status = yield from minimise(problem, point, hessian, goal)
+        if loss.has_asymptote(1) and not problem.penalty.is_used and point.cost < goal.aim:
+            return point, Status.UNBOUNDED  # every row is on its own side
         if loss.is_flat_past_margin and hessian.can_factorise:
             # Rows that are about to pass the margin can hide any gain, so go on until rounding.
             goal = Goal(0.0, accepted, renews_often=True)
