@@ -29,6 +29,11 @@ _TIE_DAMPING = 1e-10  # of a column's size
 _UPDATE_OVERHEAD, _RENEWAL_OVERHEAD, _PASS_ROW, _SAMPLE_ROW = 35e3, 120e3, 1.5, 60.0
 
 
+def enough_rows(size: int) -> int:
+    """Return how many rows are enough to estimate the Hessian of so many parameters."""
+    return max(_ROWS_PER_COLUMN * size, _FEWEST_ROWS)
+
+
 def free_parameters(dataset: Dataset) -> Array:
     """Return all but those of columns of zeros, and of constant columns beside an intercept."""
     is_free = (dataset.column_moments()[1] if dataset.ones else dataset.column_sizes) > 0
@@ -57,7 +62,7 @@ class InverseHessian:
         self.update_time = _UPDATE_OVERHEAD + 2 * dataset.pass_time() + _PASS_ROW * dataset.m
         self.n_updates = self.age = 0
         self.row_time = _SAMPLE_ROW + (dataset.stats_time() + dataset.n_entries) / dataset.m
-        self.least_rows = max(_ROWS_PER_COLUMN * dataset.size, _FEWEST_ROWS)
+        self.least_rows = enough_rows(dataset.size)
         if dataset.is_blocked:  # reading any sample takes a pass, so it may as well be large
             self.least_rows = max(self.least_rows, _BLOCKED_SAMPLE_BYTES // (8 * dataset.size))
         self.rank = dataset.size  # that a sample must reach

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from ..._data.dataset import LARGEST_VALUE
 from ..._input.convert import FLOAT32, FLOAT64, Array
 from ..._model.smoothing import SmoothedKink
 from ..._tuning import TUNING
@@ -48,7 +49,7 @@ class Newton:
         """Return the better of theta0 and the best constant, whose cost then sets the scale."""
         problem, dataset = self.problem, self.dataset
         point = evaluate(problem, self.constant)
-        if not (is_finite(point) and np.abs(point.gradient).max() < 1e45):
+        if not (is_finite(point) and np.abs(point.gradient).max() < LARGEST_VALUE):
             dataset.check_values()
         # Where y is constant, or without an intercept nearly so, that cost is no measure of it.
         scale = point.cost if dataset.ones else problem.baseline.cost + 1e-6 * point.cost

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.dataset import LARGEST_VALUE
 from ..._input.convert import Array
 from ..._kernels.loops.segments import count_records, segment_of
 from ..._model.loss import Evaluation
@@ -70,7 +71,7 @@ class NewtonDescent(Solver[NewtonState]):
     def __init__(self, problem: Problem, options: Options) -> None:
         super().__init__(problem, options)
         mean, variance = self.dataset.y_moments()
-        if not abs(mean) + variance**0.5 < 1e45:
+        if not abs(mean) + variance**0.5 < LARGEST_VALUE:
             self.dataset.check_values()
         self.newton, self.first = Newton(problem), options.theta0
         if needs_delta(problem.loss):

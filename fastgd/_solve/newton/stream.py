@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._data.dataset import Dataset
+from ..._data.dataset import LARGEST_VALUE, Dataset
 from ..._data.sources import open_dataset
 from ..._data.sufficient_stats import SufficientStats, is_within_budget, merge
 from ..._input.convert import FLOAT64, Array
@@ -30,13 +30,13 @@ from ..least_squares.surrogate import SurrogateDataset, evaluate_stats
 from ..options import Arguments, check_arguments
 from ..problem import Problem
 from ..stream_state import NO_MODEL, Outcome, Parameters, State
-from .hessian import InverseHessian
+from .hessian import InverseHessian, enough_rows
 from .line_search import evaluate, is_finite
 from .method import last_point, minimise
 from .quasi_newton import Goal
 from .robust import delta_for, find_bulk, median_residual
 
-_KEPT_PER_COLUMN, _FEWEST_KEPT, _MOST_KEPT_ENTRIES = 20, 2000, 2**22
+_MOST_KEPT_ENTRIES = 2**22
 _LONGEST, _LONGEST_ONLINE = 10.0, 3.0  # residual scales, from z to a working response
 _FIRST_PIECE, _PIECE_SHARE = 32, 1 / 16  # of the rows seen, that are linearised together
 
@@ -116,7 +116,7 @@ def _residual_scale(problem: Problem, theta: Array, n_fitted: float) -> float:
 def state_after_fit(problem: Problem, result: DescentResult) -> State:
     """Return a quadratic for a fit's rows, from a sample, if that costs little beside the fit."""
     dataset, theta = problem.dataset, result.theta.astype(FLOAT64)
-    n_rows = min(dataset.m, max(_KEPT_PER_COLUMN * dataset.size, _FEWEST_KEPT))
+    n_rows = min(dataset.m, enough_rows(dataset.size))
     allowed = max(4 * TUNING.negligible_time, dataset.pass_time())
     is_cheap = is_within_budget(dataset.d) and dataset.stats_time() * n_rows / dataset.m <= allowed
     if dataset.is_blocked or not is_cheap:
@@ -199,7 +199,7 @@ def _join(kept: tuple[Array, ...], chunk: Dataset) -> Dataset:
 def _refit(problem: Problem, given: Arguments, old: State, state: State) -> Outcome:
     """Solve on the kept rows and this chunk's. If they are then enough, keep only their model."""
     chunk = problem.dataset
-    most = min(max(_KEPT_PER_COLUMN * chunk.size, _FEWEST_KEPT), _MOST_KEPT_ENTRIES // chunk.size)
+    most = min(enough_rows(chunk.size), _MOST_KEPT_ENTRIES // chunk.size)
     dataset = chunk
     if old["rows"]:
         chunk.check_values()  # while its rows still have their own numbers
@@ -230,7 +230,7 @@ def _update_scale(problem: Problem, theta: Array, old: State, state: State) -> t
 
 def _held_out_cost(dataset: Dataset, loss: Loss, theta: Array) -> float:
     cost, gradient = dataset.evaluate(loss, theta)
-    if not (math.isfinite(cost) and np.abs(gradient).max() < 1e45):
+    if not (math.isfinite(cost) and np.abs(gradient).max() < LARGEST_VALUE):
         dataset.check_values()
     return cost
 
