@@ -1,8 +1,9 @@
 """Fast, trustworthy gradient descent for linear models.
 
 `batch_descent`, `stochastic_descent` and `minibatch_descent` fit a linear model, and `minimize`
-finds a minimum of any function. `GDRegressor` and `GDClassifier` are scikit-learn estimators; they
-need the "sklearn" extra, and are imported on first use.
+finds a minimum of any function. `penalty_path` fits many penalties at once. `GDRegressor`,
+`GDClassifier`, `GDRegressorCV` and `GDClassifierCV` are scikit-learn estimators; they need the
+"sklearn" extra, and are imported on first use.
 """
 
 from importlib import import_module
@@ -13,9 +14,12 @@ from .any_function import minimize
 from .descents import batch_descent, minibatch_descent, stochastic_descent
 from .errors import ConvergenceWarning, DivergenceError
 from .gradients import batch_gradient, cost, minibatch_gradient, stochastic_gradient
-from .result import DescentResult, History, MinimizeHistory, MinimizeResult
+from .path import penalty_path
+from .result import DescentResult, History, MinimizeHistory, MinimizeResult, PenaltyPath
 
 if TYPE_CHECKING:
+    from .cv import GDClassifierCV as GDClassifierCV
+    from .cv import GDRegressorCV as GDRegressorCV
     from .estimator import GDClassifier as GDClassifier
     from .estimator import GDRegressor as GDRegressor
 
@@ -29,6 +33,7 @@ __all__ = [
     "History",
     "MinimizeHistory",
     "MinimizeResult",
+    "PenaltyPath",
     "batch_descent",
     "batch_gradient",
     "cost",
@@ -36,6 +41,7 @@ __all__ = [
     "minibatch_descent",
     "minibatch_gradient",
     "minimize",
+    "penalty_path",
     "plot",
     "reference",
     "stochastic_descent",
@@ -43,14 +49,19 @@ __all__ = [
 ]
 
 
-_ESTIMATORS = "GDClassifier", "GDRegressor"
+_ESTIMATORS = {
+    "GDClassifier": ".estimator",
+    "GDClassifierCV": ".cv",
+    "GDRegressor": ".estimator",
+    "GDRegressorCV": ".cv",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _ESTIMATORS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
-        return getattr(import_module(".estimator", __name__), name)
+        return getattr(import_module(_ESTIMATORS[name], __name__), name)
     except ModuleNotFoundError as error:
         raise ImportError(
             f'{name} needs scikit-learn, which the "sklearn" extra installs.'

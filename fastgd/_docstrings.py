@@ -9,8 +9,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PARAMETERS = {
     "X": """array-like or sparse matrix of shape (m, d), or (m,) for one column
     Also a frame, a memory map, a Dask collection or an array on a GPU.""",
-    "y": """array-like of shape (m,) or (m, 1)
-    The targets.""",
+    "y": """array-like of shape (m,) or (m, 1), or (m, k) for k targets
+    The targets or, under softmax, labels from 0 to k - 1. With k targets, the cost is the sum
+    of theirs.""",
+    "theta": """array-like of shape (d,) or (d, 1), or (d, k) for k targets or classes
+    One longer with `fit_intercept`, which comes first and is never penalised.""",
     "batch_size": """int, default 32
     The number of rows in an update. An epoch's last batch may be smaller, except under
     "random" sampling. A size of m or more is batch descent.""",
@@ -26,7 +29,7 @@ _PARAMETERS = {
     "tol": """float, optional
     Stop once the gradient's norm is at most this. Without it, all of `n_iterations` or
     `n_epochs` are run, and a run with neither stops at a test that does not depend on units.""",
-    "theta0": """array-like of shape (d,) or (d, 1), optional
+    "theta0": """array-like of shape (d,) or (d, 1), or (d, k) for k targets or classes, optional
     The start, one longer with `fit_intercept`. By default, zeros.""",
     "fit_intercept": """bool, default False
     Act as if X began with a column of ones, without copying it.""",
@@ -50,14 +53,17 @@ _PARAMETERS = {
     0 by ``learning_rate * l1 / (1 - momentum)``.""",
     "l2": """float, default 0
     Add ``l2 / 2 * ‖coef‖²`` to the cost.""",
+    "positive": """bool, default False
+    Keep the coefficients at 0 or more. At a given rate, each update ends by setting the negative
+    ones to 0. The intercept stays free.""",
     "momentum": """float, default 0
     Update by ``v = momentum * v + gradient`` and ``theta -= learning_rate * v``. It must be
     under 1, and needs a number or a schedule for `learning_rate`.""",
     "resume": """DescentResult, optional
     Go on from this result, for `n_iterations` or `n_epochs` more. Repeat the other options.""",
     "loss": """str or object from `fastgd.losses`, default "squared"
-    The names are "squared", "huber", "quantile", "poisson", "gamma", "logistic", "hinge" and
-    "squared_hinge". The cost is the weighted mean of each row's loss.""",
+    The names are "squared", "huber", "quantile", "poisson", "gamma", "logistic", "softmax",
+    "hinge" and "squared_hinge". The cost is the weighted mean of each row's loss.""",
 }
 
 _OUTCOMES = """

@@ -40,6 +40,7 @@ def batch_descent(
     momentum: float = 0.0,
     resume: DescentResult | None = None,
     loss: str | Loss = "squared",
+    positive: bool = False,
 ) -> DescentResult:
     """Fit a linear model with updates over all rows.
 
@@ -58,7 +59,7 @@ def batch_descent(
     """
     arguments = Arguments(
         "batch", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
-        l1, l2, momentum, resume, loss=loss,
+        l1, l2, momentum, resume, loss=loss, positive=positive,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)
 
@@ -85,6 +86,7 @@ def stochastic_descent(
     momentum: float = 0.0,
     resume: DescentResult | None = None,
     loss: str | Loss = "squared",
+    positive: bool = False,
 ) -> DescentResult:
     """Fit a linear model with updates over one row at a time.
 
@@ -100,7 +102,7 @@ def stochastic_descent(
     """
     arguments = Arguments(
         "stochastic", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
-        l1, l2, momentum, resume, sampling=sampling, rng=rng, loss=loss,
+        l1, l2, momentum, resume, sampling=sampling, rng=rng, loss=loss, positive=positive,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)
 
@@ -128,6 +130,7 @@ def minibatch_descent(
     momentum: float = 0.0,
     resume: DescentResult | None = None,
     loss: str | Loss = "squared",
+    positive: bool = False,
 ) -> DescentResult:
     """Fit a linear model with updates over a few rows at a time.
 
@@ -144,6 +147,6 @@ def minibatch_descent(
     """
     arguments = Arguments(
         "minibatch", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
-        l1, l2, momentum, resume, batch_size, sampling, rng, loss,
+        l1, l2, momentum, resume, batch_size, sampling, rng, loss, positive,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)

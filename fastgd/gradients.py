@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._data.fast_path import COST, GRADIENT, fast_pass, fast_row, fast_selection
+from ._data.outputs import for_loss
 from ._data.passes import check_threads
 from ._data.selection import check_terms, selected_gradient, whole_gradient
 from ._data.sources import open_dataset
 from ._docstrings import with_shared_parameters
 from ._input.array_api import like
-from ._input.checks import check_row, check_row_weight, check_theta
+from ._input.checks import check_row, check_row_weight
 from ._model.loss import Loss
 from ._model.penalty import check_penalty
 from .losses import check_loss
@@ -25,6 +26,12 @@ from .losses import check_loss
 Gradient = NDArray[np.floating[Any]]
 
 _SQUARED, _ZERO = "squared", 0.0  # the defaults, which `is` can test faster than any check
+
+
+def _single_code(loss: Any) -> Any:
+    """Return a loss's code for the fast path, or () if it is for several outputs."""
+    checked = check_loss(loss)
+    return checked.code if checked.takes_one_output else ()
 
 
 @with_shared_parameters
@@ -44,8 +51,7 @@ def batch_gradient(
     Parameters
     ----------
     {X}
-    theta : array-like of shape (d,) or (d, 1)
-        One longer with `fit_intercept`, which comes first and is never penalised.
+    {theta}
     {y}
     {loss}
     {fit_intercept}
@@ -66,8 +72,8 @@ def batch_gradient(
     if n_threads is not None:
         check_threads(n_threads)
     if fit_intercept is False and sample_weight is None and l2 is _ZERO:
-        code = None if loss is _SQUARED else check_loss(loss).code
-        if found := fast_pass(GRADIENT, X, theta, y, n_threads, code):
+        code = None if loss is _SQUARED else _single_code(loss)
+        if code != () and (found := fast_pass(GRADIENT, X, theta, y, n_threads, code)):
             return found[0]
     terms = check_terms(loss, fit_intercept, l2, n_threads)
     return like(X, whole_gradient(X, theta, y, sample_weight, terms))
@@ -89,9 +95,8 @@ def stochastic_gradient(
     Parameters
     ----------
     x : array-like or sparse matrix of shape (d,) or (1, d)
-    theta : array-like of shape (d,) or (d, 1)
-        One longer with `fit_intercept`, which comes first and is never penalised.
-    y : float, or array-like of shape (1,) or (1, 1)
+    {theta}
+    y : float, or array-like of shape (k,) or (1, k) for k targets
     {loss}
     {fit_intercept}
     sample_weight : float, optional
@@ -110,8 +115,8 @@ def stochastic_gradient(
     array([-3., -6.])
     """
     if fit_intercept is False and sample_weight is None and l2 is _ZERO:
-        code = None if loss is _SQUARED else check_loss(loss).code
-        if (gradient := fast_row(x, theta, y, code)) is not None:
+        code = None if loss is _SQUARED else _single_code(loss)
+        if code != () and (gradient := fast_row(x, theta, y, code)) is not None:
             return gradient
     (row, target), terms = check_row(x, y), check_terms(loss, fit_intercept, l2, None)
     return like(x, whole_gradient(row, theta, target, None, terms, check_row_weight(sample_weight)))
@@ -135,8 +140,7 @@ def minibatch_gradient(
     Parameters
     ----------
     {X}
-    theta : array-like of shape (d,) or (d, 1)
-        One longer with `fit_intercept`, which comes first and is never penalised.
+    {theta}
     {y}
     rows : array-like of int, a mask of shape (m,) or a slice, optional
         The rows' positions, which may repeat or count from the end. By default, X is the batch.
@@ -166,8 +170,8 @@ def minibatch_gradient(
     if n_threads is not None:
         check_threads(n_threads)
     if fit_intercept is False and sample_weight is None and l2 is _ZERO:
-        code = None if loss is _SQUARED else check_loss(loss).code
-        if found := fast_selection(X, theta, y, rows, n_threads, code):
+        code = None if loss is _SQUARED else _single_code(loss)
+        if code != () and (found := fast_selection(X, theta, y, rows, n_threads, code)):
             return found[0]
     terms = check_terms(loss, fit_intercept, l2, n_threads)
     return like(X, selected_gradient(X, theta, y, rows, sample_weight, terms))
@@ -191,8 +195,7 @@ def cost(
     Parameters
     ----------
     {X}
-    theta : array-like of shape (d,) or (d, 1)
-        One longer with `fit_intercept`, which comes first and is never penalised.
+    {theta}
     {y}
     {loss}
     {fit_intercept}
@@ -214,14 +217,13 @@ def cost(
     if n_threads is not None:
         check_threads(n_threads)
     if fit_intercept is False and sample_weight is None and l1 is l2 is _ZERO:
-        code = None if loss is _SQUARED else check_loss(loss).code
-        if found := fast_pass(COST, X, theta, y, n_threads, code):
+        code = None if loss is _SQUARED else _single_code(loss)
+        if code != () and (found := fast_pass(COST, X, theta, y, n_threads, code)):
             return found[1]
     loss, dataset = check_loss(loss), open_dataset(X, y, fit_intercept, n_threads, sample_weight)
-    theta = check_theta(theta, "theta", dataset.d, bool(dataset.ones)).reshape(-1)
-    penalty, mean = (
-        check_penalty(l1, l2, dataset.ones),
-        dataset.costs(loss, theta[np.newaxis]).item(),
-    )
+    dataset = for_loss(dataset, loss, theta)
+    theta = dataset.check_theta(theta, "theta").reshape(-1)
+    penalty = check_penalty(l1, l2, dataset.n_intercepts)
+    mean = dataset.costs(loss, theta[np.newaxis]).item()
     dataset.check_targets(loss, mean)
     return float(mean + penalty.costs(theta))

@@ -10,6 +10,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from ._input.array_api import like
 from ._input.checks import check_number
 from ._kernels.model import loss as kernel
 from ._model.loss import Loss, library
@@ -22,6 +25,7 @@ __all__ = [
     "Logistic",
     "Poisson",
     "Quantile",
+    "Softmax",
     "Squared",
     "SquaredHinge",
     "Tweedie",
@@ -54,38 +58,60 @@ class Huber(Loss):
 
     Parameters
     ----------
-    delta : float, optional
+    delta : float, or a sequence with one for each of several targets, optional
         In the units of y. By default, as under the name "huber", ``learning_rate="auto"`` chooses
         ``1.345 * median(|r|) / 0.6745`` for the final residuals.
     """
 
-    delta: float | None = None
+    delta: float | tuple[float, ...] | None = None
 
     name = "huber"
+    is_smoothed = True
 
     def __post_init__(self) -> None:
-        if self.delta is not None:
-            object.__setattr__(self, "delta", check_number(self.delta, "delta", False))
+        given: Any = self.delta
+        if isinstance(given, list | tuple | np.ndarray) and np.ndim(given) == 1 and len(given) > 1:
+            deltas = tuple(check_number(delta, "delta", False) for delta in given)
+            object.__setattr__(self, "delta", deltas)
+        elif given is not None:
+            object.__setattr__(self, "delta", check_number(given, "delta", False))
 
     @property
     def _delta(self) -> float:
         assert self.delta is not None
-        return self.delta
+        return self.delta[0] if isinstance(self.delta, tuple) else self.delta
 
     @property
     def code(self) -> kernel.LossCode:
         return kernel.HUBER, self._delta, 0.0, 0.0
+
+    @property
+    def takes_one_output(self) -> bool:
+        return not isinstance(self.delta, tuple)
+
+    def check_outputs(self, k: int) -> None:
+        if isinstance(self.delta, tuple) and len(self.delta) != k:
+            raise ValueError(f"The loss has {len(self.delta)} deltas, but y has {k} target(s).")
+
+    def of_target(self, t: int) -> Loss:
+        return Huber(self.delta[t]) if isinstance(self.delta, tuple) else self
+
+    def parameters(self, k: int) -> Any:
+        return np.full(k, self.delta)
 
     def value(self, z: Any, y: Any) -> Any:
         clipped = self.derivative(z, y)
         return clipped * (z - y - clipped / 2)
 
     def derivative(self, z: Any, y: Any) -> Any:
-        return library(z).clip(z - y, -self._delta, self._delta)
+        return library(z).clip(z - y, -self._limits(z), self._limits(z))
+
+    def _limits(self, z: Any) -> Any:
+        return like(z, np.array(self.delta)) if isinstance(self.delta, tuple) else self.delta
 
     def curvature(self, z: Any, y: Any) -> Any:
         xp = library(z)
-        return xp.astype(xp.abs(z - y) <= self._delta, z.dtype)
+        return xp.astype(xp.abs(z - y) <= self._limits(z), z.dtype)
 
     def residual_scale(self, cost: float) -> float:
         return max(math.sqrt(2 * cost), cost / self._delta)
@@ -108,7 +134,7 @@ class Quantile(Loss):
     q: float = 0.5
 
     name = "quantile"
-    is_smooth = False
+    is_smooth, is_smoothed = False, True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "q", check_number(self.q, "q", False))
@@ -271,6 +297,86 @@ class Logistic(Loss):
         return y in (0, 1)
 
 
+@dataclass(frozen=True)
+class Softmax(Loss):
+    """``log Σ exp(z) - z[y]``, named "softmax", for labels y from 0 to k - 1.
+
+    z has an entry for each of the k classes, and the prediction is their probabilities.
+    """
+
+    name = "softmax"
+    y_range = 0.0, math.inf
+    is_identity = False
+    code = kernel.SOFTMAX, 0.0, 0.0, 0.0
+
+    @staticmethod
+    def of(n_classes: int) -> Loss:
+        """Return this loss with a range that ends at the last class."""
+        return _KnownClasses(n_classes)
+
+    @property
+    def takes_one_output(self) -> bool:
+        return False
+
+    def _terms(self, z: Any, y: Any) -> tuple[Any, Any, Any]:
+        """Return z less its maximum, which entry is the label's, and the others' exp.
+
+        Classes are along z's last axis. y has that axis too, of length 1, or lacks it.
+        """
+        xp, labels = library(z), y if y.ndim == z.ndim else y[..., None]
+        shifted = z - xp.max(z, axis=-1, keepdims=True) + 0 * labels  # NaN passes through
+        is_own = labels == like(z, np.arange(z.shape[-1], dtype=float))
+        return shifted, is_own, xp.where(is_own, xp.zeros_like(shifted), xp.exp(shifted))
+
+    def value(self, z: Any, y: Any) -> Any:
+        """The result has a last axis of length 1."""
+        xp, (shifted, is_own, others) = library(z), self._terms(z, y)
+        own = xp.sum(xp.where(is_own, shifted, xp.zeros_like(shifted)), axis=-1, keepdims=True)
+        return xp.log1p(xp.expm1(own) + xp.sum(others, axis=-1, keepdims=True)) - own
+
+    def derivative(self, z: Any, y: Any) -> Any:
+        xp, (shifted, is_own, others) = library(z), self._terms(z, y)
+        rest = xp.sum(others, axis=-1, keepdims=True)
+        return xp.where(is_own, -rest, others) / xp.sum(xp.exp(shifted), axis=-1, keepdims=True)
+
+    def curvature(self, z: Any, y: Any) -> Any:
+        """Only the Hessian's diagonal."""
+        probabilities = self.predict(z)
+        return probabilities * (1 - probabilities)
+
+    def predict(self, z: Any) -> Any:
+        xp = library(z)
+        powers = xp.exp(z - xp.max(z, axis=-1, keepdims=True))
+        return powers / xp.sum(powers, axis=-1, keepdims=True)
+
+    def best_constant(self, y_mean: float) -> float:
+        """`y_mean` is a class's share of the weight."""
+        return math.log(y_mean or _NEARLY_ZERO)
+
+    def typical_curvature(self, y_mean: float) -> float:
+        return 0.5
+
+    def has_asymptote(self, y: float) -> bool:
+        return True
+
+    def is_outside(self, y: Any) -> Any:
+        return (y < 0) | (y > library(y).floor(y))
+
+    def describe_range(self) -> str:
+        return "of whole numbers from 0"
+
+
+@dataclass(frozen=True)
+class _KnownClasses(Softmax):
+    n_classes: int
+
+    def is_outside(self, y: Any) -> Any:
+        return super().is_outside(y) | (y >= self.n_classes)
+
+    def describe_range(self) -> str:
+        return f"{super().describe_range()} to {self.n_classes - 1}, one for each column of theta"
+
+
 class _Margin(Loss):
     """A loss of how far ``s * z`` falls short of 1, for ``s = 2y - 1``."""
 
@@ -298,7 +404,7 @@ class Hinge(_Margin):
     """``max(0, 1 - s z)`` for ``s = 2y - 1``, named "hinge". y and the predictions are 0 or 1."""
 
     name = "hinge"
-    is_smooth = False
+    is_smooth, is_smoothed = False, True
     code = kernel.HINGE, 0.0, 0.0, 0.0
 
     def value(self, z: Any, y: Any) -> Any:
@@ -354,6 +460,7 @@ _NAMED: dict[str, Loss] = {
         Poisson(),
         Gamma(),
         Logistic(),
+        Softmax(),
         Hinge(),
         SquaredHinge(),
     )
@@ -361,6 +468,8 @@ _NAMED: dict[str, Loss] = {
 _ALIASES = {  # scikit-learn's names, and the like
     "squared_error": '"squared"',
     "log_loss": '"logistic"',
+    "multinomial": '"softmax"',
+    "cross_entropy": '"softmax"',
     "absolute_error": '"quantile"',
     "tweedie": "fastgd.losses.Tweedie(power)",
 }

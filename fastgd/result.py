@@ -1,4 +1,4 @@
-"""What a descent or `minimize` returns.
+"""What a descent, `penalty_path` or `minimize` returns.
 
 Users pickle these records, so they hold plain values, this module keeps its name, and
 a new field needs a default.
@@ -29,7 +29,7 @@ class History:
         The number of updates made before each point.
     epoch : ndarray of shape (k,)
         `iteration` divided by the updates in an epoch.
-    theta : ndarray of shape (k, d)
+    theta : ndarray of shape (k, d), or (k, d, n_outputs)
         The parameters.
     cost : ndarray of shape (k,)
         The cost over all rows.
@@ -41,7 +41,10 @@ class History:
     cost: NDArray[np.float64]
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a pandas frame with columns iteration, epoch, theta_0, theta_1, ..., cost."""
+        """Return a pandas frame with columns iteration, epoch, theta_0, theta_1, ..., cost.
+
+        With several outputs, theta_2_0 is parameter 2 of output 0.
+        """
         thetas = _columns("theta", self.theta)
         return _frame(iteration=self.iteration, epoch=self.epoch, **thetas, cost=self.cost)
 
@@ -56,7 +59,8 @@ class DescentResult:
     Attributes
     ----------
     theta : ndarray of shape (d,), or (d + 1,) with `fit_intercept`
-        The parameters, intercept first. float32 if X was, and otherwise float64.
+        The parameters, intercept first. float32 if X was, and otherwise float64. For k targets
+        or classes, it has a column for each: (d, k) or (d + 1, k).
     cost : float
         The mean loss over all rows, with the run's weights and penalties.
     gradient_norm : float
@@ -104,19 +108,21 @@ class DescentResult:
 
     @property
     def coef(self) -> NDArray[np.floating[Any]]:
-        """The coefficient of each column of X, of shape (d,)."""
+        """The coefficient of each column of X, of shape (d,) or (d, k)."""
         return self.theta[1:] if self.fit_intercept else self.theta
 
     @property
-    def intercept(self) -> float:
-        """The intercept, which is 0.0 without `fit_intercept`."""
+    def intercept(self) -> Any:
+        """The intercept, which is 0 without `fit_intercept`: a float, or of shape (k,)."""
+        if self.theta.ndim == 2:
+            return self.theta[0] if self.fit_intercept else np.zeros_like(self.theta[0])
         return self.theta.item(0) if self.fit_intercept else 0.0
 
     def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
         """Return the prediction for ``z = X @ coef + intercept``.
 
         That is z itself; ``exp(z)`` for the Poisson, gamma and Tweedie losses; a probability for
-        the logistic loss; and 0 or 1 for the hinges.
+        the logistic loss, and one for each class under softmax; and 0 or 1 for the hinges.
 
         Parameters
         ----------
@@ -124,7 +130,7 @@ class DescentResult:
 
         Returns
         -------
-        ndarray of shape (n,)
+        ndarray of shape (n,), or (n, k) for k targets or classes
             In X's library and on its device; for Dask, a lazy array.
         """
         return inverse_link(self.loss, self.decision_function(X))
@@ -139,7 +145,7 @@ class DescentResult:
 
         Returns
         -------
-        ndarray of shape (n,)
+        ndarray of shape (n,), or (n, k) for k targets or classes
             In X's library and on its device; for Dask, a lazy array.
         """
         if self.feature_names:
@@ -151,6 +157,56 @@ class DescentResult:
             f"DescentResult(method={self.method!r}, theta={_brief(self.theta)}, "
             f"cost={self.cost:.6g}, n_iterations={self.n_iterations}, converged={self.converged}"
             f"{f', solver={self.solver!r}' if self.solver else ''})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PenaltyPath:
+    """The optimum for each of n strengths of the penalty.
+
+    Attributes
+    ----------
+    alphas : ndarray of shape (n,)
+        From the largest down.
+    coefs : ndarray of shape (n, d), or (n, d, k) for k targets or classes
+        float32 if X was, and otherwise float64.
+    intercepts : ndarray of shape (n,) or (n, k)
+        Zeros without `fit_intercept`.
+    costs : ndarray of shape (n,)
+        The mean loss plus the penalty.
+    l1_ratio : float
+        L1's share of the penalty.
+    loss : object from `fastgd.losses`
+    feature_names : tuple of str, or None
+        The column names, if X was a frame.
+    """
+
+    alphas: NDArray[np.float64]
+    coefs: NDArray[np.floating[Any]]
+    intercepts: NDArray[np.floating[Any]]
+    costs: NDArray[np.float64]
+    l1_ratio: float = 1.0
+    loss: Loss = SQUARED
+    feature_names: tuple[str, ...] | None = None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a pandas frame with columns alpha, intercept, coef_0, coef_1, ..., cost.
+
+        If X was a frame, its column names take the place of coef_0 and the rest. With several
+        outputs, each name but alpha and cost ends with the output's number.
+        """
+        import pandas as pd
+
+        n, d, *outputs = self.coefs.shape
+        names = ["intercept", *(self.feature_names or (f"coef_{j}" for j in range(d)))]
+        names = [f"{name}_{c}" for name in names for c in range(*outputs)] if outputs else names
+        parts = self.alphas, self.intercepts, self.coefs.reshape(n, -1), self.costs
+        return pd.DataFrame(np.column_stack(parts), columns=["alpha", *names, "cost"])
+
+    def __repr__(self) -> str:
+        return (
+            f"PenaltyPath({len(self.alphas):,} alphas, from {self.alphas[0]:.3g} to "
+            f"{self.alphas[-1]:.3g}, l1_ratio={self.l1_ratio:g})"
         )
 
 
@@ -224,7 +280,8 @@ class MinimizeResult:
 def _columns(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
     if values.ndim == 1:
         return {name: values}
-    return {f"{name}_{j}": column for j, column in enumerate(values.T)}
+    indices = np.ndindex(values.shape[1:])
+    return {"_".join([name, *map(str, index)]): values[:, *index] for index in indices}
 
 
 def _frame(**columns: NDArray[Any]) -> "pd.DataFrame":
@@ -236,6 +293,8 @@ def _frame(**columns: NDArray[Any]) -> "pd.DataFrame":
 def _brief(values: Any) -> str:
     if np.ndim(values) == 0:
         return f"{values:.6g}"
+    if np.ndim(values) > 1:
+        return f"<{' x '.join(map(str, values.shape))}>"
     shown = [f"{value:.6g}" for value in values[:7]]
     if len(values) > 6:
         shown[4:] = [f"... {len(values) - 4:,} more"]

@@ -18,9 +18,10 @@ LAYERS = [
     {"result", "errors"},
     {"_solve"},
     {"_minimize"},
-    {"descents", "gradients", "any_function", "plot"},
-    {"_estimator_base", "_labels"},
-    {"estimator", "reference"},
+    {"descents", "gradients", "path", "any_function", "plot"},
+    {"_linear_model", "_labels"},
+    {"_regressor", "_classifier", "_estimator_base", "_search"},
+    {"estimator", "cv", "reference"},
     {"__init__"},
     {"__main__"},
 ]
@@ -77,7 +78,7 @@ def subclasses(kind):
 
 def test_solvers_import_no_concrete_dataset():
     kinds = (kind for kind in subclasses(Dataset) if kind.__module__.startswith("fastgd._data"))
-    concrete = {kind.__name__ for kind in kinds}
+    concrete = {kind.__name__ for kind in kinds} - {"MultiOutput"}  # which wraps any of the others
     assert {"InMemoryDataset", "DenseDataset", "SparseDataset", "BlockedDataset"} <= concrete
     names = {name.rpartition(".")[2] for _, name in imported_names("_solve")}
     assert "Dataset" in names

@@ -20,6 +20,15 @@ def sparse_pass(m: int, n_entries: int, d: int) -> float:
     return 20 + 3 * m + 1.2 * n_entries + 0.3 * d
 
 
+def dense_outputs(m: int, d: int, k: int) -> float:
+    """For a pass with k outputs."""
+    return 200 + m * (3 + 0.15 * d + k * (1 + 0.04 * d))
+
+
+def sparse_outputs(m: int, n_entries: int, d: int, k: int) -> float:
+    return 200 + m * (10 + 2 * k) + n_entries * (1.5 + 0.15 * k) + 0.5 * d * k
+
+
 def gram_matrix(m: int, d: int) -> float:
     return 5e3 + m * (3 + 0.4 * d + 0.011 * d * d)
 

@@ -67,6 +67,13 @@ class SparseDataset(InMemoryDataset):
             type(X)((X.data, indices, X.indptr), (self.m, len(columns))), columns
         )
 
+    @cached_property
+    def _by_columns(self) -> Sparse:
+        return self.distinct.tocsc()
+
+    def take_columns(self, columns: Array) -> Dataset:
+        return self._with_columns(self._by_columns[:, columns].tocsr(), columns)
+
     def _sum_entries(self, origin: Array) -> Array:
         point, operand = aligned_zeros(self.width), SparseMoments(self._distinct_rows())
         point[: self.d] = origin

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._input.convert import Array
+from .._input.checks import check_theta
+from .._input.convert import Array, locate
 from .._input.frames import Names
 from .._kernels.passes.base import LOSS_SUM, Y_SQUARES, Y_SUM
 from .._kernels.passes.layouts import ColumnMajor, RowMajor, SparseRows
@@ -25,6 +26,7 @@ from .operations import (
     Map,
     Means,
     Operations,
+    Piece,
     Result,
     RowFunction,
     Rows,
@@ -34,7 +36,7 @@ from .operations import (
     combine_scans,
 )
 from .passes import ExternalPassRunner, PassRunner
-from .sufficient_stats import SufficientStats
+from .sufficient_stats import SufficientStats, merge_each
 
 # With theta under its own limit, data under this one leaves every sum finite.
 LARGEST_VALUE = 1e45
@@ -52,6 +54,8 @@ class Dataset(ABC):
     m: int
     d: int
     ones: int
+    n_outputs = 1  # theta's columns. `MultiOutput` has more, and wraps a dataset with
+    n_targets = 1  # so many columns of y, whose own passes would read only the first.
     size: int  # the number of parameters
     width: int  # of padded parameters, as kernels take them: coefficients, intercept, then zeros
     dtype: np.dtype[Any]  # float32 or float64: that of theta in a result
@@ -106,6 +110,19 @@ class Dataset(ABC):
         """The columns' names, if X was a frame."""
         return None
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of theta in a result."""
+        return (self.size,)
+
+    @property
+    def n_intercepts(self) -> int:
+        return self.ones * self.n_outputs
+
+    def check_theta(self, theta: Any, name: str) -> Array:
+        """Return a user's parameters, in their own shape."""
+        return check_theta(theta, name, self.d, bool(self.ones), self.n_outputs)
+
     def label(self, j: int) -> str | int:
         """Return what messages call a column."""
         return names[j] if (names := self.names) else j
@@ -139,9 +156,13 @@ class Dataset(ABC):
         if self.rows is None:
             return self._external_runner(partial(self.evaluate, loss))
         if self._last_runner is None or self._last_runner[0] is not loss:
-            rows = self.rows if self.rows.loss == loss.code else self.rows._replace(loss=loss.code)
+            rows = self.with_loss(self.rows, loss)
             self._last_runner = loss, PassRunner(rows, self.width, self.n_threads)
         return self._last_runner[1]
+
+    def with_loss(self, rows: Any, loss: Loss) -> Any:
+        """Return the kernels' operand for some of this dataset's rows."""
+        return rows if rows.loss == loss.code else rows._replace(loss=loss.code)
 
     def gram_runner(self) -> PassRunner:
         """Like `pass_runner`, for the loss ‖X @ theta‖² / 2, whose gradient is XᵀX @ theta."""
@@ -199,7 +220,32 @@ class Dataset(ABC):
         self, function: RowFunction[Result], combine: Combine[Result], theta: Array
     ) -> Result:
         """Return function(z, y, weights) of every block, combined, where z is X @ theta."""
-        return self._reduce(self.operations.of_predictions, combine, function, theta, n_vectors=1)
+        return self._reduce(
+            self.operations.of_predictions,
+            combine,
+            function,
+            theta.reshape(self.shape),
+            n_vectors=self.n_outputs,
+        )
+
+    def softmax_hessian(
+        self,
+        theta: Array,
+        columns: Array | None,
+        basis: Array,
+        vectors: Array,
+        classes: Array,
+        added: float,
+    ) -> Array:
+        """Return the mean loss's Hessian along basis[:, vectors[i]] for class classes[i].
+
+        The basis has a row for any intercept and for each of some `columns`, or of all. Each row's
+        curvature in each class is raised by `added`.
+        """
+        arguments = theta.reshape(self.shape), columns, basis, vectors, classes, added
+        return self._means(
+            self.operations.softmax_hessian, *arguments, n_vectors=len(vectors)
+        ).values
 
     def linearised(self, loss: Loss, theta: Array, longest: float) -> "Dataset":
         """Return X with the targets and weights of `Loss.linearise` at theta.
@@ -257,6 +303,10 @@ class Dataset(ABC):
         means, variances = np.ones(self.size), np.zeros(self.size)
         means[self.ones :], variances[self.ones :] = stats.means, stats.variances
         return means, variances
+
+    def share_columns(self, other: "Dataset") -> None:
+        """Take what a dataset with the same X and weights has measured of the columns."""
+        self._column_moments = other._column_moments
 
     def stats_time(self) -> float:
         """Return the nanoseconds that `build_stats` would take, or inf if XᵀX is too large."""
@@ -321,10 +371,10 @@ class Dataset(ABC):
         if loss.y_range == Loss.y_range or (self.operations.xp is np and not math.isnan(cost)):
             return
         outside = self._reduce(self.operations.first_outside, operator.add, loss, n_vectors=None)
-        for row, value in outside[:1]:
+        for (row, *column), value in outside[:1]:
+            place = locate((row if numbers is None else numbers[row], *column))
             raise ValueError(
-                f"The {loss.name} loss needs y {loss.describe_range()}, "
-                f"but it is {value:g} at row {row if numbers is None else numbers[row]}."
+                f"The {loss.name} loss needs y {loss.describe_range()}, but it is {value:g}{place}."
             )
 
     def check_values(self) -> None:
@@ -380,11 +430,42 @@ class Dataset(ABC):
         """Return some dense rows in their stored order, which may be a view."""
         return self.copy_rows(Order(SEQUENTIAL, self.m, 1, self.m, self.m), first, count)
 
-    # Subsets, which only a dataset in memory gives
+    # For a y of several columns
+
+    def target(self, t: int) -> "Dataset":
+        """Return these rows with one of y's columns."""
+        raise NotImplementedError
+
+    def heaviest_targets(self) -> Array:
+        """Return y at the row of most weight, for a dataset in memory."""
+        raise NotImplementedError
+
+    def with_intercept(self) -> "Dataset":
+        """Return these rows with a column of ones, for a dataset in memory."""
+        raise NotImplementedError
+
+    def repeated(self, k: int) -> "Dataset":
+        """Return these rows with k copies of y's one column, for a dataset in memory."""
+        raise NotImplementedError
+
+    # Subsets of the rows
 
     def select_rows(self, rows: Array) -> "Dataset | None":
-        """Return a dataset of some rows, whose weights keep their units, or None if those are 0."""
+        """Return a dataset of some rows, whose weights keep their units, or None if those are 0.
+
+        For blocked data they must be sorted. The other rows then remain, with a weight of 0.
+        """
         raise NotImplementedError
+
+    def piece_stats(self, pieces: list[Piece]) -> list[SufficientStats | None]:
+        """Return the statistics of each piece of the rows, with XᵀX, or None if it is empty."""
+        return self._reduce(self.operations.piece_stats, merge_each, pieces, n_vectors=self.d)
+
+    # Subsets of the columns, which only a dataset in memory gives
+
+    def take_columns(self, columns: Array) -> "Dataset":
+        """Return a dataset of any columns."""
+        return self.select_columns(columns)
 
     def used_columns(self, also: Array) -> Array:
         """Return in order the columns that are not all zeros, or are in `also`: one at least."""

@@ -1,5 +1,6 @@
 """Rows in this process's memory."""
 
+import copy
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -13,22 +14,25 @@ from .._kernels.passes.base import LOSS_SUM
 from .._kernels.passes.layouts import RowMajor
 from .._kernels.runtime.simd import LANES
 from .._model.loss import Loss
+from .._tuning import TUNING
 from .dataset import Dataset
 from .operations import (
     Block,
     Combine,
     Map,
     Operations,
+    Piece,
     Result,
     RowFunction,
     Rows,
     pick_rows,
     spaced_rows,
 )
+from .outputs import with_targets
 from .passes import PassRunner, check_threads
-from .sufficient_stats import SufficientStats, merge
+from .sufficient_stats import SufficientStats, merge, merge_each
 
-_CACHED_ROWS = 2**13  # whose temporary vectors all stay in the cache
+_CACHED_ITEMS = 2**13  # in each of several temporary arrays that all stay in the cache
 
 
 class InMemoryDataset(Dataset):
@@ -41,7 +45,7 @@ class InMemoryDataset(Dataset):
     weights: Array | None = None
     heaviest = 0  # the row that moments are measured from, so that large means cost no digits
     _label: Label | None = None  # if these are some of another's columns
-    _entry_counts: Array
+    _entry_counts: Any = None
 
     def __init__(
         self, X: Any, y: Any, fit_intercept: Any, n_threads: Any = None, sample_weight: Any = None
@@ -51,6 +55,8 @@ class InMemoryDataset(Dataset):
         self.is_sparse = not isinstance(matrix, np.ndarray)
         self.X: Any = matrix if self.is_sparse else float_array(matrix)
         self.y = float_array(target)
+        if target.ndim == 2:
+            self.n_targets = target.shape[1]
         m, d = self.X.shape
         self._set_shape(m, d, ones)
         self.dtype, self.n_entries = self.X.dtype, self.X.size
@@ -82,9 +88,9 @@ class InMemoryDataset(Dataset):
         self, function: Map[Result], combine: Combine[Result], n_vectors: int | None
     ) -> Result:
         if n_vectors is None:
-            ys = Block(self.y[:, np.newaxis], self.y, self.weights, 0)
-            starts = range(0, self.m, BLOCK_ITEMS // 4)
-            return reduce(combine, (function(ys.cut(k, BLOCK_ITEMS // 4)) for k in starts))
+            ys = Block(self.y.reshape(self.m, -1), self.y, self.weights, 0)
+            n_rows = 1 + (BLOCK_ITEMS // 4 - 1) // self.n_targets
+            return reduce(combine, (function(ys.cut(k, n_rows)) for k in range(0, self.m, n_rows)))
         # Each block's result may have an entry for every column, so it needs as many itself.
         n_items = max(BLOCK_ITEMS, self.d * (1 + n_vectors))
         n_rows = max(min(n_vectors, 256), n_items // (self.n_entries // self.m + n_vectors + 1), 1)
@@ -122,7 +128,7 @@ class InMemoryDataset(Dataset):
         return np.array(sums) / self.m
 
     def _predict(self, theta: Array) -> Array:
-        coef, z = theta[self.ones :], np.empty(self.m)
+        coef, z = theta[self.ones :], np.empty((self.m, *theta.shape[1:]))
         if self.is_sparse or self.dtype == FLOAT64:
             z = self.X @ coef
         else:  # whole, X would be copied to float64
@@ -136,12 +142,17 @@ class InMemoryDataset(Dataset):
         return function(self._predict(theta), self.y, self.weights)
 
     def linearised(self, loss: Loss, theta: Array, longest: float) -> Self:
-        y, weights = self._predict(theta), np.empty(self.m)
-        for start in range(0, self.m, _CACHED_ROWS):
-            rows = slice(start, start + _CACHED_ROWS)
-            z, targets = y[rows], self.y[rows].astype(FLOAT64, copy=False)
+        scores, weights = self._predict(theta), np.empty(self.m)
+        y, step = (
+            scores if theta.ndim == 1 else np.empty(self.m),
+            1 + _CACHED_ITEMS // theta[0].size,
+        )
+        for start in range(0, self.m, step):
+            rows = slice(start, start + step)
+            z, targets = scores[rows], self.y[rows].astype(FLOAT64, copy=False)
             if self.weights is not None:  # a row of weight 0 must not overflow
-                z = np.where(self.weights[rows] > 0, z, 0.0)
+                z = np.where(self.weights[rows] > 0, z.T, 0.0).T
+            targets = targets if z.ndim == 1 else targets.reshape(len(z), -1)
             weights[rows], y[rows] = loss.linearise(z, targets, longest)
         if self.weights is not None:
             weights *= self.weights
@@ -153,13 +164,51 @@ class InMemoryDataset(Dataset):
     def sample(self, n_rows: int) -> Self | None:
         return self.select_rows(spaced_rows(0, self.m, self.m / n_rows))
 
-    def select_rows(self, rows: Array) -> Self | None:
+    def select_rows(self, rows: Piece) -> Self | None:
         X, y, weights = pick_rows(self.distinct, self.y, self.weights, rows)
         if weights is not None and not weights.any():
             return None
         some = type(self)(X, y, bool(self.ones), self.n_threads, weights)
         some.total_weight *= self.total_weight / self.m
         return some
+
+    def piece_stats(self, pieces: list[Piece]) -> list[SufficientStats | None]:
+        """Scattered rows are copied out a few at a time."""
+        row_bytes, found = 1 + self.nbytes // self.m, list[SufficientStats | None]()
+        for piece in pieces:
+            step = (
+                self.m
+                if isinstance(piece, range)
+                else max(8 * self.d, TUNING.sampled_bytes // row_bytes)
+            )
+            parts = (self.select_rows(piece[at : at + step]) for at in range(0, len(piece), step))
+            stats = ([part and with_targets(part).compute_stats(True)] for part in parts)
+            found += reduce(merge_each, stats, [None])
+        return found
+
+    def repeated(self, k: int) -> Self:
+        copies = copy.copy(self)
+        copies.y, copies.n_targets = np.broadcast_to(self.y[:, np.newaxis], (self.m, k)), k
+        copies.rows = self.rows and self.rows._replace(y=copies.y)
+        return copies
+
+    def target(self, t: int) -> Self:
+        one = copy.copy(self)
+        one.y, one.n_targets = self.y[:, t], 1
+        one.rows = self.rows and self.rows._replace(y=one.y)
+        return one
+
+    def heaviest_targets(self) -> Array:
+        return self.y[self.heaviest].astype(FLOAT64)
+
+    def with_intercept(self) -> Self:
+        return type(self)(self.X, self.y, True, self.n_threads, self.weights)
+
+    def share_columns(self, other: Dataset) -> None:
+        super().share_columns(other)
+        vars(self).update(
+            (k, v) for k, v in vars(other).items() if k in ("_entry_counts", "distinct")
+        )
 
     def plain_rows(self) -> Rows:
         weights = np.ones(self.m) if self.weights is None else self.weights
@@ -174,11 +223,14 @@ class InMemoryDataset(Dataset):
         return self._y_moments
 
     def entry_counts(self) -> Any:
-        self.column_moments()
+        if self.is_sparse and self._entry_counts is None:
+            self.column_moments()
+        if self.is_sparse and self._entry_counts is None:  # the moments came from elsewhere
+            InMemoryDataset.compute_stats(self, with_matrix=False)
         return self._entry_counts if self.is_sparse else self.m
 
     def full_columns(self) -> Array:
-        self.column_moments()
+        self.entry_counts()
         return self._is_full()
 
     def _is_full(self) -> Array:

@@ -10,7 +10,7 @@ from .._input.checks import check_count
 from .._kernels.passes.base import Precomputed, run_pass
 from .._kernels.passes.dense import MAX_COLUMN_BLOCK
 from .._kernels.passes.layouts import ColumnMajor, RowMajor, SparseRows
-from .._kernels.passes.quadratic import Quadratic
+from .._kernels.passes.quadratic import Quadratic, Quadratics
 from .._kernels.runtime.fork_join import request_workers, run_parallel
 from .._kernels.runtime.limits import DEFAULT_THREADS
 from .._kernels.runtime.simd import LANES, Floats, aligned_zeros, padded
@@ -63,9 +63,10 @@ def _partition(operand: Any, width: int) -> Partition:
     if kind is ColumnMajor:
         d, m = operand.columns.shape
         return partition_dense(m, d, width, True)
-    if kind is Quadratic:
-        nanoseconds = cost_model.gram_product(width)
-        return Partition(nanoseconds, cost_model.count_parts(nanoseconds, width / 128), 0)
+    if kind is Quadratic or kind is Quadratics:
+        k = getattr(operand, "k", 1)
+        nanoseconds = k * cost_model.gram_product(width // k)
+        return Partition(nanoseconds, cost_model.count_parts(nanoseconds, width / k / 128), 0)
     if kind is SparseRows:
         return partition_sparse(operand.starts.size - 1, operand.values.size, width)
     return _partition(operand.data, width)._replace(n_scratch=2 * width)  # it wraps some rows

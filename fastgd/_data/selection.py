@@ -1,5 +1,6 @@
 """The gradient of all rows or some, for calls that the fast path does not take."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ from .._input.checks import (
     BLOCK_ITEMS,
     check_flag,
     check_selection,
-    check_theta,
     check_weights,
     fetched,
     select_from,
@@ -19,6 +19,7 @@ from .._model.loss import Loss
 from .._model.penalty import Penalty, check_penalty
 from ..losses import check_loss
 from .dataset import Dataset
+from .outputs import for_loss
 from .sources import find_source, open_dataset
 
 
@@ -32,7 +33,8 @@ class Terms(NamedTuple):
     def finish(self, gradient: Array, theta: Array, dtype: Any) -> Array:
         """Return a mean loss's gradient with L2's added, in theta's shape."""
         if self.penalty.l2:
-            gradient = gradient + self.penalty.strengths(len(gradient))[1] * theta.reshape(-1)
+            penalty = self.penalty._replace(ones=self.penalty.ones * math.prod(theta.shape[1:]))
+            gradient = gradient + penalty.strengths(len(gradient))[1] * theta.reshape(-1)
         return gradient.astype(dtype, copy=False).reshape(theta.shape)
 
 
@@ -43,7 +45,8 @@ def check_terms(loss: Any, fit_intercept: Any, l2: Any, n_threads: Any) -> Terms
 
 def _open(X: Any, theta: Any, y: Any, weights: Any, terms: Terms) -> tuple[Dataset, Array]:
     dataset = open_dataset(X, y, bool(terms.penalty.ones), terms.n_threads, weights)
-    return dataset, check_theta(theta, "theta", dataset.d, bool(dataset.ones))
+    dataset = for_loss(dataset, terms.loss, theta)
+    return dataset, dataset.check_theta(theta, "theta")
 
 
 def _gradient(

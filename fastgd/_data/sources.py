@@ -15,6 +15,7 @@ from .blocked.source import ExternalSource
 from .csr import SparseDataset
 from .dataset import Dataset
 from .dense import DenseDataset
+from .outputs import with_targets
 
 
 def find_source(X: Any) -> type[ExternalSource] | None:
@@ -29,6 +30,10 @@ def find_source(X: Any) -> type[ExternalSource] | None:
 def open_dataset(
     X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any = None
 ) -> Dataset:
+    return with_targets(_open_rows(X, y, fit_intercept, n_threads, sample_weight))
+
+
+def _open_rows(X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any) -> Dataset:
     arguments = X, y, fit_intercept, n_threads, sample_weight
     if isinstance(X, np.ndarray):
         if X.base is not None and find_map(X) is not None:

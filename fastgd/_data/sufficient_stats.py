@@ -27,14 +27,31 @@ class SufficientStats(NamedTuple):
     origin: Array
     offsets: Array  # the means less the origin, which keeps digits that the means would lose
     variances: Array
-    y_mean: float
-    y_variance: float
-    cross: Array  # each column's covariance with y
+    y_mean: Any  # for k targets, (k,)
+    y_variance: Any
+    cross: Array  # each column's covariance with y. For k targets, (d, k).
     matrix: Any
 
     @property
     def means(self) -> Array:
         return self.origin + self.offsets
+
+    def evaluate_targets(self, theta: Array) -> tuple[Array, Array]:
+        """Return each target's squared loss, and the gradient, for theta with a column for each."""
+        ones = len(theta) - len(self.origin)
+        coefs = theta[ones:]
+        means = self.means @ coefs + ones * theta[0] - self.y_mean
+        covariances = (
+            self.matrix @ coefs - np.outer(self.offsets, self.offsets @ coefs) - self.cross
+        )
+        variances = np.einsum("jt,jt->t", coefs, covariances - self.cross) + self.y_variance
+        gradients = np.vstack([means, covariances + np.outer(self.means, means)])[1 - ones :]
+        return (np.maximum(variances, 0) + means * means) / 2, gradients
+
+    def target(self, t: int) -> "SufficientStats":
+        """Return the statistics of one of several targets. The methods below need those."""
+        of_y = float(self.y_mean[t]), float(self.y_variance[t]), self.cross[:, t]
+        return SufficientStats(*self[:5], *of_y, self.matrix)
 
     def gram_product(self, directions: Array) -> Array:
         """Return XᵀX @ directions / m, for a vector or a matrix."""
@@ -91,13 +108,14 @@ def merge(old: SufficientStats, new: SufficientStats) -> SufficientStats:
     (major, a), (minor, b) = sorted([(old, 1 - share), (new, share)], key=lambda pair: -pair[1])
     shift = minor.origin - major.origin
     gap, y_gap = shift + (minor.offsets - major.offsets), minor.y_mean - major.y_mean
-    cross, matrix = np.zeros(len(gap)), None
+    cross, matrix = np.zeros(major.cross.shape), None
     if major.matrix is not None and minor.matrix is not None:
         # Moving the lighter matrix to the other's origin loses the fewest digits.
         half = _outer(shift * b, minor.offsets + shift / 2, is_sparse(major.matrix))
         total = major.matrix * a + minor.matrix * b + (half + half.T)
         if total.size <= TUNING.stats_entries:  # a CSR matrix counts only what it stores
-            cross, matrix = a * major.cross + b * minor.cross + a * b * y_gap * gap, total
+            between = np.multiply.outer(gap, a * b * y_gap)
+            cross, matrix = a * major.cross + b * minor.cross + between, total
     return SufficientStats(
         old.weight + new.weight,
         old.n_rows + new.n_rows,
@@ -107,6 +125,12 @@ def merge(old: SufficientStats, new: SufficientStats) -> SufficientStats:
         cross,
         matrix,
     )
+
+
+def merge_each(
+    old: list[SufficientStats | None], new: list[SufficientStats | None]
+) -> list[SufficientStats | None]:
+    return [merge(a, b) if a and b else a or b for a, b in zip(old, new, strict=True)]
 
 
 def _outer(first: Array, second: Array, as_sparse: bool) -> Any:

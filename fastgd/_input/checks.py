@@ -69,11 +69,26 @@ def check_vector(value: Any, name: str, size: int, meaning: str) -> Array:
 
 
 def check_data(X: Any, y: Any) -> tuple[Any, Array]:
-    """Return X as (m, d) and y as (m,), each in its own real dtype."""
+    """Return X as (m, d) and y as `as_targets` does, each in its own real dtype."""
     matrix = check_matrix(X)
     require_cells(matrix.shape)
-    target = check_vector(y, "y", matrix.shape[0], "a value for each row of X")
-    return matrix, target if target.ndim == 1 else target.reshape(-1)
+    return matrix, _check_targets(y, matrix.shape[0])
+
+
+def _check_targets(y: Any, m: int) -> Array:
+    targets = real_array(y, "y")
+    return as_targets(targets.reshape(1) if not targets.ndim and m == 1 else targets, m)
+
+
+def as_targets(y: Any, m: int) -> Any:
+    """Return a y of any library as (m,) or, if it has several columns, as (m, k)."""
+    shape = tuple(y.shape)
+    if shape == (m,) or (len(shape) == 2 and shape[0] == m and shape[1] > 1):
+        return y
+    if shape != (m, 1):
+        error = _wrong_shape("y", m, "a value for each row of X", shape)
+        raise ValueError(f"{error} For k targets, it is ({m}, k).") if len(shape) > 1 else error
+    return y[:, 0]
 
 
 class WeightlessError(ValueError):
@@ -121,8 +136,16 @@ def fetched(value: Any) -> Any:
     return value.compute() if is_dask(value) else to_host(value) if is_api_array(value) else value
 
 
-def check_theta(theta: Any, name: str, d: int, fit_intercept: bool) -> Array:
+def check_theta(theta: Any, name: str, d: int, fit_intercept: bool, n_outputs: int = 1) -> Array:
     meaning, vector = "a value for each column of X", real_array(fetched(theta), name)
+    if n_outputs > 1:
+        if vector.shape != (shape := (d + fit_intercept, n_outputs)):
+            rows = "the intercept and " * fit_intercept + "each column of X"
+            raise ValueError(
+                f"{name} must have shape {shape}, a row for {rows} and a column for each target "
+                f"or class, but it has {vector.shape}."
+            )
+        return vector
     if fit_intercept:
         return check_vector(vector, name, d + 1, "the intercept and then " + meaning)
     if vector.size == d + 1 == len(vector):
@@ -142,20 +165,25 @@ def check_row_weight(weight: Any) -> float:
 
 
 def check_row(x: Any, y: Any) -> tuple[Any, Array]:
-    """Return one observation as X (1, d) and y (1,)."""
+    """Return one observation as X (1, d) and y (1, k)."""
     row = x if is_sparse(x) else real_array(fetched(x), "x")
     d = math.prod(row.shape)
     if not d or row.shape not in ((d,), (1, d), ()):
         raise ValueError(f"x must be one row, of shape (d,) or (1, d), but it has {row.shape}.")
     row = as_csr(row, "x") if is_sparse(row) else row
-    return row.reshape(1, d), check_vector(fetched(y), "y", 1, "or be a number").reshape(1)
+    targets = real_array(fetched(y), "y")
+    if not targets.size or targets.shape not in ((), (targets.size,), (1, targets.size)):
+        raise ValueError(
+            f"y must be a number, or have shape (k,) or (1, k), but it has {targets.shape}."
+        )
+    return row.reshape(1, d), targets.reshape(1, -1)
 
 
 def check_selection(X: Any, y: Any, rows: Any) -> tuple[Any, Array, Array]:
     """Return X, y and the indices of `rows`. Sparse X is left for `select_from` to check."""
     X = X if is_sparse(X) else check_matrix(X)
     X, m = X if len(X.shape) == 2 else check_matrix(X), X.shape[0]
-    y = check_vector(y, "y", m, "a value for each row of X").reshape(-1)
+    y = _check_targets(y, m)
     indices = check_rows(np.arange(*rows.indices(m)) if isinstance(rows, slice) else rows, m)
     require_cells(X.shape)
     return X, y, indices

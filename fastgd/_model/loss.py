@@ -38,6 +38,7 @@ class Loss(ABC):
     y_range: ClassVar[tuple[float, float]] = -math.inf, math.inf
     is_quadratic: ClassVar[bool] = False  # whether `_solve.least_squares` applies
     is_smooth: ClassVar[bool] = True  # whether the derivative is continuous
+    is_smoothed: ClassVar[bool] = False  # whether `smoothed` ever gives another loss
     is_identity: ClassVar[bool] = True  # whether z itself is the prediction
     is_exponential: ClassVar[bool] = False  # whether exp(z) is
     is_flat_past_margin: ClassVar[bool] = False  # whether curvature ends where the slope does
@@ -46,6 +47,21 @@ class Loss(ABC):
     @abstractmethod
     def code(self) -> LossCode:
         """What identifies this loss to the kernels."""
+
+    @property
+    def takes_one_output(self) -> bool:
+        return True
+
+    def check_outputs(self, k: int) -> None:  # noqa: B027
+        """Raise unless this loss can serve k targets."""
+
+    def of_target(self, t: int) -> "Loss":
+        """Return the loss of one of several targets."""
+        return self
+
+    def parameters(self, k: int) -> Array:
+        """Return the first parameter in `code`, for each of k outputs."""
+        return np.full(k, self.code[1] if self.code else 0.0)
 
     @abstractmethod
     def value(self, z: Any, y: Any) -> Any:

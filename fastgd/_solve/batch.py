@@ -13,7 +13,7 @@ from .._kernels.runtime.simd import Floats
 from .given_rate import GivenRateSolver
 from .options import Options
 from .problem import Problem
-from .solver import Checkpoint, Point, Status, Step, empty_records
+from .solver import Point, Status, Step, empty_records
 from .stopping import StoppingTest, norm
 
 
@@ -30,12 +30,6 @@ class BatchDescent(GivenRateSolver[Floats]):
     @classmethod
     def supports(cls, problem: Problem, options: Options) -> bool:
         return options.rate is not None and options.order is None
-
-    def init(self, point: Point, checkpoint: Checkpoint) -> Floats:
-        return self.load_slots(checkpoint)
-
-    def checkpoint(self, state: Floats) -> Checkpoint:
-        return self.save_slots(state)
 
     def step(
         self, point: Point, state: Floats, stop: int, test: StoppingTest | None
@@ -62,7 +56,7 @@ def batch_updates(
 
     status, previous_norm, thetas, costs = Status.TEST_PASSED, math.inf, None, None
     if reached == stop:
-        status, previous_norm = Status.RUNNING, norm(solver.subgradient[: dataset.size]) / dataset.m
+        status, previous_norm = Status.RUNNING, norm(solver.subgradient) / dataset.m
     if segment.every:
         records = records[: count_records(segment, reached)]
         thetas = dataset.unpad(records)

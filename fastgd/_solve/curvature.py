@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._data.outputs import MultiOutput
 from .._input.convert import FLOAT64, Array
 from .options import Options
 from .problem import Problem
@@ -11,7 +12,9 @@ _POWER_STEPS = 20
 
 
 def _loss_curvature(problem: Problem) -> float:
-    return problem.loss.typical_curvature(problem.dataset.y_moments()[0])
+    return max(
+        map(problem.loss.typical_curvature, np.ravel(problem.dataset.y_moments()[0]).tolist())
+    )
 
 
 def largest_curvature(problem: Problem, direction: Array, goal: float = 0.0) -> float:
@@ -20,11 +23,15 @@ def largest_curvature(problem: Problem, direction: Array, goal: float = 0.0) -> 
     It gives up once it grows too slowly to reach the `goal`. Under L1 it leaves out coefficients
     that have no part in the direction, since they stay at 0.
     """
-    curvature, l2 = 0.0, problem.penalty.strengths(len(direction))[1]
+    dataset, penalty = problem.dataset, problem.penalty._replace(ones=problem.dataset.ones)
+    if isinstance(dataset, MultiOutput):  # the outputs share XᵀX, so the steepest one will do
+        columns, dataset = direction.reshape(dataset.shape).T, dataset.first
+        direction = max(columns, key=norm)
+    curvature, l2 = 0.0, penalty.strengths(len(direction))[1]
     is_active, factor = direction != 0 if problem.penalty.l1 else True, _loss_curvature(problem)
     for steps_left in range(_POWER_STEPS, 0, -1):
         unit = direction.astype(FLOAT64) / norm(direction)
-        direction = (factor * problem.dataset.gram_product(unit) + l2 * unit) * is_active
+        direction = (factor * dataset.gram_product(unit) + l2 * unit) * is_active
         previous, curvature = curvature, norm(direction)
         if not curvature > previous * (1 + 1e-9):
             break

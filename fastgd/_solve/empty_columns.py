@@ -64,7 +64,9 @@ def choose_subset(problem: Problem, options: Options) -> Subset:
         starts += [earlier.theta, earlier.history and earlier.history.theta.any(axis=0)]
         starts += (earlier.checkpoint or {}).values()
     keep = [
-        np.flatnonzero(start[dataset.ones :]) for start in starts if isinstance(start, np.ndarray)
+        np.flatnonzero(start.reshape(-1)[dataset.n_intercepts :]) // dataset.n_outputs
+        for start in starts
+        if isinstance(start, np.ndarray)
     ]
     return drop_empty_columns(dataset, np.concatenate([np.zeros(0, np.int64), *keep]))
 
@@ -80,21 +82,21 @@ def run_on_used_columns(
         return run_descent(problem, options)
     places = np.append(np.arange(whole.ones), columns + whole.ones)
 
-    def narrow(vector: Array) -> Array:
-        return vector[..., places]
+    def narrow(thetas: Array) -> Array:
+        return thetas.reshape(len(thetas), *whole.shape)[:, places]
 
-    def widen(vector: Array) -> Array:
-        if not vector.shape[-1]:  # a history of costs alone
-            return vector
-        wide = np.zeros((*vector.shape[:-1], whole.size), vector.dtype)
-        wide[..., places] = vector
+    def widen(thetas: Array) -> Array:
+        if not thetas.size:  # a history of costs alone
+            return thetas
+        wide = np.zeros((len(thetas), *whole.shape), thetas.dtype)
+        wide[:, places] = thetas.reshape(len(thetas), *some.shape)
         return wide
 
     def widen_result(result: DescentResult) -> DescentResult:
         return replace(_map_result(result, widen), feature_names=whole.names)
 
     options = options._replace(
-        theta0=narrow(options.theta0),
+        theta0=narrow(options.theta0[np.newaxis]).reshape(-1),
         checkpoint=_map_checkpoint(options.checkpoint, narrow),
         earlier=options.earlier and _map_result(options.earlier, narrow),
     )
@@ -107,11 +109,16 @@ def run_on_used_columns(
 
 
 def _map_checkpoint(checkpoint: Checkpoint, change: Callable[[Array], Array]) -> Checkpoint:
-    """Every array in a checkpoint has an entry for each parameter."""
-    return {k: change(v) if isinstance(v, np.ndarray) else v for k, v in checkpoint.items()}
+    """`change` takes a stack of thetas. Every array in a checkpoint is like a flat theta."""
+    return {
+        key: change(value[np.newaxis]).reshape(-1) if isinstance(value, np.ndarray) else value
+        for key, value in checkpoint.items()
+    }
 
 
 def _map_result(result: DescentResult, change: Callable[[Array], Array]) -> DescentResult:
     history = result.history and replace(result.history, theta=change(result.history.theta))
     checkpoint = _map_checkpoint(result.checkpoint or {}, change)
-    return replace(result, theta=change(result.theta), history=history, checkpoint=checkpoint)
+    return replace(
+        result, theta=change(result.theta[np.newaxis])[0], history=history, checkpoint=checkpoint
+    )

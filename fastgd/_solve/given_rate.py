@@ -1,5 +1,7 @@
 """What all solvers at a given learning rate share. Each of them makes the textbook updates."""
 
+from typing import Any
+
 import numpy as np
 
 from .._kernels.loops.batch import KernelTest
@@ -12,6 +14,7 @@ from .solver import Checkpoint, Point, Solver, State
 from .stopping import StoppingTest
 
 _MOST_RATES = 2**17  # of a schedule, in one slice
+_FIRST = np.zeros(1, np.int64)
 
 
 def describe_updates(options: Options) -> str:
@@ -34,12 +37,22 @@ class GivenRateSolver(Solver[State]):
         vectors = aligned_rows(3 + len(options.rule.slot_names), width or self.dataset.width)
         l1, l2, self.subgradient, self._zero_slots = vectors[0], vectors[1], vectors[2], vectors[3:]
         if problem.penalty.is_used:
-            l1[: self.dataset.d], l2[: self.dataset.d] = problem.penalty[:2]
+            l1[:], l2[:] = map(self.dataset.pad, problem.penalty.strengths(self.dataset.size))
         constants = (options.rule.constants + (0.0,) * N_CONSTANTS)[:N_CONSTANTS]
-        self._identity, self._penalties = (options.rule.kind, constants), (l1, l2)
+        self._identity, self._penalties = (
+            (options.rule.kind, constants),
+            (l1, l2, problem.penalty.positive),
+        )
 
     def name(self, state: State) -> str:
         return describe_updates(self.options)
+
+    def init(self, point: Point, checkpoint: Checkpoint) -> Any:
+        """Unless a subclass has more, the state is the update rule's slots."""
+        return self.load_slots(checkpoint)
+
+    def checkpoint(self, state: Any) -> Checkpoint:
+        return self.save_slots(state)
 
     def load_slots(self, checkpoint: Checkpoint) -> Floats:
         """Return the rule's padded slots. Those that a checkpoint lacks are zeros."""
@@ -70,11 +83,15 @@ class GivenRateSolver(Solver[State]):
     def kernel_test(self, test: StoppingTest | None) -> KernelTest:
         """Restate a test for the kernels, which have m times the gradient and take no root."""
         if test is None:
-            return KernelTest(-1.0, self.subgradient, self.subgradient, 0, self.subgradient)
+            return KernelTest(-1.0, self.subgradient, self.subgradient, _FIRST, self.subgradient)
         dataset, size = self.dataset, self.dataset.size
         scales = np.minimum(np.full(size, test.scales) / dataset.m / (test.bound or 1.0), 1e300)
         vectors = dataset.pad(scales), dataset.pad(np.full(size, test.centres))
-        constant = (test.constant - dataset.ones) % size
+        if dataset.n_outputs == 1:
+            constant = np.array([(test.constant - dataset.ones) % size])
+        else:
+            places = dataset.unpad(np.arange(dataset.width, dtype=float))  # of each, once padded
+            constant = dataset.pad(np.full(size, places[test.constant])).astype(np.int64)
         return KernelTest(float(test.bound > 0), *vectors, constant, self.subgradient)
 
 

@@ -26,7 +26,7 @@ from .given_rate import GivenRateSolver
 from .options import Options
 from .problem import Problem
 from .row_feed import RowFeed
-from .solver import Checkpoint, Point, Status, Step, empty_records
+from .solver import Point, Status, Step, empty_records
 from .stopping import StoppingTest
 
 
@@ -60,13 +60,8 @@ class MiniBatchDescent(GivenRateSolver[Floats]):
 
     @classmethod
     def supports(cls, problem: Problem, options: Options) -> bool:
-        return options.rate is not None and bool(options.order) and not problem.dataset.is_sparse
-
-    def init(self, point: Point, checkpoint: Checkpoint) -> Floats:
-        return self.load_slots(checkpoint)
-
-    def checkpoint(self, state: Floats) -> Checkpoint:
-        return self.save_slots(state)
+        is_plain = problem.dataset.n_outputs == 1 and not problem.dataset.is_sparse
+        return options.rate is not None and bool(options.order) and is_plain
 
     def slice_end(self, start: int, stop: int) -> int:
         stop = self.feed.slice_end(start, super().slice_end(start, stop), self.least_updates)

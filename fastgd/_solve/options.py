@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.dataset import Dataset
-from .._input.checks import check_count, check_flag, check_number, check_theta, require_finite
+from .._data.outputs import for_loss
+from .._input.checks import check_count, check_flag, check_number, require_finite
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._kernels.runtime.limits import memory
 from .._kernels.sampling.order import SEQUENTIAL, Order
@@ -53,6 +54,7 @@ class Arguments(NamedTuple):
     sampling: Any = "shuffle"
     rng: Any = None
     loss: Any = "squared"
+    positive: Any = False
 
 
 class Chunk(NamedTuple):
@@ -119,21 +121,27 @@ def check_arguments(
     per_epoch = -(-m // batch_size)
     rate, momentum = check_rate(given.learning_rate, given.momentum)
     loss = check_loss(given.loss, is_auto=rate is None)
-    problem = Problem(dataset, loss, check_penalty(given.l1, given.l2, dataset.ones))
+    start_theta = given.theta0 if given.resume is None else getattr(given.resume, "theta", None)
+    dataset = for_loss(dataset, loss, start_theta)
+    penalty = check_penalty(given.l1, given.l2, dataset.n_intercepts, given.positive)
+    problem = Problem(dataset, loss, penalty)
     dataset.check_targets(loss)
     tol = None if given.tol is None else check_number(given.tol, "tol", zero_is_fine=True)
     progress = check_flag(given.progress, "progress")
 
     theta0 = _check_start(given.theta0, dataset)
     checkpoint = {"rows": m, "batch_size": batch_size, "sampling": sampling, "theta0": theta0}
-    checkpoint["is_mse"] = loss.is_quadratic and not (
-        dataset.is_weighted or problem.penalty.is_used
-    )
+    checkpoint["is_mse"] = loss.is_quadratic and not (dataset.is_weighted or penalty.is_used)
     start, earlier = 0, given.resume
     if earlier is not None:
         theta0 = check_resume(earlier, dataset, given.method, loss.name, checkpoint)
         start = earlier.n_iterations
     theta0 = np.zeros(dataset.size) if theta0 is None else theta0
+    if penalty.positive and (lowest := theta0[penalty.ones :].min()) < 0:
+        raise ValueError(
+            f"With positive=True, {'theta0' if earlier is None else 'resume'} must have no "
+            f"negative coefficient, but it has {lowest:g}."
+        )
 
     further = _check_length(given.n_iterations, given.n_epochs, per_epoch)
     is_open = further is None
@@ -189,10 +197,11 @@ def _check_start(theta0: Any, dataset: Dataset) -> Array | None:
     """Return the start in float64, rounded as it would be returned."""
     if theta0 is None:
         return None
-    start = check_theta(theta0, "theta0", dataset.d, bool(dataset.ones)).reshape(-1).astype(FLOAT64)
+    given = dataset.check_theta(theta0, "theta0")
+    start = given.reshape(-1).astype(FLOAT64)
     largest, limit = np.abs(start).max(), THETA_LIMIT[dataset.dtype]
     if not largest <= limit:
-        require_finite(start, "theta0")
+        require_finite(start.reshape(dataset.shape), "theta0")
         raise ValueError(f"theta0 must stay under {limit:.3g}, but it reaches {largest:.3g}.")
     return start.astype(dataset.dtype, copy=False).astype(FLOAT64, copy=False)
 

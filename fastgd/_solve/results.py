@@ -44,15 +44,16 @@ def build_result(problem: Problem, options: Options, ending: Ending) -> DescentR
         checkpoint["is_unbounded"] = True
     if dataset.dtype is FLOAT32:
         checkpoint["theta"] = point.theta.copy()
+    has_history = options.every and ending.records
     return DescentResult(
-        theta,
+        theta.reshape(dataset.shape),
         cost,
         gradient_norm,
         point.iteration,
         converged,
         options.method,
         options.seed,
-        _build_history(options, ending, cost) if options.every and ending.records else None,
+        _build_history(options, ending, cost, dataset.shape) if has_history else None,
         bool(dataset.ones),
         dataset.names,
         False,
@@ -64,13 +65,15 @@ def build_result(problem: Problem, options: Options, ending: Ending) -> DescentR
 
 def _passes_test(problem: Problem, options: Options, gradient: Array, gradient_norm: float) -> bool:
     # Most runs of a fixed length end far from the test, which shows without another pass.
-    is_far = problem.loss.is_quadratic and not options.wants_convergence
+    is_far = problem.is_least_squares and not options.wants_convergence
     if is_far and least_scaled_norm(options, gradient_norm) > scale_free_bound(problem, options):
         return False
     return stopping_test(problem, options).holds(gradient)
 
 
-def _build_history(options: Options, ending: Ending, cost: float) -> History:
+def _build_history(
+    options: Options, ending: Ending, cost: float, shape: tuple[int, ...]
+) -> History:
     assert ending.records is not None
     (thetas, costs), point, every = ending.records, ending.point, options.every
     count = options.records_before(point.iteration) + 1
@@ -82,6 +85,7 @@ def _build_history(options: Options, ending: Ending, cost: float) -> History:
     finite[-1] = True
     if count < len(costs) or not finite.all():
         iteration, thetas, costs = iteration[finite], thetas[:count][finite], costs[:count][finite]
+    thetas = thetas.reshape(-1, *shape) if options.keeps_thetas else thetas
     history = History(iteration, iteration / options.per_epoch, thetas, costs)
     if options.earlier is None or not options.keeps_thetas:
         return history

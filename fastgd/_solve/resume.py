@@ -11,7 +11,7 @@ theta                         the parameters before they were rounded to float32
 velocity                      momentum's; each slot of an update rule has such a key
 search                        the next direction of batch descent under "auto"
 
-Every array among them has an entry for each parameter.
+Every array among them is flat, with an entry for each parameter.
 """
 
 from typing import Any
@@ -38,6 +38,7 @@ def check_resume(
         ("loss", earlier.loss.name, loss),
         ("fit_intercept", earlier.fit_intercept, bool(dataset.ones)),
         ("number of columns", len(earlier.coef), dataset.d),
+        ("number of outputs", np.size(earlier.intercept), dataset.n_outputs),
         ("number of rows", kept.get("rows", dataset.m), dataset.m),
         *((key, kept.get(key, checkpoint[key]), checkpoint[key]) for key in _ORDER_KEYS),
     ]
@@ -55,7 +56,7 @@ def check_resume(
     ):
         raise ValueError("theta0 is not where the run in resume began. Give one of the two.")
     checkpoint["theta0"] = kept.get("theta0")
-    return kept.get("theta", earlier.theta).astype(FLOAT64)
+    return kept.get("theta", earlier.theta).astype(FLOAT64).reshape(-1)
 
 
 def join_history(earlier: DescentResult, later: History, per_epoch: int) -> History:

@@ -8,7 +8,7 @@ from .._tuning import TUNING
 from .options import Options
 from .problem import Problem
 
-_ROW_EXTRAS = 40  # bytes beside a copied row: y, its weight, and indices
+_ROW_EXTRAS = 32  # bytes beside a copied row and its y: the weight, and indices
 
 
 class RowFeed:
@@ -18,13 +18,16 @@ class RowFeed:
         self.order = options.order
         n_visits = (options.length - options.start) * self.order.batch_size
         rows = self.dataset.sampled_rows(n_visits, distinct)
-        self.rows = rows and self._with_loss(rows)  # None if they must be copied out
+        self.rows = rows and self.dataset.with_loss(
+            rows, self.loss
+        )  # None if they must be copied out
 
     def slice_end(self, start: int, stop: int, least_updates: int = 1) -> int:
         """Shorten a slice whose rows are copied, to within one epoch and `TUNING.sampled_bytes`."""
         if self.rows:
             return stop
-        row_bytes = self.dataset.d * self.dataset.dtype.itemsize + _ROW_EXTRAS
+        dataset = self.dataset
+        row_bytes = dataset.d * dataset.dtype.itemsize + 8 * dataset.n_outputs + _ROW_EXTRAS
         longest = max(least_updates, TUNING.sampled_bytes // (self.order.batch_size * row_bytes))
         return min(stop, start + longest, self.options.epoch_end(start))
 
@@ -36,10 +39,7 @@ class RowFeed:
         first = stream_position(self.order, start)
         count = stream_position(self.order, stop) - first
         return (
-            self._with_loss(self.dataset.copy_rows(self.order, first, count)),
+            self.dataset.with_loss(self.dataset.copy_rows(self.order, first, count), self.loss),
             Order(SEQUENTIAL, count, self.order.batch_size, count, count),
             Segment(0, stop - start, first_record - start, every),
         )
-
-    def _with_loss(self, rows: Any) -> Any:
-        return rows if rows.loss == self.loss.code else rows._replace(loss=self.loss.code)

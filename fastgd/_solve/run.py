@@ -42,7 +42,7 @@ class Run:
         is_partial = interrupted and dataset.is_blocked
         if not interrupted or is_known or dataset.is_quick_to_read():
             evaluation = self.evaluate(point)
-        elif dataset.stats and self.problem.loss.is_quadratic:
+        elif dataset.stats and self.problem.is_least_squares:
             evaluation = self.problem.penalty.add_to(
                 evaluate_stats(dataset.stats, point.theta), point.theta
             )

@@ -16,19 +16,25 @@ from .minibatch import MiniBatchDescent
 from .newton.sampled import SampledNewtonDescent
 from .newton.solver import NewtonDescent
 from .options import Options
+from .output_minibatch import OutputMiniBatches
+from .outputs.sampled_softmax import SampledSoftmax
+from .outputs.solver import SeveralTargets
 from .problem import Problem
-from .solver import Phase, Solver
+from .solver import Phase, Point, Solver
 from .sparse_minibatch import SparseDescent
 
 # The first of these that supports a run can make all of it.
 SOLVERS: list[type[Solver[Any]]] = [
     BatchDescent,
     MiniBatchDescent,
+    OutputMiniBatches,
     SparseDescent,
     PreconditionedDescent,
     SVRG,
+    SeveralTargets,
     NewtonDescent,
     SampledNewtonDescent,
+    SampledSoftmax,
 ]
 
 _CHEAP_GRAM = 20  # passes. A Gram matrix that takes fewer is built without trying the rows first.
@@ -36,24 +42,33 @@ _CHEAP_GRAM = 20  # passes. A Gram matrix that takes fewer is built without tryi
 
 def select_solvers(problem: Problem, options: Options) -> list[Phase]:
     if needs_delta(problem.loss) and options.start == options.length:
-        NewtonDescent(problem, options)  # no update will run, but the result needs Huber's delta
+        # No update will run, but the result needs Huber's delta.
+        choose_solver(problem, options)(problem, options).init(Point(0, options.theta0), {})
+    solver = choose_solver(problem, options)
+    shortcuts = _shortcuts(problem, options) if solver is BatchDescent else []
+    return [*shortcuts, Phase(solver, options.length)]
+
+
+def choose_solver(problem: Problem, options: Options) -> type[Solver[Any]]:
     for solver in SOLVERS:
         if solver.supports(problem, options):
-            shortcuts = _shortcuts(problem, options) if solver is BatchDescent else []
-            return [*shortcuts, Phase(solver, options.length)]
+            return solver
     raise ValueError(
         f'{options.rule.name} needs a number or a schedule for learning_rate, not "auto".'
     )
 
 
+SeveralTargets.choose = SampledSoftmax.choose = staticmethod(choose_solver)
+
+
 def _shortcuts(problem: Problem, options: Options) -> list[Phase]:
     """Return phases that make the same batch updates on a Gram matrix, if that is faster."""
     dataset, end = problem.dataset, options.length
-    m, size, one_pass = dataset.m, dataset.size, dataset.pass_time()
+    m, size, one_pass = dataset.m, dataset.shape[0], dataset.pass_time()
 
     def break_even(set_up: float, gram_size: int) -> float:
         """Return after how many updates the Gram matrix has paid for itself."""
-        saving = one_pass - cost_model.gram_product(gram_size)
+        saving = one_pass - dataset.n_outputs * cost_model.gram_product(gram_size)
         return int(set_up / saving) + 1 if saving > 0 else end
 
     if size > m and DualDescent.supports(problem, options):

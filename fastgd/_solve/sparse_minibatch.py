@@ -10,7 +10,8 @@ import numpy as np
 from .._data import cost_model
 from .._kernels.loops.segments import segment_of
 from .._kernels.loops.sparse import LazyState, catch_up_all, run_sparse_updates
-from .._kernels.runtime.simd import Floats, aligned_zeros
+from .._kernels.passes.sparse_outputs import scratch_size
+from .._kernels.runtime.simd import Floats, aligned_zeros, padded
 from .._kernels.sampling.queue import batch_queue
 from .._model.schedule import Schedule
 from .._model.update_rule import SGD
@@ -40,10 +41,12 @@ class SparseDescent(GivenRateSolver[SparseState]):
 
     def __init__(self, problem: Problem, options: Options) -> None:
         super().__init__(problem, options)
-        self.feed, dataset, (l1, l2, _) = RowFeed(problem, options), self.dataset, problem.penalty
-        batch_size = self.feed.order.batch_size
+        self.feed, dataset = RowFeed(problem, options), self.dataset
+        (l1, l2, _, positive), k = problem.penalty, dataset.n_outputs
+        batch_size, stride = self.feed.order.batch_size, padded(k) if k > 1 else 1
         n_entries = batch_size * (1 + dataset.n_entries / dataset.m)
-        nanoseconds, window_time = cost_model.sparse_update(n_entries), TUNING.sparse_window_time
+        nanoseconds = cost_model.sparse_update(n_entries * (1 + (k - 1) / 4))
+        window_time = TUNING.sparse_window_time
         longest = min(2**16, max(1, int(window_time / nanoseconds)))
         self.window = 1 << max(longest, int(dataset.d / n_entries / 4)).bit_length() - 1
         self.update_time = min(nanoseconds, 2 * window_time / self.window)
@@ -52,11 +55,13 @@ class SparseDescent(GivenRateSolver[SparseState]):
         momentum = options.rule.constants[0] if is_sgd else 0.0
         is_eager = not is_sgd or bool(momentum and l1)
         if is_eager:
-            self.update_time = nanoseconds + 3 * cost_model.sampled_row(dataset.d)
-        self.settings = is_eager, type(options.rate) is Schedule, l1, l2, momentum
+            self.update_time = nanoseconds + 3 * cost_model.sampled_row(dataset.d * stride)
+        has_tree = type(options.rate) is Schedule
+        self.settings = is_eager, has_tree, dataset.d * stride, l1, l2, positive, momentum
         n_leaves = min(self.window, 1 << (options.length - options.start).bit_length())
         matrices = np.empty((2 * n_leaves if momentum else 0, 4))
-        self.scratch = aligned_zeros(dataset.width), matrices, np.empty(batch_size)
+        of_rows = aligned_zeros(batch_size * stride), aligned_zeros(scratch_size(k))
+        self.scratch = aligned_zeros(dataset.width), matrices, *of_rows
         self.queues = batch_queue(batch_size)
 
     @classmethod
@@ -88,6 +93,6 @@ class SparseDescent(GivenRateSolver[SparseState]):
 
         is_inside = stop % self.window and stop < self.options.length
         state = SparseState(rule.slots, [array.copy() for array in arrays] if is_inside else None)
-        catch_up_all(lazy, theta, dataset.d, *lazy.clocks)
+        catch_up_all(lazy, theta, *lazy.clocks)
         thetas = dataset.unpad(records) if segment.every else None
         return Step(Point(stop, dataset.unpad(theta)), state, thetas)

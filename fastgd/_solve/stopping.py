@@ -1,11 +1,14 @@
 """The test of convergence at a given learning rate."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.dataset import Dataset
+from .._data.outputs import MultiOutput
 from .._input.convert import FLOAT32, FLOAT64, Array
+from .._model.penalty import Penalty
 from .options import Options
 from .problem import Problem
 
@@ -25,12 +28,15 @@ def norm(vector: Array) -> float:
 
 
 class StoppingTest(NamedTuple):
-    """Holds when ‖scales * (gradient - centres * gradient[constant])‖ <= bound."""
+    """Holds when ‖scales * (gradient - centres * gradient[constant])‖ <= bound.
+
+    With several outputs, `constant` has a place for each parameter.
+    """
 
     bound: float
     scales: Array | float = 1.0
     centres: Array | float = 0.0
-    constant: int = 0
+    constant: Any = 0
 
     def holds(self, gradient: Array) -> bool:
         centred = gradient - self.centres * gradient[self.constant]
@@ -47,8 +53,19 @@ def scale_free_test(problem: Problem, options: Options) -> StoppingTest:
 
     So it does not depend on the units of y or of any column, nor on the columns' means.
     """
-    dataset, penalty = problem.dataset, problem.penalty
-    bound, constant = scale_free_bound(problem, options), dataset.constant_column()
+    dataset, bounds = problem.dataset, scale_free_bound(problem, options)
+    if not isinstance(dataset, MultiOutput):
+        return _standardised_test(dataset, problem.penalty, bounds)
+    # Each target's gradient is divided by its own bound, so that a small one counts as much.
+    (size, k), penalty = dataset.shape, problem.penalty._replace(ones=dataset.ones)
+    _, scales, centres, constant = _standardised_test(dataset.first, penalty, 1.0)
+    scales = np.outer(scales, np.full(k, 1 / np.maximum(bounds, 1e-140))).reshape(-1)
+    places = np.tile(constant * k + np.arange(k), size)
+    return StoppingTest(1.0, scales, np.full(size, centres).repeat(k), places)
+
+
+def _standardised_test(dataset: Dataset, penalty: Penalty, bound: float) -> StoppingTest:
+    constant = dataset.constant_column()
     l2 = penalty.strengths(dataset.size)[1] if penalty.l2 else 0.0
     means, variances = dataset.column_moments()
     if constant is None:
@@ -63,12 +80,25 @@ def scale_free_test(problem: Problem, options: Options) -> StoppingTest:
     return StoppingTest(bound, scales, centres, constant)
 
 
-def scale_free_bound(problem: Problem, options: Options) -> float:
-    _, at_constant, at_zero = problem.baseline
-    if not at_zero:  # y is all zeros, so only the start sets a scale
-        at_constant = at_zero = problem.dataset.evaluate(problem.loss, options.theta0).cost
+def scale_free_bound(problem: Problem, options: Options) -> Any:
+    """Return the bound or, with several outputs, an array with one for each of the costs."""
+    dataset, (_, at_constant, at_zero) = problem.dataset, problem.baselines
+    means = dataset.y_moments()[0]
+    if not isinstance(dataset, MultiOutput):
+        if not at_zero:  # y is all zeros, so only the start sets a scale
+            at_constant = at_zero = dataset.evaluate(problem.loss, options.theta0).cost
+        return _bound(problem, means, at_constant, at_zero)
+    if not at_zero.all():
+        at_start = dataset.evaluate_each(problem.loss, options.theta0)[0]
+        at_constant, at_zero = np.where(at_zero, [at_constant, at_zero], at_start)
+    return np.array(
+        [_bound(problem, *one) for one in zip(means, at_constant, at_zero, strict=False)]
+    )
+
+
+def _bound(problem: Problem, y_mean: float, at_constant: float, at_zero: float) -> float:
     of_constant, of_zero = _SHARES[problem.dataset.dtype]
-    squares = 2 * (problem.loss.typical_curvature(problem.dataset.y_moments()[0]) or 1.0)
+    squares = 2 * (problem.loss.typical_curvature(y_mean) or 1.0)
     return max(
         of_constant * math.sqrt(squares * max(at_constant, 0)),
         of_zero * math.sqrt(squares * at_zero),

@@ -1,21 +1,26 @@
 """The estimator's `fit` and `partial_fit`: descents that later chunks of rows can go on from."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._data.dataset import Dataset
+from .._data.outputs import for_loss
+from .._data.sufficient_stats import is_within_budget
 from .._input.checks import require_finite
 from .._input.convert import FLOAT64, Array
-from .._model.penalty import Penalty, check_penalty
+from .._model.penalty import check_penalty
 from .._model.schedule import Schedule, check_rate
-from ..losses import check_loss
+from ..losses import Softmax, check_loss
 from ..result import DescentResult
 from .diagnostics import describe_shortfall
-from .empty_columns import choose_subset, run_on_used_columns
+from .empty_columns import Subset, choose_subset, run_on_used_columns
 from .least_squares.stream import build_cheap_sums, extend_auto, stored_sums, update_sums
 from .newton.stream import extend_newton, state_after_fit
 from .options import Arguments, Chunk, check_arguments
+from .outputs.softmax_stream import extend_softmax, past_of_fit
+from .outputs.targets import joint_loss
 from .problem import Problem
 from .stream_state import EMPTY_STREAM, NO_MODEL, Outcome, Parameters, State, count_rows
 
@@ -26,7 +31,7 @@ def start_stream(
     dataset: Dataset, given: Arguments, start: Parameters | None, state: State
 ) -> Outcome:
     """Fit these rows alone. `state` is the last fit's, which a warm start goes on from."""
-    theta0 = start and _unrounded(start, dataset, state)[0]
+    theta0 = start and _unrounded(start, dataset, state, given.positive)[0]
     given = given._replace(history="epoch", theta0=theta0)
     problem, options = check_arguments(dataset, given, keeps_thetas=False)
     subset, is_auto = choose_subset(problem, options), options.rate is None
@@ -44,13 +49,33 @@ def start_stream(
     )
     state["loss"] = repr(loss)
     if is_auto:
-        state |= stored_sums(subset) if loss.is_quadratic else state_after_fit(problem, result)
+        state |= _model_of_fit(problem, subset, result, state)
     else:
-        state |= _after_updates(state, result, result.n_iterations) | {"start": theta0}
+        state |= _after_updates(state, result, result.n_iterations) | {"start": _flat(theta0)}
     warning = describe_shortfall(options, result) or _describe_misfit(problem, result)
     return Outcome(
         Parameters(result.coef, result.intercept), state, costs, is_auto, warning, result.loss
     )
+
+
+def _flat(theta: Array | None) -> Array | None:
+    return None if theta is None else theta.reshape(-1)
+
+
+def _model_of_fit(problem: Problem, subset: Subset, result: DescentResult, state: State) -> State:
+    """Return what a stream under "auto" needs in place of a fit's rows."""
+    dataset = problem.dataset
+    if isinstance(problem.loss, Softmax):
+        return past_of_fit(problem, result)
+    if problem.loss.is_quadratic:
+        return stored_sums(subset) if dataset.n_outputs == 1 or is_within_budget(dataset.d) else {}
+    if dataset.n_outputs == 1:
+        return state_after_fit(problem, result)
+    fits = (
+        replace(result, theta=theta, loss=result.loss.of_target(t))
+        for t, theta in enumerate(result.theta.T)
+    )
+    return {"targets": [state_after_fit(problem.target(t), fit) for t, fit in enumerate(fits)]}
 
 
 def extend_stream(
@@ -60,14 +85,19 @@ def extend_stream(
     given = given._replace(n_epochs=None, tol=None)
     is_auto = check_rate(given.learning_rate, 0.0)[0] is None
     loss = check_loss(given.loss, is_auto)
-    problem = Problem(dataset, loss, check_penalty(given.l1, given.l2, dataset.ones))
+    dataset = for_loss(dataset, loss)
+    penalty = check_penalty(given.l1, given.l2, dataset.n_intercepts, given.positive)
+    problem = Problem(dataset, loss, penalty)
     dataset.check_targets(loss)
     state = EMPTY_STREAM | state  # earlier versions stored fewer keys
     if state["loss"] != repr(loss):
         state |= NO_MODEL | {"loss": repr(loss)}
     with np.errstate(all="ignore"):
-        if is_auto and not loss.is_quadratic:
-            return extend_newton(problem, given, start, state, count_rows(state, dataset, 0.0, 1))
+        shares_sums = is_within_budget(dataset.d) and (state["summary"] or not state["n_rows"])
+        if is_auto and not (loss.is_quadratic and (dataset.n_outputs == 1 or shares_sums)):
+            extend = extend_newton if dataset.n_outputs == 1 else _extend_targets
+            extend = extend_softmax if isinstance(loss, Softmax) else extend
+            return extend(problem, given, start, state, count_rows(state, dataset, 0.0, 1))
         sums, chunk = update_sums(problem, state, is_auto)
         counted = count_rows(state, dataset, problem.baseline.cost_at_zero, 1) | sums
         if is_auto:
@@ -75,21 +105,47 @@ def extend_stream(
         return _next_epoch(dataset, given, start, state, counted)
 
 
-def _unrounded(start: Parameters, dataset: Dataset, state: State) -> tuple[Array, bool]:
+def _extend_targets(
+    problem: Problem, given: Arguments, start: Parameters | None, old: State, state: State
+) -> Outcome:
+    """Extend a stream for each target. The chunk is checked first, so that none fails midway."""
+    dataset, outcomes = problem.dataset, []
+    dataset.check_scales()
+    for t, own in enumerate(old["targets"] or [{}] * dataset.n_outputs):
+        loss = problem.loss.of_target(t)
+        own = old | NO_MODEL | {"loss": repr(loss)} | own
+        arguments = given._replace(loss=loss), start and start.of_target(t), own
+        outcomes.append(extend_stream(dataset.target(t), *arguments))
+    parameters, states, costs, are_exact, warnings, losses = zip(*outcomes, strict=True)
+    coefs, intercepts = zip(*parameters, strict=True)
+    return Outcome(
+        Parameters(np.column_stack(coefs), np.array(intercepts)),
+        state | NO_MODEL | {"theta": None, "start": None, "targets": list(states)},
+        [float(np.sum(costs))],
+        all(are_exact),
+        max(warnings),
+        joint_loss(list(losses)),
+    )
+
+
+def _unrounded(
+    start: Parameters, dataset: Dataset, state: State, positive: Any
+) -> tuple[Array, bool]:
     """Return theta, and whether it is the stream's own. Then it has all of float64's digits."""
     theta, own = start.theta(dataset.ones), state["theta"]
-    if own is not None and np.array_equal(own.astype(start.coef.dtype, copy=False), theta):
-        return own, True
-    require_finite(theta, "coef_")
-    return theta, False
+    is_own = own is not None and np.array_equal(own.astype(start.coef.dtype), theta.reshape(-1))
+    if not is_own:
+        require_finite(theta, "coef_")
+    penalty = check_penalty(0.0, 0.0, dataset.n_intercepts, positive)
+    return penalty.project(own.reshape(theta.shape) if is_own else theta), is_own
 
 
 def _after_updates(state: State, result: DescentResult, n_updates: int) -> State:
     return {
-        "theta": (result.checkpoint or {}).get("theta", result.theta).astype(FLOAT64),
+        "theta": (result.checkpoint or {}).get("theta", result.theta).astype(FLOAT64).reshape(-1),
         "updates": state["updates"] + n_updates,
         "seed": state["seed"] if result.seed is None else result.seed,
-        **dict.fromkeys(["learner", "rows", "curvature"]),
+        **dict.fromkeys(["learner", "rows", "curvature", "targets"]),
     }
 
 
@@ -100,8 +156,8 @@ def _next_epoch(
 
     `old` is the state before this chunk, and `state` counts the chunk.
     """
-    theta, is_own = _unrounded(start, dataset, old) if start else (None, False)
-    state["start"] = first = old["start"] if is_own else theta
+    theta, is_own = _unrounded(start, dataset, old, given.positive) if start else (None, False)
+    state["start"] = first = old["start"] if is_own else _flat(theta)
     rng = given.rng if old["seed"] is None else old["seed"]
     problem, options = check_arguments(dataset, given._replace(n_epochs=1, theta0=theta, rng=rng))
     subset = choose_subset(problem, options)
@@ -115,13 +171,13 @@ def _next_epoch(
     # Weights count against the mean over all rows seen, or a chunk of one row would lose its own.
     mean_weight = dataset.total_weight / dataset.m / (state["weight"] / state["n_rows"])
     if abs(mean_weight - 1) > 1e-14:
-        (l1, l2, ones), rate = problem.penalty, _scaled(rate, mean_weight)
-        problem = Problem(dataset, problem.loss, Penalty(l1 / mean_weight, l2 / mean_weight, ones))
+        rate = _scaled(rate, mean_weight)
+        problem = Problem(dataset, problem.loss, problem.penalty.over(mean_weight))
     options = options._replace(
         rate=rate,
         start=number,
         length=number + options.per_epoch,
-        theta0=options.theta0 if theta is None else theta,
+        theta0=options.theta0 if theta is None else theta.reshape(-1),
         checkpoint=options.checkpoint | {"theta0": first},
         chunk=Chunk(
             dataset.total_weight / state["weight"], max(state["cost_at_zero"], state["start_cost"])
@@ -145,7 +201,7 @@ def _describe_misfit(problem: Problem, result: DescentResult) -> str:
     if result.converged:
         return ""
     problem = Problem(problem.dataset, result.loss, problem.penalty)
-    ones, cost = problem.dataset.ones, result.cost - problem.penalty.costs(result.theta)
+    ones, cost = problem.dataset.ones, result.cost - problem.penalty.costs(result.theta.reshape(-1))
     constant = problem.baseline.cost if ones else problem.baseline.cost_at_zero
     if cost <= constant * _CLEARLY_WORSE:
         return ""

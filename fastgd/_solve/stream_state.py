@@ -19,6 +19,11 @@ rows                  X, y and the weights of the first rows, while they are few
 curvature             the plain `SufficientStats` of a quadratic that stands for the rows so far
 scale                 the residuals' running median size, or 1 if the loss has a link
 row_means             recent rows' mean working weight, weight and weighted y, for `learner`
+
+For "auto" with several outputs:
+
+targets               a state for each target, unless they share `summary`; or None
+curvature             under softmax, the plain `Past` of `outputs/softmax_stream.py`
 """
 
 from typing import Any, NamedTuple
@@ -33,7 +38,7 @@ from ..losses import SQUARED
 State = dict[str, Any]
 
 NO_MODEL: State = dict.fromkeys(
-    ["summary", "columns", "learner", "rows", "curvature", "scale", "row_means"]
+    ["summary", "columns", "learner", "rows", "curvature", "scale", "row_means", "targets"]
 )
 EMPTY_STREAM: State = {
     **NO_MODEL,
@@ -44,11 +49,19 @@ EMPTY_STREAM: State = {
 
 
 class Parameters(NamedTuple):
-    coef: Array
-    intercept: float
+    coef: Array  # (d,) or (d, k)
+    intercept: Any  # a float, or (k,)
+
+    @classmethod
+    def of(cls, theta: Array, ones: int) -> "Parameters":
+        intercept = theta[0] if ones else np.zeros_like(theta[0])
+        return cls(theta[ones:], intercept if theta.ndim == 2 else float(intercept))
 
     def theta(self, ones: int) -> Array:
-        return np.append([self.intercept][:ones], self.coef).astype(FLOAT64, copy=False)
+        return np.concatenate([[self.intercept], self.coef], dtype=FLOAT64)[1 - ones :]
+
+    def of_target(self, t: int) -> "Parameters":
+        return Parameters(self.coef[:, t].copy(), float(self.intercept[t]))
 
 
 class Outcome(NamedTuple):

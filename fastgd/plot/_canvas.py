@@ -25,6 +25,14 @@ def padded_range(values: Any, margin: float = 0.08) -> Range:
     return low - space, high + space
 
 
+def line_look(number: int) -> Style:
+    return {
+        "color": _COLOURS[number % len(_COLOURS)],
+        "linestyle": _DASHES[number // len(_COLOURS) % len(_DASHES)],
+        "linewidth": 1.6,
+    }
+
+
 class Canvas:
     """An Axes, and the entries for its legend."""
 
@@ -47,14 +55,12 @@ class Canvas:
 
     def line(self, number: int, run: Run, x: Any, y: Any, **defaults: Any) -> Any:
         """Draw the numbered run. Earlier runs lie on top."""
-        look: Style = {
-            "color": _COLOURS[number % len(_COLOURS)],
-            "linestyle": _DASHES[number // len(_COLOURS) % len(_DASHES)],
-            "linewidth": 1.6,
-            "zorder": 2 - run.result.diverged / 2 + 1 / (2 + number),
-            "label": run.label,
-        }
-        (line,) = self.ax.plot(x, y, **look | defaults | self.style)
+        own = {"zorder": 2 - run.result.diverged / 2 + 1 / (2 + number), "label": run.label}
+        return self.draw(x, y, line_look(number) | own | defaults)
+
+    def draw(self, x: Any, y: Any, look: Style) -> Any:
+        """Draw a line that takes the user's style, and has an entry in the legend."""
+        (line,) = self.ax.plot(x, y, **look | self.style)
         self.entries.append((line, line.get_label()))
         return line
 

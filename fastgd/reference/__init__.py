@@ -8,6 +8,7 @@ has its own loop and arithmetic. Nothing is compiled, and `n_threads` has no eff
 from .any_function import minimize
 from .descents import batch_descent, minibatch_descent, stochastic_descent
 from .gradients import batch_gradient, cost, minibatch_gradient, stochastic_gradient
+from .path import penalty_path
 
 __all__ = [
     "batch_descent",
@@ -16,6 +17,7 @@ __all__ = [
     "minibatch_descent",
     "minibatch_gradient",
     "minimize",
+    "penalty_path",
     "stochastic_descent",
     "stochastic_gradient",
 ]

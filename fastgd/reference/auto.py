@@ -100,7 +100,9 @@ class AutoSteps:
 
     def _set_snapshot(self, theta: Array) -> None:
         gradient = self._to_z(self.data.gradient(theta) + self.l2 * theta)
-        subgradient = smallest_subgradient(theta, gradient, self.l1 * self.scales)
+        subgradient = smallest_subgradient(
+            theta, gradient, self.l1 * self.scales, self.penalty.positive
+        )
         free = (self.scales > 0) & ((theta != 0) | (self.l1 == 0))
         if norm(subgradient[~free]) > norm(subgradient[free]):
             free |= subgradient != 0

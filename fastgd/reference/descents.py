@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .. import descents as compiled
-from .._data.in_memory import InMemoryDataset
 from .._input.convert import Array
 from .._kernels.sampling.order import list_rows
 from .._model.loss import Evaluation
@@ -22,16 +21,17 @@ from .._solve.problem import Problem
 from .._solve.results import Ending, build_result
 from .._solve.solver import Point, Status
 from .._solve.stopping import norm, stopping_test
+from ..losses import Softmax
 from ..result import DescentResult
 from .auto import AutoSteps
 from .interface import same_interface
-from .newton import NewtonSteps
-from .problem import Rows, rows_of, smallest_subgradient
+from .newton import NewtonSteps, SoftmaxSteps
+from .problem import Rows, open_rows, plain, rows_of, smallest_subgradient
+from .targets import EachTarget, Steps
 
 
 def run_descent(problem: Problem, options: Options) -> DescentResult:
     dataset, penalty, rate, rule = problem.dataset, problem.penalty, options.rate, options.rule
-    assert isinstance(dataset, InMemoryDataset)
     data, (l1, l2) = rows_of(dataset, problem.loss), penalty.strengths(dataset.size)
     theta, made = options.theta0, options.start  # in float64, as float32 would lose small steps
     stored = options.solver_checkpoint()
@@ -39,13 +39,13 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
     step = np.float64(rate if isinstance(rate, float) else 0)
     thetas: list[Array] = []
     costs: list[float] = []
-    auto: AutoSteps | NewtonSteps | None = None
+    auto: Steps | None = None
     previous, overflowed, limit = None, False, THETA_LIMIT[dataset.dtype]
 
     def evaluate(theta: Array) -> Evaluation:
         smooth = data.gradient(theta) + l2 * theta
         cost = data.cost(theta) + float(penalty.costs(theta))
-        return Evaluation(cost, smallest_subgradient(theta, smooth, l1))
+        return Evaluation(cost, smallest_subgradient(theta, smooth, l1, penalty.positive))
 
     def ending() -> Ending:
         records = np.array([*thetas, theta], dataset.dtype), np.array([*costs, 0.0])
@@ -67,9 +67,7 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
         progress_bar(options) if options.progress else nullcontext() as bar,
     ):
         if rate is None:
-            auto = (AutoSteps if problem.loss.is_quadratic else NewtonSteps)(
-                problem, options, data, dataset.y
-            )
+            auto = _auto_steps(problem, options)
             data = data._replace(loss=problem.loss)  # now with any delta
         if options.wants_convergence:
             test = stopping_test(problem, options)
@@ -91,6 +89,7 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
                     updated, new_slots = rule.update(
                         made, theta, gradient, slots, step, l1 if penalty.l1 else None
                     )
+                    updated = penalty.project(updated)
 
                 if not float(updated.dot(updated)) <= limit * limit and not norm(updated) <= limit:
                     overflowed = True
@@ -105,6 +104,16 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
             interrupt.result = build_result(problem, options, ending())  # type: ignore[attr-defined]
             raise
         return conclude(problem, options, ending())
+
+
+def _auto_steps(problem: Problem, options: Options) -> Steps:
+    dataset, loss = problem.dataset, problem.loss
+    if dataset.n_outputs > 1 and not isinstance(loss, Softmax):
+        return EachTarget(problem, options, _auto_steps)
+    kind = (
+        AutoSteps if loss.is_quadratic else SoftmaxSteps if dataset.n_outputs > 1 else NewtonSteps
+    )
+    return kind(problem, options, rows_of(dataset, loss), plain(dataset).y)
 
 
 def _batches(data: Rows, options: Options) -> Iterator[Rows]:
@@ -138,7 +147,7 @@ def _descent(method: str) -> Callable[..., DescentResult]:
     def run(
         X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any, **given: Any
     ) -> DescentResult:
-        dataset = InMemoryDataset(X, y, fit_intercept, n_threads, sample_weight)
+        dataset = open_rows(X, y, fit_intercept, n_threads, sample_weight)
         return descend(dataset, Arguments(method, **given), run_descent, stacklevel=4)
 
     return run

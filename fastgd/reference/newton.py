@@ -34,7 +34,7 @@ class NewtonSteps:
         self.weights = np.ones(dataset.m) if data.weights is None else data.weights
         self.l1, self.l2 = self.penalty.strengths(dataset.size)
         start = np.zeros(dataset.size)
-        start[: dataset.ones] = problem.baseline.constant
+        start[: dataset.n_intercepts] = np.ravel(problem.baseline.constant)[: dataset.n_intercepts]
         self.scale = max(problem.baseline.cost, 1e-16 * problem.baseline.cost_at_zero, 1e-200)
         self.bulk = find_bulk(dataset) if problem.loss.is_identity else None
         if self.bulk:
@@ -81,8 +81,12 @@ class NewtonSteps:
             for _ in range(_MOST_STEPS):
                 move, gain = self._newton_move(smooth, theta, 1e3 * size)
                 if is_flat := gain <= 1e-12 * scale:  # but the rows may be moving apart
-                    shifts = np.abs(self.X @ move)[self.weights > 0]
-                    if shifts.max() > 0.5 and loss.has_asymptote(0) and not self.penalty.is_used:
+                    shifts = np.abs(self.X @ move.reshape(self.X.shape[1], -1))[self.weights > 0]
+                    if (
+                        shifts.max() > 0.5
+                        and loss.has_asymptote(0)
+                        and not self.penalty.bounds_theta
+                    ):
                         self.outcome = Status.UNBOUNDED
                         return
                 cost, length = self._cost(smooth, theta) * (1 + 1e-15), 1.0
@@ -96,16 +100,44 @@ class NewtonSteps:
         is_close = gain <= (1e-9 if loss.is_smooth else 1e-6) * self.scale
         self.outcome = Status.OPTIMAL if is_close else Status.STALLED
 
-    def _newton_move(self, loss: Loss, theta: Array, longest: float) -> tuple[Array, float]:
-        """Return the move to the minimum of the cost's quadratic model, and twice its gain."""
+    def _model(self, loss: Loss, theta: Array, longest: float) -> tuple[Array, Array]:
+        """Return A and r such that the loss changes as ‖r + A @ move‖² / 2, to second order."""
         z = np.where(self.weights > 0, self.X @ theta, 0.0)
         curvatures, targets = loss.linearise(z, self.y, longest)
-        roots, ridge = np.sqrt(self.weights * curvatures / len(z)), np.sqrt(self.l2)
-        A = np.vstack([roots[:, np.newaxis] * self.X, np.diag(ridge)[ridge > 0]])
-        residuals = np.append(roots * (z - targets), (ridge * theta)[ridge > 0])
+        roots = np.sqrt(self.weights * curvatures / len(z))
+        return roots[:, np.newaxis] * self.X, roots * (z - targets)
+
+    def _newton_move(self, loss: Loss, theta: Array, longest: float) -> tuple[Array, float]:
+        """Return the move to the minimum of the cost's quadratic model, and twice its gain."""
+        (A, residuals), ridge = self._model(loss, theta, longest), np.sqrt(self.l2)
+        A = np.vstack([A, np.diag(ridge)[ridge > 0]])
+        residuals = np.append(residuals, (ridge * theta)[ridge > 0])
         if self.penalty.l1:
-            best, gain = solve_lasso(A, residuals, theta, self.l1)
+            best, gain = solve_lasso(A, residuals, theta, self.l1, self.penalty.positive)
             return best - theta, 2 * gain
-        sizes = np.sqrt(self.weights @ self.X**2) + 1e-300
+        sizes = np.sqrt(self.weights @ self.X**2).repeat(len(theta) // self.X.shape[1]) + 1e-300
         move = np.linalg.lstsq(A / sizes, -residuals, rcond=1e-14)[0] / sizes
         return move, float(np.sum((A @ move) ** 2))
+
+
+class SoftmaxSteps(NewtonSteps):
+    """The model has a row for each row of X and class, so it is for small data only."""
+
+    def _cost(self, loss: Loss, theta: Array) -> float:
+        rows = Rows(self.X, self.y[:, np.newaxis], self.weights, loss)
+        return rows.cost(theta) + self.penalty.costs(theta)
+
+    def step(self, theta: Array, batch: Rows, made: int) -> Array:
+        """Adding a number to all the intercepts changes nothing, so they are given a sum of 0."""
+        updated, ones = super().step(theta, batch, made), self.penalty.ones
+        return updated - updated[:ones].sum() / max(ones, 1) * (np.arange(len(updated)) < ones)
+
+    def _model(self, loss: Loss, theta: Array, longest: float) -> tuple[Array, Array]:
+        """A row's Hessian in z is diag(p) - ppᵀ, which is BᵀB for B = √p * (I - p)."""
+        z = self.X @ theta.reshape(self.X.shape[1], -1) * (self.weights[:, np.newaxis] > 0)
+        derivatives, shares = loss.derivative(z, self.y), self.weights[:, np.newaxis] / len(z)
+        p = np.maximum(loss.predict(z), -derivatives / longest) + 1e-100
+        p /= p.sum(axis=1, keepdims=True)
+        B = np.sqrt(shares * p)[:, :, np.newaxis] * (np.eye(z.shape[1]) - p[:, np.newaxis])
+        A = np.einsum("iab,ij->iajb", B, self.X).reshape(z.size, -1)
+        return A, (derivatives * np.sqrt(shares / p)).ravel()

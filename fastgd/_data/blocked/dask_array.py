@@ -1,5 +1,6 @@
 """Rows in a Dask array or frame. Tasks run on the caller's client, or Dask's default scheduler."""
 
+import math
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial, reduce
@@ -14,7 +15,7 @@ from dask.array.core import Array as GraphArray
 from dask.highlevelgraph import HighLevelGraph
 
 from ..._input import advice
-from ..._input.checks import as_column, as_matrix, check_rows, check_weight_shape, require_cells
+from ..._input.checks import as_matrix, as_targets, check_rows, check_weight_shape, require_cells
 from ..._input.convert import (
     FLOAT32,
     FLOAT64,
@@ -163,10 +164,14 @@ class DaskSource(ExternalSource):
         X = _in_whole_rows(X)
         require_cells(X.shape)
         self.shape, self.dtype, (m, d) = X.shape, float_dtype(X.dtype), X.shape
-        vectors = [as_column(y, "y", m), *(check_weight_shape(w, m) for w in weights)]
+        vectors = [as_targets(y, m), *(check_weight_shape(w, m) for w in weights)]
         vectors = [v if v.ndim else np.broadcast_to(np.asarray(v), m) for v in vectors]
         chunks = X.chunks[:1]
-        vectors = [v.rechunk(chunks, method="tasks") if is_dask(v) else v for v in vectors]
+        self.n_targets = math.prod(vectors[0].shape[1:])
+        vectors = [
+            v.rechunk(chunks + (-1,) * (v.ndim - 1), method="tasks") if is_dask(v) else v
+            for v in vectors
+        ]
 
         starts, filled = np.cumsum((0, *chunks[0])), np.flatnonzero(chunks[0])
         # Optimising would fuse a source that X and y share into each, and so compute it twice.
@@ -207,14 +212,15 @@ class DaskSource(ExternalSource):
     def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
         X, y = _as_arrays({"X": X, "y": y})
         X, m = as_matrix(X), X.shape[0]
-        y = as_column(y, "y", m)
+        y = as_targets(y, m)
         if not (isinstance(rows, slice) and range(m)[rows]):
             rows = np.sort(check_rows(np.zeros(0) if isinstance(rows, slice) else rows, m))
         return X[rows], y[rows]
 
     @staticmethod
-    def predict(X: Any, coef: Array, intercept: float, predict_block: BlockPredictor) -> Any:
+    def predict(X: Any, coef: Array, intercept: Any, predict_block: BlockPredictor) -> Any:
         X = _in_whole_rows(_as_arrays({"X": X}, counts_rows=False)[0])
         meta = predict_block(np.empty((0, X.shape[1]), X.dtype), 0)
         starts = [None if np.isnan(start) else int(start) for start in np.cumsum((0, *X.chunks[0]))]
-        return X.map_blocks(partial(_predict_chunk, predict_block, starts), drop_axis=1, meta=meta)
+        shape = {"drop_axis": 1} if coef.ndim == 1 else {"chunks": (X.chunks[0], coef.shape[1:])}
+        return X.map_blocks(partial(_predict_chunk, predict_block, starts), meta=meta, **shape)

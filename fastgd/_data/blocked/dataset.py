@@ -1,5 +1,6 @@
 """The dataset over any `BlockSource`."""
 
+import copy
 import operator
 import time
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._input.checks import check_flag, require_some_weight
+from ..._input.checks import WeightlessError, check_flag, require_some_weight
 from ..._input.convert import FLOAT64, Array, float_array
 from ..._input.frames import Names, column_names
 from ..._kernels.passes.layouts import RowMajor
@@ -30,6 +31,7 @@ from ..operations import (
     combine_scans,
     join_rows,
 )
+from ..outputs import MultiOutput, with_targets
 from ..passes import check_threads
 from ..sufficient_stats import SufficientStats, is_within_budget, merge
 from .source import BlockSource
@@ -44,7 +46,7 @@ class BlockedDataset(Dataset):
     def __init__(self, source: BlockSource, ones: int, n_threads: int, names: Names = None) -> None:
         self.source, self.n_threads, self._names = source, n_threads, names
         self._set_shape(*source.shape, ones)
-        self.dtype, self.n_entries = source.dtype, self.m * self.d
+        self.dtype, self.n_entries, self.n_targets = source.dtype, self.m * self.d, source.n_targets
         self.total_weight = self.effective_rows = float(self.m)
         self.operations = Operations(source.xp, self.ones)
         if source.xp is np:
@@ -93,6 +95,7 @@ class BlockedDataset(Dataset):
             Operations(np, self.ones).linearise, loss=loss, theta=theta, longest=longest
         )
         source = _ChangedSource(self.source, change, on_host)
+        source.n_targets = 1
         working = BlockedDataset(source, self.ones, self.n_threads, self.names)
         # One pass finds the total weight, and all else that a solver is likely to ask for.
         stats = working.compute_stats(with_matrix=is_within_budget(self.d))
@@ -100,6 +103,22 @@ class BlockedDataset(Dataset):
         working.total_weight, working.is_weighted = stats.weight, True
         working.effective_rows = self.effective_rows
         return working
+
+    def target(self, t: int) -> Dataset:
+        one, choose = copy.copy(self), partial(_choose_target, t)
+        one.source, one.n_targets = _ChangedSource(self.source, choose, choose, False), 1
+        one.source.n_targets = 1
+        return one
+
+    def select_rows(self, rows: Array) -> Dataset | None:
+        keep = partial(self.operations.keep_rows, rows=rows)
+        source = _ChangedSource(self.source, keep, None, reads_x=False)
+        some = BlockedDataset(source, self.ones, self.n_threads, self.names)
+        try:
+            some.check_weights()
+        except WeightlessError:
+            return None
+        return some
 
     def sample(self, n_rows: int) -> Dataset | None:
         X, y, weights = join_rows(
@@ -135,20 +154,32 @@ def open_blocked(
 class _ChangedSource(BlockSource):
     """Another source's rows, with new targets and weights that are computed as they are read."""
 
-    def __init__(self, source: BlockSource, change: Map[Block], on_host: Map[Block]) -> None:
-        self.source, self.change, self.on_host = source, change, on_host
+    def __init__(
+        self,
+        source: BlockSource,
+        change: Map[Block],
+        on_host: Map[Block] | None,
+        reads_x: bool = True,
+    ) -> None:
+        """`on_host` changes sampled rows, if any are taken. `change` may or may not read X."""
+        self.n_targets = source.n_targets
+        self.source, self.change, self.on_host, self.reads_x = source, change, on_host, reads_x
         self.shape, self.dtype, self.xp = source.shape, source.dtype, source.xp
         self.is_parallel, self.is_lazy = source.is_parallel, source.is_lazy
 
     def map_reduce(
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
-        return self.source.map_reduce(
-            partial(_after, self.change, function), combine, n_vectors, False
-        )
+        changed = partial(_after, self.change, function)
+        return self.source.map_reduce(changed, combine, n_vectors, without_x and not self.reads_x)
 
     def take(self, order: Order, first: int, count: int) -> Rows:
+        assert self.on_host is not None
         return self.on_host(Block(*self.source.take(order, first, count), 0))[:3]
+
+
+def _choose_target(t: int, block: Block) -> Block:
+    return block._replace(y=block.y[:, t])
 
 
 def _after(change: Map[Block], function: Map[Result], block: Block) -> Result:
@@ -174,6 +205,11 @@ class KernelOperations(Operations):
         cost, gradient = dataset.evaluate(loss, theta)
         return Means(dataset.total_weight, np.append(gradient, cost), *dataset.y_moments())
 
+    def evaluate_outputs(self, block: Block, loss: Loss, theta: Array) -> Means:
+        dataset = MultiOutput(self._open(block), theta.shape[1] * (block.y.ndim == 1))
+        costs, gradient = dataset.evaluate_each(loss, theta.reshape(-1))
+        return Means(dataset.total_weight, np.append(gradient, costs))
+
     def costs(self, block: Block, loss: Loss, thetas: Array) -> Means:
         dataset = self._open(block)
         return Means(dataset.total_weight, dataset.costs(loss, thetas))
@@ -188,7 +224,7 @@ class KernelOperations(Operations):
         return Means(dataset.total_weight, np.concatenate(dataset.project(directions)))
 
     def stats(self, block: Block, with_matrix: bool) -> SufficientStats:
-        stats = self._open(block).compute_stats(with_matrix)
+        stats = with_targets(self._open(block)).compute_stats(with_matrix)
         assert stats is not None
         return stats
 

@@ -1,5 +1,6 @@
 """Rows on a device, such as a GPU. Sums are formed there, and X stays there."""
 
+import math
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -21,8 +22,8 @@ from ..._input.array_api import (
     to_host,
 )
 from ..._input.checks import (
-    as_column,
     as_matrix,
+    as_targets,
     check_rows,
     check_weight_shape,
     require_cells,
@@ -84,7 +85,8 @@ class DeviceSource(ExternalSource):
             if sample_weight is not None:
                 weights = check_weight_shape(_beside(X, sample_weight, "sample_weight"), m)
                 weights = self.xp.broadcast_to(weights, (m,))
-            self.whole = Block(X, as_column(_beside(X, y, "y"), "y", m), weights, 0)
+            self.whole = Block(X, as_targets(_beside(X, y, "y"), m), weights, 0)
+        self.n_targets = math.prod(self.whole.y.shape[1:])
 
     def map_reduce(
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
@@ -106,20 +108,23 @@ class DeviceSource(ExternalSource):
         X = _device_matrix(X)
         xp, m = namespace(X), X.shape[0]
         with computing_on(X):
-            y = as_column(_beside(X, y, "y"), "y", m)
+            y = as_targets(_beside(X, y, "y"), m)
             rows = np.arange(*rows.indices(m)) if isinstance(rows, slice) else rows
             chosen = like(X, check_rows(rows, m))
             return xp.take(X, chosen, axis=0), xp.take(y, chosen, axis=0)
 
     @staticmethod
-    def predict(X: Any, coef: Array, intercept: float, predict_block: BlockPredictor) -> Any:
+    def predict(X: Any, coef: Array, intercept: Any, predict_block: BlockPredictor) -> Any:
         matrix = _device_matrix(X)
         require_columns(tuple(matrix.shape), len(coef))
         xp, whole = namespace(matrix), Block(matrix, None, None, 0)
         is_single = matrix.dtype == xp.float32 and coef.dtype == FLOAT32
-        empty = like(matrix, np.zeros(0, FLOAT32 if is_single else FLOAT64))  # JAX may narrow it
+        none = np.zeros((0, *coef.shape[1:]), FLOAT32 if is_single else FLOAT64)
+        empty = like(matrix, none)  # JAX may narrow it
         with computing_on(matrix):
-            factors, shift = like(matrix, coef.astype(FLOAT64)), float(intercept)
+            factors, shift = (
+                like(matrix, np.array(v, FLOAT64, order="C")) for v in (coef, intercept)
+            )
             pieces = (xp.astype(block.X, xp.float64) @ factors + shift for block in _blocks(whole))
             predictions = xp.concat([empty, *(xp.astype(piece, empty.dtype) for piece in pieces)])
             if not xp.all(xp.isfinite(predictions)):

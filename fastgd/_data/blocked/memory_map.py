@@ -45,9 +45,10 @@ class MemoryMapSource(BlockSource):
             weights = check_weight_shape(real_array(sample_weight, "sample_weight"), m)
             weights = np.broadcast_to(weights, m)
         self.shape, self.whole, self.fits = (m, d), Block(X, y, weights, 0), fits_in_memory(X)
+        self.n_targets = y.size // m
         is_in_place = weights is None and is_read_in_place(X) and is_read_in_place(y)
         n_bytes = TUNING.map_in_place_bytes if is_in_place else TUNING.map_copied_bytes
-        self.pass_rows = n_bytes // (8 * d + 8)
+        self.pass_rows = n_bytes // (8 * (d + self.n_targets))
         self.shuffled_rows = max(1, TUNING.map_shuffled_bytes // X[0].nbytes)
         # Converting a block takes most of the time and is serial, so each thread takes its own.
         self.is_parallel = not is_in_place and 4 * d <= self.pass_rows < m

@@ -21,6 +21,7 @@ class BlockSource(ABC):
     """
 
     shape: tuple[int, int]
+    n_targets = 1  # y is (m,) for one, and otherwise (m, n_targets)
     dtype: np.dtype[Any]  # float32 if X is, and otherwise float64
     xp: Any = np  # the array library of the blocks. NumPy's are read by the kernels.
     is_parallel = False  # whether `map_reduce` uses the cores itself, leaving each block one
@@ -56,5 +57,5 @@ class ExternalSource(BlockSource):
 
     @staticmethod
     @abstractmethod
-    def predict(X: Any, coef: Any, intercept: float, predict_block: BlockPredictor) -> Any:
-        """Return X @ coef + intercept, in X's own library."""
+    def predict(X: Any, coef: Any, intercept: Any, predict_block: BlockPredictor) -> Any:
+        """Return X @ coef + intercept, in X's own library. `coef` is (d,) or (d, k)."""

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 from ..model.update_rule import Rule, apply_update, find_subgradient
 from ..passes.base import LOSS_SUM, Precomputed, sum_one_part, sum_parts
-from ..passes.layouts import ColumnMajor, RowMajor, SparseRows
-from ..passes.quadratic import Quadratic
+from ..passes.dense_outputs import CURSOR, LAST, QUEUED, SIZE, OutputBatches
+from ..passes.layouts import ColumnMajor, DenseOutputs, RowMajor, SparseOutputs, SparseRows
+from ..passes.quadratic import Quadratic, Quadratics
 from ..passes.selected import Batches
 from ..runtime.access import load
 from ..runtime.jit import implements, inline, kernel
 from ..runtime.pointers import bind
-from ..runtime.simd import LANES, Floats, fma, total, zeros_like
+from ..runtime.simd import LANES, Floats, Integers, fma, total, zeros_like
 from ..sampling.order import stream_position
+from ..sampling.queue import keep_listed
 from .segments import Segment, record
 
 
@@ -24,7 +26,7 @@ class KernelTest(NamedTuple):
     bound: float  # negative for no test
     scales: Floats
     centres: Floats
-    constant: int
+    constant: Integers  # one place or, for several outputs, one for each parameter
     subgradient: Floats  # where g is written
 
 
@@ -35,7 +37,12 @@ def has_converged(rule: Rule, test: KernelTest, theta: Floats, sums: Floats, n_r
     find_subgradient(rule, theta, sums, n_rows, subgradient)
     if bound < 0:
         return False
-    squares, shift = zeros_like(0), -subgradient[constant]
+    if constant.size > 1:
+        squared = 0.0
+        for j in range(scales.size):
+            squared += ((subgradient[j] - centres[j] * subgradient[constant[j]]) * scales[j]) ** 2
+        return squared <= bound
+    squares, shift = zeros_like(0), -subgradient[constant[0]]
     for j in range(0, scales.size, LANES):
         scaled = fma(shift, load(centres, j), load(subgradient, j)) * load(scales, j)
         squares = fma(scaled, scaled, squares)
@@ -54,7 +61,18 @@ def _select_batch(batches: Batches, update: int, m: float) -> float:
     return window[1] - window[0] + 0.0
 
 
-@implements(select_rows, RowMajor, ColumnMajor, SparseRows, Quadratic, Precomputed)
+@implements(select_rows, OutputBatches)
+def _list_batch(batches: OutputBatches, update: int, m: float) -> float:
+    _, order, queue, window = batches
+    position, cursor = stream_position(order, update), window[CURSOR] + window[SIZE]
+    window[SIZE] = size = stream_position(order, update + 1) - position
+    listed = keep_listed(queue, order, position, window[LAST], size, cursor, window[QUEUED])
+    window[CURSOR], window[QUEUED] = listed
+    return size + 0.0
+
+
+@implements(select_rows, RowMajor, ColumnMajor, SparseRows, DenseOutputs, SparseOutputs)
+@implements(select_rows, Quadratic, Quadratics, Precomputed)
 def _select_all(operand: Any, update: int, m: float) -> float:
     return m
 

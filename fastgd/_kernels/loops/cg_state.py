@@ -47,10 +47,11 @@ State = Any
 STATE = np.dtype(
     [
         ("l2", "f8"),
+        ("positive", "?"),  # whether parameters with an l1 stay at 0 or more
         ("factor", "f8"),
         ("is_on_rows", "i8"),  # whether passes read X, and so give a curvature as ‖X @ PROBE‖²
-        ("least_curvature", "f8"),  # a curvature under flat * ‖SEARCH‖² + grain * ‖PROBE * MEANS‖²
-        ("mean_rounding", "f8"),  # is taken for rounding error
+        ("least_curvature", "f8"),  # a curvature under the first times ‖SEARCH‖², plus the second
+        ("mean_rounding", "f8"),  # times ‖PROBE * MEANS‖², is taken for rounding error
         ("target", "f8"),  # stop when the standardised gradient's norm is this small
         ("noise", "f8"),  # the rounding error in the gradient, for a column of unit size
         ("tol", "f8"),  # stop when the plain gradient's norm is this small. Negative for never.
@@ -72,7 +73,8 @@ STATE = np.dtype(
         ("to_boundary", "f8"),  # the fraction of MOVE at which a coefficient first reaches 0
         ("fraction", "f8"),  # of MOVE that the projected search is trying
         ("tries", "i8"),  # that the projected search has left. 0 outside one.
-    ]
+    ],
+    align=True,
 )
 
 

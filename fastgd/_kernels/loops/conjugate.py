@@ -96,13 +96,15 @@ def _remove_basis(basis: Floats, count: int, residual: Floats) -> None:
 
 
 @inline
-def _meets_tol(v: Floats, tol: float, l1: Floats | None) -> bool:
+def _meets_tol(v: Floats, state: State, l1: Floats | None) -> bool:
+    tol = state.tol
     if l1 is None:
         return dot(v[GRADIENT], v[GRADIENT]) <= tol * tol
     squares = 0.0
     for j in range(l1.size):
         slope, sign = v[GRADIENT, j], np.sign(v[THETA, j])
-        squares += (slope + l1[j] * sign if sign else soft_threshold(slope, l1[j])) ** 2
+        at_zero = soft_threshold(-slope, l1[j], state.positive and l1[j] > 0)
+        squares += (slope + l1[j] * sign if sign else at_zero) ** 2
     return squares <= tol * tol
 
 
@@ -198,6 +200,6 @@ def run_conjugate(
             if update == next_record:
                 next_record, n_records = next_record + segment.every, n_records + 1
             update += 1
-            if state.tol >= 0 and _meets_tol(v, state.tol, l1):
+            if state.tol >= 0 and _meets_tol(v, state, l1):
                 state.status = REACHED_TOL
     return update

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..model.update_rule import shrinkage
 from ..passes.csr import REQUEST_ROWS, entries, entry, request_row
 from ..passes.layouts import RowMajor, SparseRows
 from ..passes.sweeps import load_at, weight_at
@@ -195,14 +196,15 @@ def write_output(
     records: Floats,
     mix: Floats,
     total: float,
-    limits: tuple[float, float],
+    limits: tuple[float, float, bool],
 ) -> float:
     """Set coef[columns] to the models' mix. Return what the intercept must add to keep the mean.
 
     Under L1, SGD leaves a coefficient that should be 0 hovering near it. So one is written as 0 if
-    it is within both `limits`: its column's soft threshold, and its sampling error.
+    it is within both `limits`: its column's soft threshold, and its sampling error. The last of
+    `limits` is whether negative ones are too.
     """
-    (l1, noise), lost = limits, 0.0
+    (l1, noise, positive), lost = limits, 0.0
     for t in range(slots.size):
         _prefetch_record(records, slots, t)
         record, column = records[np.uint64(slots[t])], np.uint64(columns[t])
@@ -210,6 +212,8 @@ def write_output(
         frequency = _frequency(record[WEIGHT], total)
         curvature = frequency * record[SCALE]
         if l1 and abs(value) * curvature <= min(l1, noise * math.sqrt(curvature)) and record[SCALE]:
+            coef[column] = 0
+        if positive and value < 0:
             coef[column] = 0
         if frequency > _FREQUENT:
             lost += (value - coef[column]) * frequency * record[MEAN]
@@ -289,7 +293,7 @@ def _predict(records: Floats, k: int, row: Row, count: int) -> Any:
 def _update(
     records: Floats, k: int, row: Row, count: int, steps: Any, rates: Any, penalty: Any
 ) -> None:
-    l1, l2 = penalty
+    l1, l2, positive = penalty
     if not (l1 or l2):
         for t in range(np.uint64(count)):
             record = records[np.uint64(row.slots[t])]
@@ -299,7 +303,8 @@ def _update(
         record = records[np.uint64(row.slots[t])]
         lengths = rates * (row.decays[t] if row.values[t] else 0.0)
         moved = fma(row.moves[t], steps, load(record, k))
-        store(record, k, (moved - clamp(moved, lengths * l1)) / (lengths * l2 + 1.0))
+        taken = shrinkage(moved, zeros_like(0) + l1, lengths, positive)
+        store(record, k, (moved - taken) / (lengths * l2 + 1.0))
 
 
 @kernel
@@ -310,7 +315,7 @@ def learn_rows(
     row: Row,
     seen: Floats,
     intercept_step: float,
-    penalty: tuple[float, float],
+    penalty: tuple[float, float, bool],
     records: Floats,
     vectors: Floats,
     products: Floats,

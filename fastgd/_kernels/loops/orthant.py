@@ -8,10 +8,10 @@ leave the orthant accumulate in MOVE for a while. A search then backtracks on t,
 
 import numpy as np
 
-from ..model.update_rule import soft_threshold
+from ..model.update_rule import shrinkage, soft_threshold
 from ..runtime.access import load
 from ..runtime.jit import inline, outline
-from ..runtime.simd import LANES, Floats, clamp, fma, total, zeros_like
+from ..runtime.simd import LANES, Floats, fma, total, zeros_like
 from ..runtime.vectors import add_scaled, dot, fill
 from .cg_state import (
     CENTRES,
@@ -47,7 +47,7 @@ def choose_orthant(v: Floats, state: State, l1: Floats) -> None:
             v[RESIDUAL, j] = v[SCALES, j] * (centred + l1[j] * np.sign(theta[j]))
             active += v[RESIDUAL, j] ** 2
         else:
-            v[RESIDUAL, j] = v[SCALES, j] * soft_threshold(centred, l1[j])
+            v[RESIDUAL, j] = -v[SCALES, j] * soft_threshold(-centred, l1[j], state.positive)
             inactive += v[RESIDUAL, j] ** 2
     grows = inactive > (active * state.release_ratio if active > state.target**2 else 0.0)
     state.release_ratio = min(state.release_ratio * _PATIENCE_GROWTH, _MOST_PATIENCE)
@@ -109,8 +109,9 @@ def extend_move(v: Floats, state: State, l1: Floats, step: float, crosses: bool)
     at_pivot = v[GRADIENT, k] + v[MOVE_PRODUCT, k] + l1[k] * v[SIGNS, k]
     for j in range(0, v.shape[1], LANES):
         gradient = load(v[GRADIENT], j) + load(v[MOVE_PRODUCT], j)
-        centred = fma(-at_pivot, load(v[CENTRES], j), gradient)
-        excess = (centred - clamp(centred, load(l1, j))) * load(v[INACTIVE_SCALES], j)
+        pull = -fma(-at_pivot, load(v[CENTRES], j), gradient)
+        excess = pull - shrinkage(pull, load(l1, j), 1.0, state.positive)
+        excess = excess * load(v[INACTIVE_SCALES], j)
         squares = fma(excess, excess, squares)
     state.inactive_squares = total(squares)
 
@@ -143,6 +144,8 @@ def _project(v: Floats, state: State, fraction: float) -> int:
             v[PROBE, j] = -v[THETA, j]
     if _to_zero(v, state.pivot) > fraction:
         v[PROBE, state.pivot] += unmoved  # so that the projection keeps the mean prediction
+        if state.positive and v[SIGNS, state.pivot]:
+            v[PROBE, state.pivot] = max(v[PROBE, state.pivot], -v[THETA, state.pivot])
     return count
 
 

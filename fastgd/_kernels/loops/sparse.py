@@ -12,17 +12,18 @@ postponed, and applied when a row next needs the column:
 L1 with momentum has no such shortcut, nor have other rules. They update every column each time.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..model.loss import row_terms
 from ..model.update_rule import Rule, apply_update, rate_at, soft_threshold
 from ..passes.csr import REQUEST_ROWS, add_row, dot_row, entries, entry, request_row
-from ..passes.layouts import SparseRows
+from ..passes.layouts import SparseOutputs, SparseRows
+from ..passes.sparse_outputs import add_outer, find_derivatives
 from ..passes.sweeps import weight_at
-from ..runtime.jit import inline, kernel, outline
-from ..runtime.simd import Floats, Integers
+from ..runtime.jit import implements, inline, kernel, outline
+from ..runtime.simd import LANES, Floats, Integers, padded
 from ..runtime.vectors import fill
 from ..sampling.order import Order, stream_position
 from ..sampling.queue import keep_listed
@@ -36,15 +37,18 @@ class LazyState(NamedTuple):
 
     is_eager: bool  # whether nothing is postponed, and the other fields are only scratch
     has_tree: bool  # whether `matrices` is a segment tree, and not a table of powers
+    n_coefs: int  # the items of theta before the intercept
     l1: float
     l2: float
+    positive: bool
     momentum: float
     velocity: Floats  # padded
     clocks: Floats  # theta's scale, and the updates or thresholds since `catch_up_all`
     marks: Floats  # padded: the second clock's value when each column was last up to date
     gradient: Floats  # padded zeros, and left so
     matrices: Floats  # (2n, 4) for up to n updates between catch-ups, where n is a power of two
-    derivatives: Floats  # one for each row of a batch
+    derivatives: Floats  # for each row of a batch
+    scratch: Floats  # for `find_derivatives`
 
 
 @inline
@@ -98,7 +102,7 @@ def _apply_tree(
 def _caught_up(lazy: LazyState, theta: Floats, j: int, clock: float) -> tuple[float, float]:
     """Return a column's theta and velocity. The clock counts updates, or else thresholds."""
     if not lazy.momentum:
-        return soft_threshold(theta[j], clock - lazy.marks[j]), 0.0
+        return soft_threshold(theta[j], clock - lazy.marks[j], lazy.positive), 0.0
     then, now = int(lazy.marks[j]), int(clock)
     if then == now:
         return theta[j], lazy.velocity[j]
@@ -107,36 +111,117 @@ def _caught_up(lazy: LazyState, theta: Floats, j: int, clock: float) -> tuple[fl
     return _apply_tree(lazy.matrices, then, now, theta[j], lazy.velocity[j])
 
 
-@inline
-def _catch_up(data: SparseRows, row: int, lazy: LazyState, theta: Floats, clock: float) -> None:
-    for place in entries(data, row):
-        j = entry(data, place)[0]
-        theta[j], velocity = _caught_up(lazy, theta, j, clock)
-        lazy.marks[j] = clock
-        if lazy.momentum:
-            lazy.velocity[j] = velocity
+def _stride(data: Any) -> int:
+    """Return how many items of theta each column has."""
+    raise NotImplementedError
 
 
-@kernel
-def catch_up_all(lazy: LazyState, theta: Floats, d: int, scale: float, clock: float) -> None:
-    """Bring every column up to date."""
-    if clock:
-        for j in range(d):
-            theta[j], lazy.velocity[j] = _caught_up(lazy, theta, j, clock)
-            lazy.marks[j] = 0.0
-    if scale != 1:
-        for j in range(d):
-            theta[j] *= scale
+def _find_derivatives(
+    data: Any, rows: Integers, size: int, theta: Floats, scale: float, lazy: LazyState
+) -> None:
+    """Set `lazy.derivatives` to the weighted ones of rows[:size], with `_stride` items for each."""
+    raise NotImplementedError
 
 
-@outline
+def _add_row(data: Any, row: int, factor: float, values: Floats, i: int, out: Floats) -> None:
+    """Add a row times the factor, times each derivative of row i in `values`."""
+    raise NotImplementedError
+
+
 def _run_singles(
-    data: SparseRows, rows: Integers, rule: Rule, update: int, theta: Floats, scale: float
+    data: Any, rows: Integers, rule: Rule, update: int, theta: Floats, scale: float
 ) -> tuple[int, float]:
     """Update on all but the last REQUEST_ROWS rows, one by one, without momentum or L1.
 
-    Return how many updates were made, which is fewer if the scale nears its limit, and the scale.
+    Return how many updates were made, and the scale. This shortcut may leave any of them unmade.
     """
+    raise NotImplementedError
+
+
+@implements(_stride, SparseRows)
+def _one_item(data: SparseRows) -> int:
+    return 1
+
+
+@implements(_stride, SparseOutputs)
+def _padded_items(data: SparseOutputs) -> int:
+    return padded(data.k)
+
+
+@implements(_find_derivatives, SparseRows)
+def _find_one_each(
+    data: SparseRows, rows: Integers, size: int, theta: Floats, scale: float, lazy: LazyState
+) -> None:
+    intercept = theta[data.d] if data.ones else 0.0
+    for i in range(size):
+        request_row(data, rows, i)
+        prediction = scale * dot_row(data, rows[i], theta) + intercept
+        derivative = row_terms(data.loss, prediction, data.y[rows[i]])[1]
+        weight = weight_at(data.weights, rows[i])
+        lazy.derivatives[i] = derivative * weight if weight else 0.0
+
+
+@implements(_find_derivatives, SparseOutputs)
+def _find_several_each(
+    data: SparseOutputs, rows: Integers, size: int, theta: Floats, scale: float, lazy: LazyState
+) -> None:
+    for first in range(0, size, LANES):
+        count, out = min(LANES, size - first), lazy.derivatives[first * padded(data.k) :]
+        for i in range(count):
+            request_row(data, rows, first + i)
+        find_derivatives(data, rows, first, count, theta, scale, out, lazy.scratch)
+
+
+@implements(_add_row, SparseRows)
+def _add_to_one(
+    data: SparseRows, row: int, factor: float, values: Floats, i: int, out: Floats
+) -> None:
+    add_row(data, row, factor * values[i], out)
+
+
+@implements(_add_row, SparseOutputs)
+def _add_to_several(
+    data: SparseOutputs, row: int, factor: float, values: Floats, i: int, out: Floats
+) -> None:
+    add_outer(data, row, factor, values[i * padded(data.k) :], out)
+
+
+@inline
+def _catch_up(data: Any, row: int, lazy: LazyState, theta: Floats, clock: float) -> None:
+    stride = np.uint64(_stride(data))
+    for place in entries(data, row):
+        first = entry(data, place)[0] * stride
+        for j in range(first, first + stride):
+            theta[j], velocity = _caught_up(lazy, theta, j, clock)
+            lazy.marks[j] = clock
+            if lazy.momentum:
+                lazy.velocity[j] = velocity
+
+
+@kernel
+def catch_up_all(lazy: LazyState, theta: Floats, scale: float, clock: float) -> None:
+    """Bring every column up to date."""
+    if clock:
+        for j in range(lazy.n_coefs):
+            theta[j], lazy.velocity[j] = _caught_up(lazy, theta, j, clock)
+            lazy.marks[j] = 0.0
+    if scale != 1:
+        for j in range(lazy.n_coefs):
+            theta[j] *= scale
+
+
+@implements(_run_singles, SparseOutputs)
+def _run_none(
+    data: SparseOutputs, rows: Integers, rule: Rule, update: int, theta: Floats, scale: float
+) -> tuple[int, float]:
+    return rows.size * 0, scale
+
+
+@implements(_run_singles, SparseRows)
+def _run_while_scaled(
+    data: SparseRows, rows: Integers, rule: Rule, update: int, theta: Floats, scale: float
+) -> tuple[int, float]:
+    """It stops if the scale nears its limit."""
     intercept, l2, made = theta[data.d] if data.ones else 0.0, rule.l2[0], 0
     while made < rows.size - REQUEST_ROWS:
         row, rate = rows[np.uint64(made)], rate_at(rule, update + made)
@@ -157,7 +242,7 @@ def _run_singles(
 
 @kernel
 def run_sparse_updates(
-    data: SparseRows,
+    data: SparseRows | SparseOutputs,
     order: Order,
     theta: Floats,
     rule: Rule,
@@ -170,7 +255,8 @@ def run_sparse_updates(
 
     `queues` is a `batch_queue`.
     """
-    d, momentum, queue, derivatives = data.d, lazy.momentum, queues[0], lazy.derivatives
+    d, momentum, queue, derivatives = lazy.n_coefs, lazy.momentum, queues[0], lazy.derivatives
+    stride = _stride(data)
     is_behind = not lazy.is_eager and (momentum > 0 or lazy.l1 > 0)
     scale, clock = lazy.clocks[0], lazy.clocks[1]
     next_record, n_records = segment.first_record, 0
@@ -194,43 +280,41 @@ def run_sparse_updates(
             if made:
                 continue
 
-        intercept, total, share = theta[d] if data.ones else 0.0, 0.0, 1 / size
-        for i in range(size):
-            request_row(data, queue, cursor + i)
-            row = queue[cursor + i]
-            if is_behind:
-                _catch_up(data, row, lazy, theta, clock)
-            prediction = scale * dot_row(data, row, theta) + intercept
-            derivative = row_terms(data.loss, prediction, data.y[row])[1]
-            weight = weight_at(data.weights, row)
-            derivatives[i] = derivative * weight * share if weight else 0.0
-            total += derivatives[i]
+        rows, share = queue[cursor:], 1 / size
+        for i in range(size if is_behind else 0):
+            request_row(data, rows, i)
+            _catch_up(data, rows[i], lazy, theta, clock)
+        _find_derivatives(data, rows, size, theta, scale, lazy)
+        for c in range(stride * data.ones):
+            total = 0.0
+            for i in range(size):
+                total += derivatives[i * stride + c] * share
+            if lazy.is_eager:
+                lazy.gradient[d + c] = total
+            else:
+                lazy.velocity[d + c] = momentum * lazy.velocity[d + c] + total
+                theta[d + c] -= rate * lazy.velocity[d + c]
 
         if lazy.is_eager:
             for i in range(size):
-                add_row(data, queue[cursor + i], derivatives[i], lazy.gradient)
-            if data.ones:
-                lazy.gradient[d] = total
+                _add_row(data, rows[i], share, derivatives, i, lazy.gradient)
             apply_update(rule, update, theta, lazy.gradient, 1.0, 0, theta.size)
             fill(lazy.gradient, theta.size, 0.0)
         else:
-            if data.ones:
-                lazy.velocity[d] = momentum * lazy.velocity[d] + total
-                theta[d] -= rate * lazy.velocity[d]
             if momentum:
                 _add_matrix(lazy, int(clock), rate)
                 clock += 1
             scale *= 1.0 if momentum else 1 - rate * lazy.l2
-            if not 1 / _SCALE_LIMIT < abs(scale) < _SCALE_LIMIT:
-                catch_up_all(lazy, theta, d, scale, clock)
+            # Under `positive`, the stored coefficients must have the true ones' signs.
+            if not 1 / _SCALE_LIMIT < (scale if lazy.positive else abs(scale)) < _SCALE_LIMIT:
+                catch_up_all(lazy, theta, scale, clock)
                 scale, clock = 1.0, 0.0
             step = rate / scale
             for i in range(size):
-                row = queue[cursor + i]
                 if momentum:
-                    _catch_up(data, row, lazy, theta, clock)
-                    add_row(data, row, derivatives[i], lazy.velocity)
-                add_row(data, row, -step * derivatives[i], theta)
+                    _catch_up(data, rows[i], lazy, theta, clock)
+                    _add_row(data, rows[i], share, derivatives, i, lazy.velocity)
+                _add_row(data, rows[i], -step * share, derivatives, i, theta)
             clock += abs(step) * lazy.l1
 
         update, cursor, position = update + 1, cursor + size, position + size

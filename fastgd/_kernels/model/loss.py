@@ -14,6 +14,7 @@ from ..runtime.jit import inline, outline
 from ..runtime.simd import lane
 
 LOGISTIC, HUBER, QUANTILE, TWEEDIE, HINGE, SQUARED_HINGE, SMOOTHED, SMOOTHED_HINGE = range(8)
+SOFTMAX = 8  # which joins a row's outputs, so is in `passes.output_losses`
 
 _LOG_2_TO_64 = 64 * np.log(2)
 

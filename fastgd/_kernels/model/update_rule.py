@@ -5,11 +5,12 @@ except two shortcuts for SGD, which solvers choose only for SGD: `loops.stochast
 updates of `loops.sparse`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..runtime.access import load, store
+from ..runtime.elementary import if_positive
 from ..runtime.jit import inline
 from ..runtime.simd import LANES, Floats, clamp, fma
 
@@ -28,6 +29,7 @@ class Rule(NamedTuple):
     first: int
     l1: Floats  # the same for every coefficient, and 0 for the intercept
     l2: Floats
+    positive: bool  # whether parameters with an l1 stay at 0 or more
     slots: Floats  # a row for each vector that the rule carries between updates
 
 
@@ -37,9 +39,21 @@ def rate_at(rule: Rule, update: int) -> float:
 
 
 @inline
-def soft_threshold(value: float, threshold: float) -> float:
-    """Return the value moved toward 0 by the threshold, but not past it."""
-    return value - max(-threshold, min(threshold, value))
+def soft_threshold(value: float, threshold: float, positive: bool) -> float:
+    """Return the value moved toward 0 by the threshold, but not past it.
+
+    With `positive`, a negative value goes all the way to 0.
+    """
+    return value - max(value if positive and value < 0 else -threshold, min(threshold, value))
+
+
+@inline
+def shrinkage(values: Any, l1: Any, factor: Any, positive: bool) -> Any:
+    """Return what `soft_threshold` takes from a vector, for thresholds of l1 * factor."""
+    taken = clamp(values, l1 * factor)
+    if positive:
+        return if_positive(l1, if_positive(values, taken, values), taken)
+    return taken
 
 
 @inline
@@ -49,7 +63,8 @@ def find_subgradient(rule: Rule, theta: Floats, sums: Floats, n_rows: float, out
         point = load(theta, j)
         smooth = fma(load(rule.l2, j) * n_rows, point, load(sums, j))
         # L1 adds ±l1, except at 0, where it cancels as much of the gradient as it can.
-        store(out, j, smooth + clamp(point * _SATURATE - smooth, load(rule.l1, j) * n_rows))
+        of_l1 = shrinkage(point * _SATURATE - smooth, load(rule.l1, j), n_rows, rule.positive)
+        store(out, j, smooth + of_l1)
 
 
 @inline
@@ -82,4 +97,5 @@ def _sgd(
             velocity = fma(momentum, load(rule.slots[0], j), velocity)
             store(rule.slots[0], j, velocity)
         point = fma(-rate, velocity, point)
-        store(theta, j, point - clamp(point, load(rule.l1, j) * (rate / (1 - momentum))))
+        taken = shrinkage(point, load(rule.l1, j), rate / (1 - momentum), rule.positive)
+        store(theta, j, point - taken)

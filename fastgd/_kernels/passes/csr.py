@@ -36,14 +36,14 @@ class SparseSquare(NamedTuple):
 
 
 @inline
-def entries(data: SparseRows, row: int) -> Any:
+def entries(data: Any, row: int) -> Any:
     """Return the places of a row's entries. Unsigned indices need no test of their sign."""
     start, end = _bounds(data, row)
     return range(np.uint64(start), np.uint64(end))
 
 
 @inline
-def entry(data: SparseRows, place: Any) -> tuple[Any, Any]:
+def entry(data: Any, place: Any) -> tuple[Any, Any]:
     """Return an entry's column and value."""
     return np.uint64(data.columns[place]), np.float64(data.values[place])
 
@@ -93,7 +93,7 @@ def add_row(data: SparseRows, row: int, factor: float, out: Floats) -> None:
 
 
 @inline
-def request_row(data: SparseRows, rows: Any, at: int) -> None:
+def request_row(data: Any, rows: Any, at: int) -> None:
     """Prefetch for the rows that follow rows[at]: REQUEST_ROWS more must be listed."""
     prefetch(data.starts, (rows[np.uint64(at + 2 * _AHEAD)],), 0)
     row = rows[np.uint64(at + _AHEAD)]

@@ -11,44 +11,23 @@ import numpy as np
 
 from ..runtime.access import indices, load, load_square, prefetch, scalars, store, store_square
 from ..runtime.fork_join import fork_join, part_of
-from ..runtime.jit import inline, kernel, outline
+from ..runtime.jit import inline, kernel
 from ..runtime.pointers import bind
-from ..runtime.simd import LANES, Floats, fma, keep_first, transposed, zeros_like
+from ..runtime.simd import LANES, Floats, fma, zeros_like
 from .layouts import Strided
+from .panels import pack_rows, panel_size
 from .quadratic import SQUARE, first_block_row, square_at
-from .sweeps import load_at
 
 DEPTH = 128  # rows packed at a time: three panels of them fit in the L1 cache
-PANEL = (DEPTH + 1) * LANES  # the spare vector keeps panels off each other's cache sets
+PANEL = panel_size(DEPTH)
 
 
-@outline
+@inline
 def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats) -> None:
-    """Copy `count` rows, less the origin, into panels of LANES columns, padded with zeros."""
-    A, y, ones, origin = source.X, source.y, source.ones, source.origin
-    d = A.shape[1]
-    if A.strides[1] == A.itemsize or d == 1:
-        distance = 1 + 4096 // (d * A.itemsize)
-        for k in range(count):
-            row = (start + k,)
-            for panel in range(n_panels):
-                j = panel * LANES
-                prefetch(A, (start + k + distance,), j)
-                tile = load_at(A, row, j, ones)
-                store(panels, panel * PANEL + k * LANES, tile[0] - load(origin, j))
-    else:
-        columns, one, end = A.T, zeros_like(0) + 1.0, start + count
-        for panel in range(n_panels):
-            j, at = panel * LANES, panel * PANEL - start * LANES
-            tile, own = indices(LANES, min(j, d - 1), 1, max(1, d - j)), keep_first(d - j, one)
-            added = keep_first(d - j + ones, one) - own - load(origin, j)
-            rest = fma(1.0, added, zeros_like(tile))
-            # Prefetch the next panel or, after the last, the first panel of the next rows.
-            later, lead = (j + LANES, 0) if j + LANES < d else (0, DEPTH)
-            for first in range(start, end, LANES):
-                prefetch(columns, indices(LANES, later, 1, d - later), first + lead)
-                square = load_at(columns, tile, first, 0)
-                store_square(panels, at + first * LANES, fma(transposed(square), own, rest))
+    """Copy `count` rows of [X, ones, y], less the origin, into panels."""
+    X, y, ones, origin = source.X, source.y, source.ones, source.origin
+    d = X.shape[1]
+    pack_rows(X, ones, origin, None, start, count, (n_panels, PANEL), panels)
     at = (d + ones) // LANES * PANEL + (d + ones) % LANES
     if y.size and at < n_panels * PANEL:
         for k in range(count):

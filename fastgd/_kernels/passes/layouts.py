@@ -63,6 +63,38 @@ class SparseRows(NamedTuple):
     loss: LossCode = None
 
 
+class DenseOutputs(NamedTuple):
+    """X with contiguous rows or columns, for k outputs. y is (m, k), or (m, 1) for labels.
+
+    `parameters` replaces the loss's first parameter, with one for each output.
+    """
+
+    X: NDArray[Any]
+    ones: int
+    y: NDArray[Any]
+    weights: Floats
+    k: int
+    loss: LossCode
+    parameters: Floats
+    is_constant: bool = False  # whether theta has only intercepts, which saves a product
+
+
+class SparseOutputs(NamedTuple):
+    """Like `DenseOutputs`, for the matrix of `SparseRows`."""
+
+    values: NDArray[Any]
+    columns: NDArray[Any]
+    starts: NDArray[Any]
+    d: int
+    ones: int
+    y: NDArray[Any]
+    weights: Floats
+    k: int
+    loss: LossCode
+    parameters: Floats
+
+
+@typeof_impl.register(DenseOutputs)
 @typeof_impl.register(RowMajor)
 @typeof_impl.register(ColumnMajor)
 @typeof_impl.register(Strided)
@@ -79,8 +111,9 @@ def _type_by_dtype(record: Any, _: Any) -> Any:
 
 
 @typeof_impl.register(SparseRows)
-def _type_sparse_by_dtype(record: SparseRows, context: Any) -> Any:
+@typeof_impl.register(SparseOutputs)
+def _type_sparse_by_dtype(record: Any, context: Any) -> Any:
     members = list(_type_by_dtype(record, context))
     return types.NamedTuple(
-        [kind.copy(layout="C") for kind in members[:3]] + members[3:], SparseRows
+        [kind.copy(layout="C") for kind in members[:3]] + members[3:], type(record)
     )

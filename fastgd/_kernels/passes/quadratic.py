@@ -25,6 +25,14 @@ class Quadratic(NamedTuple):
     offset: Floats
 
 
+class Quadratics(NamedTuple):
+    """A `Quadratic` for each of k outputs, which share the matrix. Their vectors are joined."""
+
+    matrix: Floats
+    offset: Floats
+    k: int
+
+
 @inline
 def square_at(row: int, column: int) -> int:
     """Return where the square in that block row and block column starts."""
@@ -89,6 +97,16 @@ def _multiply(
             j += LANES
         diagonal = load_square(matrix, at + i * LANES)
         store(out, i, add_weighted(load(offset, i) + totals(sums), factors, diagonal))
+
+
+@implements(sum_part, Quadratics)
+def _multiply_each(
+    operand: Quadratics, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+) -> None:
+    width = theta.size // operand.k
+    for at in range(0, theta.size, width):
+        one = Quadratic(operand.matrix, operand.offset[at:])
+        sum_part(one, theta[at : at + width], part, n_parts, out[at:], scratch)
 
 
 @kernel

@@ -71,18 +71,25 @@ def _emit_indices(builder: Any, size: int, first: Any, step: Any, count: Any) ->
 
 @intrinsic
 def floats_at(_: Any, address: Any, shape: Any) -> Any:
-    """View memory as a C-ordered float64 array of one or two axes. The caller keeps it alive."""
+    """View memory as a C-ordered float64 array of one or two axes. The caller keeps it alive.
+
+    The address may be given as an array that starts there.
+    """
+    source = address if isinstance(address, types.Array) else types.int64
     kind = types.Array(types.float64, len(shape), "C")
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         array, sizes = context.make_array(kind)(context, builder), unpack(builder, args[1])
         strides = [*(builder.mul(size, INT64(8)) for size in sizes[1:]), INT64(8)]
-        data = builder.inttoptr(args[0], DOUBLE.as_pointer())
+        if source == types.int64:
+            data = builder.inttoptr(args[0], DOUBLE.as_pointer())
+        else:
+            data = _member(context, builder, source, args[0], "data")
         layout = {"shape": sizes, "strides": strides, "itemsize": 8}
         context.populate_array(array, data=data, meminfo=None, **layout)
         return array._getvalue()
 
-    return kind(types.int64, types.UniTuple(types.int64, len(shape))), generate
+    return kind(source, types.UniTuple(types.int64, len(shape))), generate
 
 
 @intrinsic

@@ -18,8 +18,13 @@ _GRADIENT_ROUNDING = 1e-15
 _STEPS_PER_COLUMN = 20
 
 
-def solve_lasso(A: Array, residuals: Array, start: Array, l1: Array) -> tuple[Array, float]:
-    """Return the minimiser, and the decrease in the cost, which is inf if the steps ran out."""
+def solve_lasso(
+    A: Array, residuals: Array, start: Array, l1: Array, positive: bool = False
+) -> tuple[Array, float]:
+    """Return the minimiser, and the decrease in the cost, which is inf if the steps ran out.
+
+    With `positive`, coefficients that have an l1 stay at 0 or more.
+    """
     norms = np.linalg.norm(A, axis=0)
     cost = residuals @ residuals / 2 + l1 @ np.abs(start)
     q, r, active = _independent_columns(A, norms, (start != 0) | (l1 == 0))
@@ -41,7 +46,8 @@ def solve_lasso(A: Array, residuals: Array, start: Array, l1: Array) -> tuple[Ar
         # Remove the residuals' rounding error along q, which columns of large norm would magnify.
         residuals -= q @ (residuals @ q + l1_term)
         gradient = residuals @ A
-        violations = np.abs(gradient) - l1 - _GRADIENT_ROUNDING * norm(residuals) * norms
+        pulls = np.where(positive & (l1 > 0), -gradient, np.abs(gradient))
+        violations = pulls - l1 - _GRADIENT_ROUNDING * norm(residuals) * norms
         violations[active], violations[is_excluded] = 0, 0
         j = int(violations.argmax())
         if not violations[j] > 0:

@@ -31,7 +31,7 @@ def find_unproven(cg: RestartedCG) -> Array | None:
 
     Return None if only a factorisation could tell. The gradient at `cg.point` must be small.
     """
-    point, dataset, (l1, l2, ones) = cg.point, cg.dataset, cg.penalty
+    point, dataset, (l1, l2, ones, _) = cg.point, cg.dataset, cg.penalty
     theta, smooth, can_factorise = point.theta, point.smooth, is_within_budget(dataset.d)
     if dataset.dtype == FLOAT32 and (l2 or (l1 and can_factorise)):
         # Rounding theta to float32 would loosen the bounds below.
@@ -52,7 +52,7 @@ def find_unproven(cg: RestartedCG) -> Array | None:
 
 def _duality_gap(dataset: Dataset, penalty: Penalty, theta: Array, smooth: Evaluation) -> float:
     """Return an upper bound on the cost at theta minus the optimal cost."""
-    l1, l2, ones = penalty
+    l1, l2, ones, _ = penalty
     coef, gradient, intercept_gap = theta[ones:], smooth.gradient[ones:], 0.0
     if ones:
         gradient = gradient - dataset.column_moments()[0][1:] * smooth.gradient[0]
@@ -60,13 +60,11 @@ def _duality_gap(dataset: Dataset, penalty: Penalty, theta: Array, smooth: Evalu
     gradient = gradient + l2 * coef
     smooth_cost = smooth.cost + l2 / 2 * norm(coef) ** 2
     # The dual point is the residuals, scaled so that no entry of the gradient exceeds l1.
-    dual_scale = min(1.0, l1 / (float(np.abs(gradient).max()) or math.inf))
+    dual_scale = min(1.0, l1 / (float(penalty.pull(gradient).max(initial=0)) or math.inf))
     complementarity = float(np.sum(l1 * np.abs(coef) + dual_scale * gradient * coef))
     gap = (1 - dual_scale) ** 2 * smooth_cost + complementarity
     if l2:  # strong convexity gives a second bound
-        at_zero = (np.abs(gradient) - l1).clip(0)
-        subgradient = np.where(coef, gradient + l1 * np.sign(coef), at_zero)
-        gap = min(gap, norm(subgradient) ** 2 / (2 * l2))
+        gap = min(gap, norm(penalty.subgradient(coef, gradient)) ** 2 / (2 * l2))
     return float(gap + intercept_gap)
 
 

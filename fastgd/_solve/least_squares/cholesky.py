@@ -45,6 +45,7 @@ class InverseHessian(NamedTuple):
     needs_rows: bool = False  # whether it has directions that XᵀX does not resolve
     misses_signal: bool = False  # whether y depends on a direction that had to be left out
     ties: Array | None = None  # (size, k): those directions, if there are any
+    depends_on_y: bool = False  # whether another y might have given another basis
 
 
 def factorise(
@@ -68,6 +69,7 @@ def factorise(
     resolution = (_USABLE_DEVIATION * EPSILON[dataset.dtype] + SUM_ERROR) * dataset.column_sizes
     if not dataset.has_rows:
         resolution[dataset.ones :] += GRAM_RESOLUTION * np.sqrt(stats.matrix.diagonal())
+    depends_on_y = False
     while dependent.size:
         # The last row and column of `gram` are for the residuals of the best fit on the basis.
         theta = start + basis @ (rhs @ basis)
@@ -78,7 +80,9 @@ def factorise(
         dof = dataset.effective_rows - basis.shape[1]
         new, rest = _whiten(gram[:-1, :-1].copy(), errors + (noise + resolution) ** 2 @ squares)
         if not new.size:
-            new, rest = _whiten_significant(dataset, gram, errors + resolution**2 @ squares, dof)
+            tolerances = errors + resolution**2 @ squares
+            depends_on_y |= bool((gram.diagonal()[:-1] > tolerances).any())
+            new, rest = _whiten_significant(dataset, gram, tolerances, dof)
         if not new.size:
             break
         basis, dependent = np.hstack([basis, dependent @ new]), dependent @ rest
@@ -88,10 +92,13 @@ def factorise(
         misses_signal = _misses_signal(dataset, ties, gram, dof)
         penalised = _add_penalty(basis, l2, dataset.ones)
         theta, deviations = penalised @ (rhs @ penalised), np.abs(gram.diagonal()[:-1]) ** 0.5
-        basis = _project_out_ties(dataset, basis, ties, deviations, theta)
+        basis, has_skipped = _project_out_ties(dataset, basis, ties, deviations, theta)
+        depends_on_y |= has_skipped or misses_signal
     needs_rows = basis.shape[1] > gram_rank
     basis = _add_penalty(basis, l2, dataset.ones)
-    return InverseHessian(basis, needs_rows, misses_signal, ties if ties.size else None)
+    return InverseHessian(
+        basis, needs_rows, misses_signal, ties if ties.size else None, depends_on_y
+    )
 
 
 def _whiten(gram: Array, tolerances: Array) -> tuple[Array, Array]:
@@ -205,8 +212,8 @@ def _misses_signal(dataset: Dataset, ties: Array, gram: Array, dof: float) -> bo
 
 def _project_out_ties(
     dataset: Dataset, basis: Array, ties: Array, deviations: Array, theta: Array
-) -> Array:
-    """Return the basis with its coefficients made orthogonal to those of the ties.
+) -> tuple[Array, bool]:
+    """Return the basis with its coefficients orthogonal to the ties', and whether any is skipped.
 
     X @ tie is not exactly 0: it has a root mean square of `deviations`. So a tie is skipped if
     projecting it out of theta would change the predictions, as with columns in very unequal units.
@@ -227,9 +234,10 @@ def _project_out_ties(
             components = solve_triangular(r, theta[ones:] @ q, check_finite=False)
             is_harmless = np.abs(components) * effects <= limit
         if is_harmless.all():
-            return basis - ties @ solve_triangular(r, q.T @ basis[ones:], check_finite=False)
+            along_ties = ties @ solve_triangular(r, q.T @ basis[ones:], check_finite=False)
+            return basis - along_ties, len(effects) < len(deviations)
         ties, effects = ties[:, is_harmless], effects[is_harmless]
-    return basis
+    return basis, True
 
 
 def _y_rms(dataset: Dataset) -> float:

@@ -39,7 +39,7 @@ class ConjugateGradients:
         self.dataset, self.penalty = dataset, penalty
         self.v = aligned_rows(cg_state.N_VECTORS, dataset.width)
         self.state = cg_state.initial_state()
-        self.state["l2"] = penalty.l2
+        self.state["l2"], self.state["positive"] = penalty.l2, penalty.positive
         self.state["mean_rounding"] = (2 * EPSILON[dataset.dtype]) ** 2
         self.l1 = dataset.pad(penalty.strengths(dataset.size)[0]) if penalty.l1 else None
         variances, self._noise = dataset.column_moments()[1], noise_deviations(dataset)

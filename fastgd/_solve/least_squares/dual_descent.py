@@ -42,7 +42,7 @@ class DualDescent(GivenRateSolver[Floats]):
         is_plain = options.rule == PLAIN and not (
             problem.penalty.is_used or problem.dataset.is_weighted or options.wants_convergence
         )
-        is_quadratic = problem.loss.is_quadratic and BatchDescent.supports(problem, options)
+        is_quadratic = problem.is_least_squares and BatchDescent.supports(problem, options)
         return is_plain and is_quadratic and problem.dataset.row_space() is not None
 
     def init(self, point: Point, checkpoint: Checkpoint) -> Floats:

@@ -9,7 +9,7 @@ the exact fit of least norm. On correlated columns it is far quicker than conjug
 import math
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import eigh, lapack
 
 from ..._data import cost_model
 from ..._data.dataset import Dataset
@@ -24,8 +24,8 @@ def dual_time(dataset: Dataset) -> float:
     return cost_model.gram_matrix(dataset.d, dataset.m) + cost_model.factorisation(dataset.m)
 
 
-def solve_dual(dataset: Dataset, l2: float) -> Array:
-    """Return theta, to the precision that XXᵀ has."""
+def solve_dual(dataset: Dataset, l2s: Array) -> Array:
+    """Return a flat theta for each l2, to the precision that XXᵀ has."""
     m, ones, space = dataset.m, dataset.ones, dataset.row_space()
     (_, y, weights), y_mean = dataset.plain_rows(), dataset.y_moments()[0]
     assert space is not None
@@ -37,13 +37,26 @@ def solve_dual(dataset: Dataset, l2: float) -> Array:
         gram += means @ shares - means - means[:, np.newaxis]
     roots = np.sqrt(shares)
     gram *= roots * roots[:, np.newaxis]
-    gram.flat[:: m + 1] += l2
+    targets = roots * (y.reshape(m, -1).astype(FLOAT64) - ones * y_mean).T
+    factors = roots * _solve_shifted(gram, l2s, targets).reshape(-1, m)
+    factors -= ones * factors.sum(axis=1, keepdims=True) * shares
+    coefs = space.combine(factors[0] if len(factors) == 1 else factors)[..., : dataset.d]
+    coefs = coefs.reshape(len(l2s), -1, dataset.d)
+    intercepts = y_mean - coefs @ dataset.column_moments()[0][ones:]
+    thetas = np.concatenate([intercepts[..., np.newaxis][..., :ones], coefs], axis=2)
+    return thetas.swapaxes(1, 2).reshape(len(l2s), -1)
+
+
+def _solve_shifted(gram: Array, shifts: Array, targets: Array) -> Array:
+    """Return targets @ (gram + shift)⁻¹ for each shift. `gram` is overwritten."""
+    if len(shifts) > 1:
+        values, vectors = eigh(gram, overwrite_a=True, check_finite=False, driver="evd")
+        is_kept = values > len(gram) * np.finfo(FLOAT64).eps * values[-1]
+        inverses = np.where(is_kept, 1 / (values + shifts[:, np.newaxis]), 0.0)
+        return (inverses[:, np.newaxis] * (targets @ vectors)).reshape(-1, len(gram)) @ vectors.T
+    gram.flat[:: len(gram) + 1] += shifts[0]
     factor, order, rank, _ = lapack.dpstrf(gram.T, overwrite_a=True)
-    rows, factors = order[:rank] - 1, np.zeros(m)
+    rows, solutions = order[:rank] - 1, np.zeros(targets.shape)
     if rank:
-        targets = roots * (y.astype(FLOAT64) - ones * y_mean)
-        factors[rows] = roots[rows] * lapack.dpotrs(factor[:rank, :rank], targets[rows])[0]
-    theta = dataset.unpad(space.combine(factors - ones * factors.sum() * shares))
-    if ones:
-        theta[0] = y_mean - dataset.column_moments()[0][1:] @ theta[1:]
-    return theta
+        solutions[:, rows] = lapack.dpotrs(factor[:rank, :rank], targets[:, rows].T)[0].T
+    return solutions

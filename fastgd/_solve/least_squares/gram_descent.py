@@ -3,16 +3,17 @@
 theta = rule(theta, (XᵀX @ theta - Xᵀy) / m)
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data.dataset import Dataset
 from ..._data.gram import quadratic_of
+from ..._data.outputs import MultiOutput
 from ..._data.passes import PassRunner
 from ..._data.sufficient_stats import SufficientStats
 from ..._input.convert import FLOAT64, Array
-from ..._kernels.passes.quadratic import Quadratic
+from ..._kernels.passes.quadratic import Quadratic, Quadratics
 from ..._kernels.runtime.simd import Floats
 from ..batch import BatchDescent, batch_updates
 from ..given_rate import GivenRateSolver
@@ -22,8 +23,13 @@ from ..solver import Checkpoint, Point, Step
 from ..stopping import StoppingTest, norm
 
 
-def normal_equations(dataset: Dataset, stats: SufficientStats) -> Quadratic:
+def normal_equations(dataset: Dataset, stats: SufficientStats) -> Any:
     """Return XᵀX and -Xᵀy, the ones included, as the kernels take them."""
+    if isinstance(dataset, MultiOutput):
+        products = stats.cross + np.outer(stats.means, stats.y_mean)
+        offset = np.append(stats.y_mean[: dataset.n_intercepts], products) * -dataset.m
+        matrix = normal_equations(dataset.first, stats.target(0)).matrix
+        return Quadratics(matrix, dataset.pad(offset), dataset.n_outputs)
     d, m, vectors = dataset.d, dataset.m, np.zeros((3, dataset.width))
     means, offsets, cross = vectors[0], vectors[1], vectors[2]
     means[:d], offsets[:d], cross[:d] = stats.means, stats.offsets, stats.cross
@@ -93,5 +99,5 @@ class GramDescent(GivenRateSolver[GramState]):
         runner = self._runner(self.runner.operand._replace(offset=offset))
         return GramState(state.slots, runner, point.theta, np.zeros(self.dataset.size))
 
-    def _runner(self, equations: Quadratic) -> PassRunner:
+    def _runner(self, equations: Quadratic | Quadratics) -> PassRunner:
         return PassRunner(equations, self.dataset.width, self.dataset.n_threads)

@@ -18,7 +18,7 @@ from .gram_descent import normal_equations
 def repays_expansion(problem: Problem, n_records: int) -> bool:
     dataset = problem.dataset
     saving = n_records * (dataset.cost_time() - cost_model.gram_product(dataset.size))
-    return problem.loss.is_quadratic and not dataset.is_sparse and saving > dataset.stats_time()
+    return problem.is_least_squares and not dataset.is_sparse and saving > dataset.stats_time()
 
 
 class ExpandedCosts:

@@ -81,7 +81,7 @@ class Iterate:
 
     def evaluate(self, theta: Array) -> None:
         """Move to theta, rounded to X's dtype, and compute its cost and gradient from X."""
-        theta = round_theta(self.dataset, theta)
+        theta = self.penalty.project(round_theta(self.dataset, theta))
         if not (self.is_evaluated and np.array_equal(theta, self.theta)):
             smooth = self.dataset.evaluate(self.loss, theta)
             self.theta, self.smooth, self.is_evaluated = theta, smooth, True

@@ -34,7 +34,7 @@ def newton_steps(point: Iterate) -> Stage[bool]:
     """Step until the steps vanish or stop shrinking. Return whether that is the optimum."""
     yield
     dataset, has_tol = point.dataset, point.options.tol is not None
-    basis, _, misses_signal, _ = factorise(dataset, point.penalty.l2, point.is_free)
+    basis, _, misses_signal, *_ = factorise(dataset, point.penalty.l2, point.is_free)
     assert dataset.stats is not None
     theta, gradient = point.theta, point.evaluation.gradient
     # With ties, start from zero to end at the least norm. But once a stream's rows are gone, keep
@@ -66,7 +66,7 @@ def proximal_newton_steps(point: Iterate) -> Stage[bool]:
     """
     yield
     dataset, (l1, l2) = point.dataset, point.penalty.strengths(point.dataset.size)
-    basis, needs_rows, misses_signal, _ = factorise(dataset, 0.0, point.is_free)
+    basis, needs_rows, misses_signal, *_ = factorise(dataset, 0.0, point.is_free)
     source = dataset if needs_rows else dataset.stats
     assert source is not None
     products, gradients = source.project(np.column_stack([basis, point.theta]))
@@ -77,7 +77,7 @@ def proximal_newton_steps(point: Iterate) -> Stage[bool]:
     for _ in range(MOST_ROUNDS):
         theta = point.theta
         residuals = np.append(np.linalg.solve(root, components), (np.sqrt(l2) * theta)[l2 > 0])
-        best, decrease = solve_lasso(A, residuals, theta, l1)
+        best, decrease = solve_lasso(A, residuals, theta, l1, point.penalty.positive)
         if 2 * decrease <= point.negligible_error**2 and point.options.tol is None:
             break
         if point.meets_tol() or not point.try_update(best):

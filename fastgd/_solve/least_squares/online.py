@@ -208,7 +208,8 @@ class OnlineLearner:
         row, squares = online.Row(slots.copy(), values, moves, decays.copy()), 0.0
         seen = np.array([before, state["prior_rows"], weight], FLOAT64)
         intercept_step = data.ones * unit_step / math.sqrt(weight)
-        settings = chunk, row, seen, intercept_step, self.penalty[:2]
+        l1, l2, _, positive = self.penalty
+        settings = chunk, row, seen, intercept_step, (l1, l2, positive)
         for k in range(n_pieces):
             piece = rows[m * k // n_pieces : m * (k + 1) // n_pieces + REQUEST_ROWS]
             products, start = np.zeros((N_MODELS, N_MODELS)), seen[0]
@@ -254,8 +255,8 @@ class OnlineLearner:
 
     def _find_mix(self) -> Array:
         """Return the convex weights that minimise the held-out cost plus a bound on the penalty."""
-        state, products, (l1, l2, _) = self.state, self._mean_products(), self.penalty
-        if l1 or l2:
+        state, products, (l1, l2, *_) = self.state, self._mean_products(), self.penalty
+        if self.penalty.bounds_theta:
             sizes = np.abs(state["records"][: state["n_used"], :N_MODELS])
             norms, linear = np.sqrt(l2 * np.sum(sizes * sizes, axis=0)), l1 * sizes.sum(axis=0)
             # NNLS needs squares. For large c, (x + c)² / 2c is nearly x plus a constant.
@@ -272,10 +273,10 @@ class OnlineLearner:
         return shares / shares.sum()
 
     def _write_output(self, columns: Array, slots: Array) -> None:
-        state, mix, (l1, _, ones) = self.state, self.state["mix"], self.penalty
+        state, mix, (l1, _, ones, positive) = self.state, self.state["mix"], self.penalty
         variance = max(0.0, mix @ self._mean_products() @ mix) if l1 else 0.0
         noise = _STANDARD_ERRORS * math.sqrt(variance / (state["weight"] + state["prior_rows"]))
-        tables = state["records"], mix, float(state["weight"]), (l1, noise)
+        tables = state["records"], mix, float(state["weight"]), (l1, noise, positive)
         lost = online.write_output(self.coef, columns, slots, *tables)
         self.intercept = state["intercept"] = float(mix @ state["intercepts"]) + ones * lost
 

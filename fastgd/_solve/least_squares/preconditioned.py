@@ -119,7 +119,7 @@ class PreconditionedDescent(Solver[AutoState]):
 
     @classmethod
     def supports(cls, problem: Problem, options: Options) -> bool:
-        return options.is_auto and options.order is None and problem.loss.is_quadratic
+        return options.is_auto and options.order is None and problem.is_least_squares
 
     @classmethod
     def context(cls, problem: Problem) -> AbstractContextManager[Any]:

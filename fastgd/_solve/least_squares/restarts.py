@@ -63,7 +63,7 @@ class RestartedCG(ConjugateGradients):
 
     def descend(self) -> Stage[None]:
         """Make updates until the gradient is small or stops falling, or Newton steps are due."""
-        point, dataset, (l1, l2, _) = self.point, self.dataset, self.penalty
+        point, dataset, (l1, l2, *_) = self.point, self.dataset, self.penalty
         tol, is_cold = point.options.tol, not point.theta[dataset.ones :].any()
         # On wide data the first round shares one scale among the columns. That leads to the least
         # norm, and under L2 gives the whole null space of X one eigenvalue, which is easy for CG.
@@ -148,7 +148,7 @@ class RestartedCG(ConjugateGradients):
                 may_use_dual = False
                 point.evaluate(point.theta)
                 yield
-                point.try_update(solve_dual(dataset, self.penalty.l2))
+                point.try_update(solve_dual(dataset, np.array([self.penalty.l2]))[0])
                 self.restart_at_point()
             elif newton_time(point) < self._time_to_beat(time_left, last_count):
                 return True

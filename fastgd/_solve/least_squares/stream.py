@@ -15,7 +15,7 @@ from ..problem import Problem
 from ..stream_state import EMPTY_STREAM, Outcome, Parameters, State
 from .online import OnlineLearner, compact_state, initial_state
 from .running_sums import RunningSums, add_rows, sums_of, without_empty_columns
-from .surrogate import SurrogateDataset
+from .surrogate import surrogate_of
 
 
 def build_cheap_sums(subset: Subset) -> None:
@@ -55,7 +55,7 @@ def extend_auto(
     dtype = FLOAT64 if old["n_rows"] and start and start.coef.dtype == FLOAT64 else dataset.dtype
     if sums:
         if old["summary"]:  # otherwise the rows themselves are at hand, and are more precise
-            surrogate = SurrogateDataset(sums.stats, dataset.ones, dtype, dataset.n_threads)
+            surrogate = surrogate_of(sums.stats, dataset.ones, dtype, dataset.n_threads)
             chunk = Subset(surrogate, sums.columns)
         best, cost, warning = _solve(problem, chunk, given, start)
         if is_exact and is_within_budget(dataset.d):  # the sums cannot outgrow the budget
@@ -82,6 +82,7 @@ def _solve(
 
     def solve(start: Parameters | None) -> tuple[Options, DescentResult]:
         theta0 = start and start.theta(problem.dataset.ones)
+        theta0 = None if theta0 is None else problem.penalty.project(theta0)
         _, options = check_arguments(problem.dataset, given._replace(method="batch", theta0=theta0))
         return options, run_on_used_columns(problem, options, subset)
 
@@ -113,7 +114,12 @@ def from_format_0_2(stored: State) -> State:
 
 
 def to_store(state: State) -> State:
-    return state | {"learner": state["learner"] and compact_state(state["learner"])}
+    stored = state | {"learner": state["learner"] and compact_state(state["learner"])}
+    return (
+        stored | {"targets": list(map(to_store, state["targets"]))}
+        if state.get("targets")
+        else stored
+    )
 
 
 def _restore(state: State) -> RunningSums | None:

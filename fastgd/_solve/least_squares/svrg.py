@@ -34,7 +34,7 @@ class SVRG(PreconditionedDescent):
 
     @classmethod
     def supports(cls, problem: Problem, options: Options) -> bool:
-        return options.is_auto and bool(options.order) and problem.loss.is_quadratic
+        return options.is_auto and bool(options.order) and problem.is_least_squares
 
     def init(self, point: Point, checkpoint: Checkpoint) -> AutoState:
         return SVRGState(self.problem, self.options, self.feed)

@@ -30,7 +30,7 @@ def solve_working_set(cg: ConjugateGradients, smooth: Evaluation) -> Array | Non
     count = _FIRST_COLUMNS + 3 * int(np.count_nonzero(in_use)) // 2
     if 3 * count > d or not fits_scratch(count * dataset.m, dataset.nbytes):
         return None
-    violations = np.abs(cg.centred(v[cg_state.GRADIENT])) - cg.penalty.l1
+    violations = cg.penalty.pull(cg.centred(v[cg_state.GRADIENT])) - cg.penalty.l1
     scales = v[cg_state.SCALES] + v[cg_state.INACTIVE_SCALES]
     scores = np.where(in_use, np.inf, (violations * scales)[:d])
     columns = np.sort(np.argpartition(scores, -count)[-count:])

@@ -8,7 +8,13 @@ It is the first of these that the time spent so far has not outgrown:
 
 Renewing it is charged against the updates that it serves, as in the ski-rental problem. So the
 work is within a small factor of that of the best fixed choice.
+
+Where rows can be separated their curvature vanishes, and a step along a rare column could be
+endless. So each row's curvature is raised in proportion to the gradient's norm (gradient
+regularisation), which bounds how far a step moves z, and fades near the optimum.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -17,13 +23,17 @@ from ..._data import cost_model
 from ..._data.dataset import LARGEST_VALUE, SMALLEST_VALUE, Dataset
 from ..._data.sufficient_stats import is_within_budget
 from ..._input.convert import Array
+from ..._model.loss import Loss
 from ..least_squares.cholesky import factorise
 from ..problem import Problem
+from ..stopping import norm
+from .line_search import Iterate
 
 _ROWS_PER_COLUMN, _FEWEST_ROWS = 20, 2000  # in a sample
 _BLOCKED_SAMPLE_BYTES = 2**25
 _CHEAP_FACTORISATION = 4  # passes
-_LEAST_SHARE = 1e-16  # of a column's variance, that its curvature-weighted variance counts as
+_LONGEST_MOVE = 1e3  # of z in one step, as a root mean square
+_FINAL_SHARE = 1e-4
 _TIE_DAMPING = 1e-10  # of a column's size
 # Nanoseconds of Python in an update and in a renewal, and for a row in a pass and in a sample.
 _UPDATE_OVERHEAD, _RENEWAL_OVERHEAD, _PASS_ROW, _SAMPLE_ROW = 35e3, 120e3, 1.5, 60.0
@@ -41,6 +51,31 @@ def free_parameters(dataset: Dataset) -> Array:
     return is_free
 
 
+def added_curvature(problem: Problem, gradient: Array) -> float:
+    """Return what gradient regularisation adds to each row."""
+    dataset = problem.dataset
+    if not (problem.loss.has_asymptote(0) and dataset.has_rows):
+        return 0.0
+    (means, variances), matrix = dataset.column_moments(), gradient.reshape(dataset.shape[0], -1)
+    squares = variances + 1e-14 * means**2 if dataset.ones else variances + means**2
+    centred = matrix - np.outer(means, matrix[0] * dataset.ones)
+    centred[: dataset.ones], squares[: dataset.ones] = matrix[: dataset.ones], 1.0
+    each = np.einsum("jk,jk->j", centred, centred) / np.where(squares > 0, squares, np.inf)
+    return float(each.sum()) ** 0.5 / _LONGEST_MOVE
+
+
+class _Regularised(NamedTuple):
+    """Stands for a loss in `Dataset.linearised`, and adds to each row's weight."""
+
+    loss: Loss
+    added: float
+    is_identity: bool = False
+
+    def linearise(self, z: Any, y: Any, longest: float) -> tuple[Any, Any]:
+        weights, targets = self.loss.linearise(z, y, longest)
+        return weights + self.added, targets
+
+
 def _penalty_basis(ties: Array, l2: float, column_sizes: Array, ones: int) -> Array:
     """Return a basis for the directions along which only L2 curves.
 
@@ -55,6 +90,9 @@ class InverseHessian:
     is_fresh = False  # whether it was measured at the current theta
     basis: Array | None = None  # if it is factorised, it is basis @ basisᵀ
     rows: Dataset  # that it was measured on
+    curvature: float  # the loss's mean there
+    added, is_regularised = 0.0, False  # to each row's curvature, and whether that could matter
+    memory = 20  # how many pairs L-BFGS should keep beside it
 
     def __init__(self, dataset: Dataset, longest: float) -> None:
         """`longest` is as in `Loss.linearise`."""
@@ -62,10 +100,10 @@ class InverseHessian:
         self.update_time = _UPDATE_OVERHEAD + 2 * dataset.pass_time() + _PASS_ROW * dataset.m
         self.n_updates = self.age = 0
         self.row_time = _SAMPLE_ROW + (dataset.stats_time() + dataset.n_entries) / dataset.m
-        self.least_rows = enough_rows(dataset.size)
+        self.least_rows = enough_rows(size := dataset.shape[0])
         if dataset.is_blocked:  # reading any sample takes a pass, so it may as well be large
-            self.least_rows = max(self.least_rows, _BLOCKED_SAMPLE_BYTES // (8 * dataset.size))
-        self.rank = dataset.size  # that a sample must reach
+            self.least_rows = max(self.least_rows, _BLOCKED_SAMPLE_BYTES // (8 * size))
+        self.rank = size  # that a sample must reach
         self._n_sampled = dataset.m
 
     @property
@@ -76,6 +114,20 @@ class InverseHessian:
     @property
     def can_factorise(self) -> bool:
         return is_within_budget(self.dataset.d)
+
+    @property
+    def is_newton(self) -> bool:
+        """Whether it inverts some rows' true Hessian, and is not only a preconditioner."""
+        return self.basis is not None
+
+    @property
+    def can_be_newton(self) -> bool:
+        return self.can_factorise
+
+    @property
+    def margin(self) -> float:
+        """The factor by which a final decrement from this estimate may understate the true one."""
+        return max(self.coverage, 1e-2) if self.is_newton else 1e-5
 
     def count_update(self) -> None:
         self.n_updates, self.age, self.is_fresh = self.n_updates + 1, self.age + 1, False
@@ -102,7 +154,7 @@ class InverseHessian:
         return self.dataset.m if is_whole else min(int(n_rows), self.dataset.m)
 
     def _factorising_time(self) -> float:
-        fixed = _RENEWAL_OVERHEAD + cost_model.factorisation(self.dataset.size)
+        fixed = _RENEWAL_OVERHEAD + cost_model.factorisation(self.dataset.shape[0])
         return fixed + self._n_rows() * self.row_time
 
     def _should_factorise(self) -> bool:
@@ -115,17 +167,27 @@ class InverseHessian:
             or self._factorising_time() <= allowed
         )
 
-    def renew(self, problem: Problem, theta: Array, must_factorise: bool = False) -> None:
-        if self.can_factorise and (must_factorise or self._should_factorise()):
-            self._factorise(problem, theta)
+    def renew(self, problem: Problem, point: Iterate, is_final: bool = False) -> None:
+        """Measure it at a point. To decide that a run is over, it must be nearly unregularised."""
+        self.added = added_curvature(problem, point.gradient) * (_FINAL_SHARE if is_final else 1)
+        self.is_regularised = bool(self.added) and not is_final
+        if self.can_factorise and (is_final or self._should_factorise()):
+            self._factorise(problem, point.theta)
         else:
-            self._measure_diagonal(problem, theta)
+            self._measure_diagonal(problem, point.theta)
         self.age, self.is_fresh = 0, True
 
     def _linearise(self, problem: Problem, theta: Array) -> tuple[Dataset, float]:
         """Return the least-squares problem on `rows`, and the loss's mean curvature there."""
-        working = self.rows.linearised(problem.loss, theta, self.longest)
-        return working, working.total_weight / self.rows.total_weight
+        loss: Any = self._row_loss(problem.loss)
+        loss = _Regularised(loss, self.added) if self.added else loss
+        working = self.rows.linearised(loss, theta, self.longest)
+        self.curvature = working.total_weight / self.rows.total_weight
+        return working, self.curvature
+
+    def _row_loss(self, loss: Loss) -> Any:
+        """Return what gives each row its working weight."""
+        return loss
 
     def _measure_diagonal(self, problem: Problem, theta: Array) -> None:
         self.dataset.check_scales()
@@ -133,8 +195,6 @@ class InverseHessian:
         means, variances = working.column_moments()
         # Centring rounds a gradient by a share of the mean, which must not pass for a real one.
         squares = variances + means * means * (1e-14 if ones else 1.0)
-        # A column whose rows have lost all their curvature would otherwise take an endless step.
-        squares = np.maximum(squares, _LEAST_SHARE * self.dataset.column_moments()[1])
         diagonal = curvature * squares + problem.penalty.l2
         diagonal[:ones], self.centres = curvature, means * ones
         self.centres[:ones] = 0
@@ -165,7 +225,7 @@ class InverseHessian:
     def _choose_rows(self, n_rows: int) -> bool:
         """Set `rows`, unless all those of the sample have weight 0."""
         dataset, rows = self.dataset, self.rows
-        is_fetched = dataset.is_blocked and 8 * n_rows * dataset.size <= _BLOCKED_SAMPLE_BYTES
+        is_fetched = dataset.is_blocked and 8 * n_rows * dataset.shape[0] <= _BLOCKED_SAMPLE_BYTES
         if n_rows == dataset.m and not is_fetched:
             rows = dataset
         elif n_rows != self._n_sampled or rows is dataset:
@@ -181,3 +241,8 @@ class InverseHessian:
         product = self.scales * (gradient - self.centres * gradient[0])
         product[0] -= self.centres @ product
         return product
+
+    def l2_bound(self, gradient: Array, l2: float) -> float:
+        """Return a bound on the decrement, since the cost curves by l2 along every coefficient."""
+        ones, centred = self.dataset.ones, gradient - self.centres * gradient[0]
+        return norm(centred[ones:]) ** 2 / l2 + ones * float(centred[0] ** 2 * self.scales[0])

@@ -31,7 +31,7 @@ def is_finite(point: Iterate) -> bool:
 
 def _slope(problem: Problem, point: Iterate, direction: Array, side: int) -> float:
     """Return the cost's slope along a direction, just ahead (1) of the point or behind (-1)."""
-    slope, (l1, _, ones) = float(point.gradient @ direction), problem.penalty
+    slope, (l1, _, ones, _) = float(point.gradient @ direction), problem.penalty
     if l1:
         coef, moves = point.theta[ones:], direction[ones:]
         slope += l1 * float(np.where(coef, np.sign(coef) * moves, side * np.abs(moves)).sum())

@@ -18,10 +18,12 @@ from ..options import AUTO_BUDGET_UPDATES
 from ..problem import Problem
 from ..solver import Status
 from .hessian import InverseHessian
+from .kronecker import KroneckerHessian
 from .line_search import Iterate, evaluate, is_finite
 from .proximal import proximal_newton
 from .quasi_newton import Goal, Method, polish, quasi_newton
 from .robust import delta_for, find_bulk, median_residual
+from .softmax_l1 import softmax_l1
 
 # The bounds are shares of the best constant's cost. The promise is half of the accepted decrement.
 _AIM = {FLOAT64: 1e-10, FLOAT32: 1e-8}
@@ -41,9 +43,14 @@ class Newton:
         self.problem, self.dataset = problem, problem.dataset
         self.constant = np.zeros(self.dataset.size)
         self.bulk = find_bulk(self.dataset) if problem.loss.is_identity else None
-        centre = self.bulk.median if self.bulk else self.dataset.y_moments()[0]
-        self.constant[: self.dataset.ones] = problem.loss.best_constant(centre)
-        self.hessian = InverseHessian(self.dataset, math.inf)
+        if self.dataset.n_outputs > 1:
+            constants = problem.baseline.constant[: self.dataset.n_intercepts]
+            self.constant[: len(constants)] = constants - problem.baseline.constant.mean()
+            self.hessian: InverseHessian = KroneckerHessian(self.dataset, math.inf)
+        else:
+            centre = self.bulk.median if self.bulk else self.dataset.y_moments()[0]
+            self.constant[: self.dataset.ones] = problem.loss.best_constant(centre)
+            self.hessian = InverseHessian(self.dataset, math.inf)
 
     def start(self, theta0: Array) -> Iterate:
         """Return the better of theta0 and the best constant, whose cost then sets the scale."""
@@ -61,6 +68,10 @@ class Newton:
         self.leeway = max(1.0, scale / self.scale)  # of the promise over the aim
         self.residual_scale = self._residual_scale(max(point.cost, self.scale))
         self.hessian.longest = _LONGEST * self.residual_scale
+        if dataset.n_outputs > 1 and not problem.penalty.l1:
+            # Adding a vector to every class changes only L2, which is least at a sum of 0.
+            classes = theta0.reshape(dataset.shape)
+            theta0 = (classes - classes.mean(axis=1, keepdims=True)).reshape(-1)
         given = evaluate(problem, theta0) if theta0.any() else point
         return given if is_finite(given) and given.cost <= point.cost else point
 
@@ -72,7 +83,7 @@ class Newton:
         problem, dataset, hessian = self.problem, self.dataset, self.hessian
         loss = problem.loss
         mean, variance = dataset.y_moments()
-        if dataset.ones and variance == 0:
+        if dataset.ones and not np.any(variance > 0):
             yield (point := evaluate(problem, self.constant))
             return point, Status.UNBOUNDED if loss.has_asymptote(mean) else Status.OPTIMAL
         status = Status.OPTIMAL
@@ -89,7 +100,7 @@ class Newton:
         accepted = _ACCEPTED[dataset.dtype] * self.scale * self.leeway
         goal = Goal(_AIM[dataset.dtype] * self.scale, accepted)
         point, status = yield from minimise(problem, point, hessian, goal)
-        if loss.has_asymptote(1) and not problem.penalty.is_used and point.cost < goal.aim:
+        if loss.has_asymptote(1) and not problem.penalty.bounds_theta and point.cost < goal.aim:
             return point, Status.UNBOUNDED  # every row is on its own side
         if loss.is_flat_past_margin and hessian.can_factorise:
             # Rows that are about to pass the margin can hide any gain, so go on until rounding.
@@ -114,7 +125,8 @@ class Newton:
             stage, theta = Problem(dataset, loss, problem.penalty), point.theta
             point = evaluate(stage, theta)
             if earlier is not None:  # near its end, the path is a straight line in the width
-                guess = evaluate(stage, np.where(theta, theta + (theta - earlier) / _SHRINK, 0.0))
+                further = np.where(theta, theta + (theta - earlier) / _SHRINK, 0.0)
+                guess = evaluate(stage, problem.penalty.project(further))
                 point = guess if guess.cost < point.cost else point
             earlier = None if width == self.residual_scale else theta
 
@@ -176,19 +188,28 @@ class Newton:
     def rounded(self, point: Iterate, status: Status) -> tuple[Iterate, Status]:
         """Return the point as X's dtype can hold it, and STALLED if that spoils it."""
         dataset = self.dataset
+        if dataset.n_intercepts > 1:  # adding a number to all of them changes nothing
+            shift = np.zeros(dataset.size)
+            shift[: dataset.n_intercepts] = point.theta[: dataset.n_intercepts].mean()
+            point = point._replace(theta=point.theta - shift) if self.problem.penalty.l1 else point
         if dataset.dtype == FLOAT64:
             return point, status
         shares = _ACCEPTED if self.problem.loss.is_smooth else _ACCEPTED_AT_KINK
         allowed = shares[FLOAT32] * self.scale * self.leeway
         found = evaluate(self.problem, point.theta.astype(FLOAT32).astype(FLOAT64))
         if not found.cost <= point.cost + allowed / 100:
-            other = evaluate(self.problem, round_theta(dataset, point.theta))
+            columns = point.theta.reshape(dataset.shape[0], -1).T
+            balanced = np.column_stack([round_theta(dataset, column) for column in columns])
+            balanced = self.problem.penalty.project(balanced.reshape(-1))
+            other = evaluate(self.problem, balanced)
             found = found if found.cost <= other.cost else other
         return found, status if found.cost <= point.cost + allowed else Status.STALLED
 
 
 def minimise(problem: Problem, point: Iterate, hessian: InverseHessian, goal: Goal) -> Method:
     """Minimise a smooth loss plus its penalties."""
+    if problem.penalty.l1 and isinstance(hessian, KroneckerHessian):
+        return softmax_l1(problem, point, hessian, goal)
     if problem.penalty.l1:
         return proximal_newton(problem, point, hessian.longest, goal)
     return quasi_newton(problem, point, hessian, goal)

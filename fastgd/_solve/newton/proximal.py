@@ -6,7 +6,6 @@ then searches along the line to that minimum.
 
 from ..._data.dataset import Dataset
 from ..._input.convert import Array
-from ..._model.penalty import Penalty
 from ...losses import SQUARED
 from ..least_squares.preconditioned import AutoState, PreconditionedDescent
 from ..options import Arguments, Options, check_arguments
@@ -19,8 +18,8 @@ from .quasi_newton import Goal, Method, Progress
 def quadratic_model(problem: Problem, theta: Array, longest: float) -> Problem:
     """Return the least-squares problem whose cost is the loss's quadratic model, rescaled."""
     working = problem.dataset.linearised(problem.loss, theta, longest)
-    (l1, l2, ones), curvature = problem.penalty, working.total_weight / problem.dataset.total_weight
-    return Problem(working, SQUARED, Penalty(l1 / curvature, l2 / curvature, ones))
+    curvature = working.total_weight / problem.dataset.total_weight
+    return Problem(working, SQUARED, problem.penalty.over(curvature))
 
 
 def _options(dataset: Dataset, theta: Array) -> Options:

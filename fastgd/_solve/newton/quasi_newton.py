@@ -7,21 +7,19 @@ then about twice the cost that is left to gain, in any units.
 """
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from ..._input.convert import Array
 from ..problem import Problem
 from ..solver import Status
-from ..stopping import norm
 from .hessian import InverseHessian
 from .line_search import Iterate, evaluate, is_finite, line_search
 
-_MEMORY = 20  # pairs
 _SLOW = 0.03  # the factor by which an update must shrink the decrement, or H is due for renewal
-_DIAGONAL_MARGIN = 1e-5  # A diagonal H can understate the gain, so it aims this much lower.
 _RECEDING_STEPS, _PROBE_LENGTH = 3, 30.0
 
 # A method yields the point after each update, and returns its last point and how it ended.
@@ -38,33 +36,33 @@ class Goal(NamedTuple):
     renews_often: bool = False  # whether the curvature changes too fast for an old H to help
 
 
-def _direction(hessian: InverseHessian, pairs: list[Pair], gradient: Array) -> Array:
-    """The two-loop recursion."""
+def two_loop(
+    times: Callable[[Array], Array], pairs: list[Pair], gradient: Array, rescales: bool
+) -> Array:
+    """Return L-BFGS's direction. `times` multiplies by H, whose scale the last pair may correct."""
     factors, direction = [], -gradient
     for move, change, product in reversed(pairs):
         factors.append(move @ direction / product)
-        direction = direction - factors[-1] * change
-    direction = hessian.times(direction)
-    if pairs and hessian.basis is None:
+        direction = daxpy(change, direction, a=-factors[-1])  # in place
+    direction = times(direction)
+    if pairs and rescales:
         _, change, product = pairs[-1]
-        direction *= product / (change @ hessian.times(change))
+        direction *= product / (change @ times(change))
     for (move, change, product), factor in zip(pairs, reversed(factors), strict=True):
-        direction += (factor - change @ direction / product) * move
+        direction = daxpy(move, direction, a=factor - change @ direction / product)
     return direction
 
 
 def _is_proved_by_l2(problem: Problem, point: Iterate, hessian: InverseHessian, goal: Goal) -> bool:
-    """The cost curves by at least l2 along every coefficient, which bounds the gain."""
-    _, l2, ones = problem.penalty
-    if not l2 or hessian.basis is not None:
-        return False
-    gradient = point.gradient - hessian.centres * point.gradient[0]
-    of_intercept = ones * gradient[0] ** 2 * hessian.scales[0]
-    return bool(norm(gradient[ones:]) ** 2 / l2 + of_intercept <= 5 * goal.aim)
+    l2 = problem.penalty.l2
+    return bool(
+        l2 and not hessian.is_newton and hessian.l2_bound(point.gradient, l2) <= 5 * goal.aim
+    )
 
 
 def _largest_shift(z: Array, y: Array, weights: Array | None) -> float:
-    return float(np.abs(z).max(initial=0, where=True if weights is None else weights > 0))
+    shifts = np.abs(z) if z.ndim == 1 else np.ptp(z, axis=1)  # only gaps between classes count
+    return float(shifts.max(initial=0, where=True if weights is None else weights > 0))
 
 
 def _is_receding(problem: Problem, hessian: InverseHessian, direction: Array) -> bool:
@@ -97,15 +95,16 @@ def quasi_newton(problem: Problem, point: Iterate, hessian: InverseHessian, goal
     previous, progress, n_receding = math.inf, Progress(point.cost), 0
     was_decisive = False  # whether the last update was a true Newton step
     if goal.renews_often or not hessian.n_updates:
-        hessian.renew(problem, point.theta)
+        hessian.renew(problem, point)
     while True:
-        direction = _direction(hessian, pairs, point.gradient)
-        decrement, is_diagonal = -float(point.gradient @ direction), hessian.basis is None
+        is_rough = not hessian.is_newton
+        direction = two_loop(hessian.times, pairs, point.gradient, rescales=is_rough)
+        decrement = -float(point.gradient @ direction)
         if decrement <= goal.aim and _is_proved_by_l2(problem, point, hessian, goal):
             return point, Status.OPTIMAL
-        margin = _DIAGONAL_MARGIN if is_diagonal and goal.is_final else max(hessian.coverage, 1e-2)
+        margin = hessian.margin if goal.is_final else max(hessian.coverage, 1e-2)
         is_reached = not decrement > margin * goal.aim
-        is_stuck = progress.n_idle > (20 if is_diagonal else 4)
+        is_stuck = progress.n_idle > (20 if is_rough else 4)
         is_close = min(decrement, 2 * point.cost) <= goal.accepted  # no cost is under 0
         status = Status.OPTIMAL if is_close else Status.STALLED
         if (is_reached or is_stuck) and not goal.is_final:
@@ -113,12 +112,14 @@ def quasi_newton(problem: Problem, point: Iterate, hessian: InverseHessian, goal
 
         # A final decision needs the decrement of a new H, without the pairs.
         is_deciding = is_reached or is_stuck or n_receding > 0
-        is_decisive = hessian.is_fresh and not (pairs or (is_diagonal and hessian.can_factorise))
-        is_newton = goal.renews_often and not is_diagonal and hessian.is_cheap()
+        is_decisive = hessian.is_fresh and not (
+            pairs or hessian.is_regularised or (is_rough and hessian.can_be_newton)
+        )
+        is_newton = goal.renews_often and not is_rough and hessian.is_cheap()
         is_stale = is_newton or (decrement > _SLOW * previous and hessian.is_due())
         if (is_deciding and not is_decisive) or (is_stale and not hessian.is_fresh):
-            hessian.renew(problem, point.theta, must_factorise=is_deciding)
-            pairs, previous = pairs if hessian.basis is None and not is_deciding else [], math.inf
+            hessian.renew(problem, point, is_final=is_deciding)
+            pairs, previous = [] if hessian.is_newton or is_deciding else pairs, math.inf
             continue
 
         if not (is_reached and _is_receding(problem, hessian, direction)):
@@ -135,10 +136,10 @@ def quasi_newton(problem: Problem, point: Iterate, hessian: InverseHessian, goal
             yield point
             continue
 
-        before, point = point, line_search(problem, point, direction, 0.9 if is_diagonal else 0.5)
+        before, point = point, line_search(problem, point, direction, 0.9 if is_rough else 0.5)
         move, change = point.theta - before.theta, point.gradient - before.gradient
         if (product := float(move @ change)) > 0:
-            pairs = [*pairs[1 - _MEMORY :], (move, change, product)]
+            pairs = [*pairs[1 - hessian.memory :], (move, change, product)]
         progress.note(point.cost, previous := decrement)
         hessian.count_update()
         was_decisive = is_decisive
@@ -159,13 +160,13 @@ def _look_beyond(
     probe = evaluate(problem, point.theta + _PROBE_LENGTH * direction)
     if not (is_finite(probe) and probe.cost <= point.cost + goal.aim):
         return None
-    hessian.renew(problem, probe.theta)
+    hessian.renew(problem, probe, is_final=True)
     return probe if probe.gradient @ hessian.times(probe.gradient) > goal.accepted else None
 
 
 def polish(problem: Problem, point: Iterate, hessian: InverseHessian, floor: float) -> Method:
     """Take a few more steps with a fresh H of all rows. Each of them doubles the digits."""
-    for _ in range(3 if hessian.basis is not None and hessian.coverage == 1 else 0):
+    for _ in range(3 if hessian.is_newton and hessian.coverage == 1 else 0):
         direction = -hessian.times(point.gradient)
         if not (decrement := -point.gradient @ direction) > floor:
             break

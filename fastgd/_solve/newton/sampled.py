@@ -41,7 +41,7 @@ class SampledNewtonDescent(Solver[Epoch | NewtonState]):
 
     @classmethod
     def supports(cls, problem: Problem, options: Options) -> bool:
-        return options.is_auto and bool(options.order)
+        return options.is_auto and bool(options.order) and problem.dataset.n_outputs == 1
 
     context = NewtonDescent.context
 

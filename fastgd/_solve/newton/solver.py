@@ -25,9 +25,13 @@ class NewtonState:
 
     status = Status.RUNNING
 
-    def __init__(self, newton: Newton, point: Iterate, tol: float | None) -> None:
+    def __init__(
+        self, newton: Newton, point: Iterate, tol: float | None, looseness: float = 0.0
+    ) -> None:
+        """`looseness` is as in `Newton.descend`."""
         self.newton, self.point, self.tol = newton, point, tol
-        self._method = newton.descend(point)
+        self._method = newton.descend(point, looseness)
+        self._is_rounded = not looseness
 
     @property
     def evaluation(self) -> Evaluation:
@@ -42,7 +46,9 @@ class NewtonState:
         try:
             self.point = next(self._method)
         except StopIteration as end:
-            self.point, self.status = self.newton.rounded(*end.value)
+            self.point, self.status = (
+                self.newton.rounded(*end.value) if self._is_rounded else end.value
+            )
             return not np.array_equal(before, self.point.theta)
         if self.tol is not None and norm(self.evaluation.gradient) <= self.tol:
             point = self.point
@@ -71,12 +77,12 @@ class NewtonDescent(Solver[NewtonState]):
     def __init__(self, problem: Problem, options: Options) -> None:
         super().__init__(problem, options)
         mean, variance = self.dataset.y_moments()
-        if not abs(mean) + variance**0.5 < LARGEST_VALUE:
+        if not np.all(abs(mean) + variance**0.5 < LARGEST_VALUE):
             self.dataset.check_values()
         self.newton, self.first = Newton(problem), options.theta0
         if needs_delta(problem.loss):
             self.first = self.newton.choose_delta(options.theta0).theta
-        self.knows_costs = problem.loss.smoothed(np.inf) is problem.loss
+        self.knows_costs = not problem.loss.is_smoothed
 
     @classmethod
     def supports(cls, problem: Problem, options: Options) -> bool:
@@ -93,7 +99,7 @@ class NewtonDescent(Solver[NewtonState]):
         return {}
 
     def name(self, state: NewtonState) -> str:
-        method = "L-BFGS" if state.newton.hessian.basis is None else "quasi-Newton"
+        method = "quasi-Newton" if state.newton.hessian.is_newton else "L-BFGS"
         method = "proximal Newton" if self.problem.penalty.l1 else method
         return method if self.problem.loss.is_smooth else f"{method} on a smoothed loss"
 

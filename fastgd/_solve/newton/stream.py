@@ -9,17 +9,18 @@ With more columns, `least_squares.online` learns from the working responses of s
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data.dataset import LARGEST_VALUE, Dataset
+from ..._data.outputs import MultiOutput
 from ..._data.sources import open_dataset
 from ..._data.sufficient_stats import SufficientStats, is_within_budget, merge
 from ..._input.convert import FLOAT64, Array
 from ..._input.sparse import is_sparse
 from ..._model.loss import Evaluation, Loss, library
-from ..._model.penalty import Penalty
 from ..._tuning import TUNING
 from ...losses import Huber, needs_delta
 from ...result import DescentResult
@@ -37,7 +38,7 @@ from .quasi_newton import Goal
 from .robust import delta_for, find_bulk, median_residual
 
 _MOST_KEPT_ENTRIES = 2**22
-_LONGEST, _LONGEST_ONLINE = 10.0, 3.0  # residual scales, from z to a working response
+LONGEST, _LONGEST_ONLINE = 10.0, 3.0  # residual scales, from z to a working response
 _FIRST_PIECE, _PIECE_SHARE = 32, 1 / 16  # of the rows seen, that are linearised together
 
 
@@ -68,7 +69,7 @@ class WithPast(Dataset):
         return Evaluation(a * own.cost + b * past.cost, a * own.gradient + b * past.gradient)
 
     def linearised(self, loss: Loss, theta: Array, longest: float) -> SurrogateDataset:
-        stats = merge(self.past, _model_stats(self.chunk, loss, theta, longest))
+        stats = merge(self.past, model_stats(self.chunk, loss, theta, longest))
         return SurrogateDataset(stats, self.ones, FLOAT64, self.chunk.n_threads)
 
 
@@ -84,7 +85,7 @@ class _NearTargets(NamedTuple):
         return self.loss.linearise(xp.minimum(xp.maximum(z, low), high), y, longest)
 
 
-def _model_stats(dataset: Dataset, loss: Loss, theta: Array, longest: float) -> SufficientStats:
+def model_stats(dataset: Dataset, loss: Loss, theta: Array, longest: float) -> SufficientStats:
     """Return the statistics of the loss's quadratic model at theta, with a dense matrix."""
     working = dataset.linearised(loss, theta, longest)
     working.build_stats()
@@ -125,17 +126,17 @@ def state_after_fit(problem: Problem, result: DescentResult) -> State:
     with np.errstate(all="ignore"), one_blas_thread(math.inf):
         scale = _residual_scale(Problem(rows, result.loss, problem.penalty), theta, dataset.m)
         loss = _smooth_loss(result.loss, scale, dataset.size, dataset.m)
-        stats = _model_stats(rows, loss, theta, _LONGEST * scale)
+        stats = model_stats(rows, loss, theta, LONGEST * scale)
     # A sample has its own optimum, so move the quadratic to where it balances the penalty at theta.
     curvature = stats.weight / rows.total_weight
-    coef, (l1, l2, _) = result.coef.astype(FLOAT64), problem.penalty
+    coef, (l1, l2, *_) = result.coef.astype(FLOAT64), problem.penalty
     cross = stats.matrix @ coef - stats.offsets * (stats.offsets @ coef)
     cross += (l2 * coef + l1 * np.sign(coef)) / curvature
     stats = stats._replace(
         weight=curvature * dataset.total_weight,
         n_rows=dataset.m,
         y_mean=float(stats.means @ coef + result.intercept),
-        y_variance=float(2 * abs(cross @ coef) + (_LONGEST * scale) ** 2),
+        y_variance=float(2 * abs(cross @ coef) + (LONGEST * scale) ** 2),
         cross=cross,
     )
     return {"curvature": stats.to_plain(), "scale": scale}
@@ -146,20 +147,20 @@ def extend_newton(
 ) -> Outcome:
     """Fit a stream. `old` is its state before this chunk, and `state` counts the chunk."""
     dataset, state = problem.dataset, state | {"theta": None, "start": None}
-    theta = start.theta(dataset.ones) if start else np.zeros(dataset.size)
+    theta = problem.penalty.project(start.theta(dataset.ones)) if start else np.zeros(dataset.size)
     is_small = is_within_budget(dataset.d)
     with one_blas_thread(math.inf):
         if is_small and old["curvature"]:
             return _add_to_past(problem, theta, old, state)
         if is_small and (old["rows"] or not old["n_rows"]):
-            return _refit(problem, given, old, state)
+            return refit(problem, given, old, state, _model_of_rows)
         return _learn_online(problem, theta, start is None, old, state)
 
 
-def _outcome(
+def outcome_at(
     theta: Array, dataset: Dataset, state: State, cost: float, loss: Loss, is_exact: bool = False
 ) -> Outcome:
-    parameters = Parameters(theta[dataset.ones :], float(theta[0]) * dataset.ones)
+    parameters = Parameters.of(theta.reshape(dataset.shape), dataset.ones)
     return Outcome(parameters, state, [cost], is_exact, "", loss)
 
 
@@ -183,7 +184,7 @@ def _keep(dataset: Dataset, n_rows: int) -> tuple[Array, ...]:
 def _join(kept: tuple[Array, ...], chunk: Dataset) -> Dataset:
     """Return the kept rows and then a chunk's. Of a large blocked one, a sample must do."""
     X, y, weights = _in_memory(
-        chunk, 4 * _MOST_KEPT_ENTRIES // chunk.size if chunk.is_blocked else chunk.m
+        chunk, 4 * _MOST_KEPT_ENTRIES // chunk.shape[0] if chunk.is_blocked else chunk.m
     )
     if is_sparse(X):
         from scipy.sparse import csr_array, vstack
@@ -191,31 +192,42 @@ def _join(kept: tuple[Array, ...], chunk: Dataset) -> Dataset:
         X = vstack([csr_array(kept[0]), X], format="csr")
     else:
         X = np.concatenate([kept[0], X])
-    return open_dataset(
-        X, np.append(kept[1], y), bool(chunk.ones), chunk.n_threads, np.append(kept[2], weights)
-    )
+    y, weights = np.append(kept[1], y), np.append(kept[2], weights)
+    joined = open_dataset(X, y, bool(chunk.ones), chunk.n_threads, weights)
+    return joined if chunk.n_outputs == 1 else MultiOutput(joined, chunk.n_outputs)
 
 
-def _refit(problem: Problem, given: Arguments, old: State, state: State) -> Outcome:
+def refit(
+    problem: Problem,
+    given: Arguments,
+    old: State,
+    state: State,
+    summarise: Callable[[Problem, DescentResult, State], State],
+) -> Outcome:
     """Solve on the kept rows and this chunk's. If they are then enough, keep only their model."""
     chunk = problem.dataset
-    most = min(enough_rows(chunk.size), _MOST_KEPT_ENTRIES // chunk.size)
+    most = min(enough_rows(chunk.size), _MOST_KEPT_ENTRIES // chunk.shape[0])
     dataset = chunk
     if old["rows"]:
         chunk.check_values()  # while its rows still have their own numbers
         dataset = _join(old["rows"], chunk)
     joined, options = check_arguments(dataset, given._replace(method="batch"))
     result = run_descent(joined, options)
-    theta, has_one_class = result.theta.astype(FLOAT64), dataset.y_moments()[1] == 0
-    if dataset.m <= most or has_one_class:
+    lacks_a_class = np.any(dataset.y_moments()[1] == 0)
+    if dataset.m <= most or lacks_a_class:
         state["rows"] = _keep(dataset, most)
     else:
-        scale = state["scale"] = _residual_scale(joined, theta, dataset.m)
-        loss = _smooth_loss(result.loss, scale, dataset.size, state["n_rows"])
-        stats = _model_stats(dataset, loss, theta, _LONGEST * scale)
-        state["rows"], state["curvature"] = None, stats.to_plain()
+        state |= summarise(joined, result, state) | {"rows": None}
     is_exact = dataset.m == state["n_rows"]
-    return _outcome(result.theta, dataset, state, result.cost, result.loss, is_exact)
+    return outcome_at(result.theta, dataset, state, result.cost, result.loss, is_exact)
+
+
+def _model_of_rows(problem: Problem, result: DescentResult, state: State) -> State:
+    dataset, theta = problem.dataset, result.theta.astype(FLOAT64)
+    scale = _residual_scale(problem, theta, dataset.m)
+    loss = _smooth_loss(result.loss, scale, dataset.size, state["n_rows"])
+    stats = model_stats(dataset, loss, theta, LONGEST * scale)
+    return {"scale": scale, "curvature": stats.to_plain()}
 
 
 def _update_scale(problem: Problem, theta: Array, old: State, state: State) -> tuple[float, Loss]:
@@ -228,7 +240,7 @@ def _update_scale(problem: Problem, theta: Array, old: State, state: State) -> t
     return scale, Huber(delta_for(scale, 0.0)) if needs_delta(problem.loss) else problem.loss
 
 
-def _held_out_cost(dataset: Dataset, loss: Loss, theta: Array) -> float:
+def held_out_cost(dataset: Dataset, loss: Loss, theta: Array) -> float:
     cost, gradient = dataset.evaluate(loss, theta)
     if not (math.isfinite(cost) and np.abs(gradient).max() < LARGEST_VALUE):
         dataset.check_values()
@@ -238,7 +250,7 @@ def _held_out_cost(dataset: Dataset, loss: Loss, theta: Array) -> float:
 def _add_to_past(problem: Problem, theta: Array, old: State, state: State) -> Outcome:
     chunk = problem.dataset
     scale, loss = _update_scale(problem, theta, old, state)
-    cost, longest = _held_out_cost(chunk, loss, theta), _LONGEST * scale
+    cost, longest = held_out_cost(chunk, loss, theta), LONGEST * scale
     dataset = WithPast(chunk, SufficientStats.from_plain(old["curvature"]), old["weight"])
     stage = Problem(
         dataset, _smooth_loss(loss, scale, chunk.size, state["n_rows"]), problem.penalty
@@ -251,18 +263,18 @@ def _add_to_past(problem: Problem, theta: Array, old: State, state: State) -> Ou
     goal = Goal(1e-6 * unit, math.inf, is_final=False)
     theta = last_point(minimise(stage, point, InverseHessian(dataset, longest), goal)).theta
     state["curvature"] = dataset.linearised(stage.loss, theta, longest).stats.to_plain()
-    return _outcome(theta, chunk, state, cost, loss)
+    return outcome_at(theta, chunk, state, cost, loss)
 
 
 def _learn_online(
     problem: Problem, theta: Array, is_cold: bool, old: State, state: State
 ) -> Outcome:
-    chunk, (l1, l2, ones) = problem.dataset, problem.penalty
+    chunk, ones = problem.dataset, problem.penalty.ones
     mean, variance = chunk.y_moments()
     if is_cold and (variance or not problem.loss.has_asymptote(mean)):
         theta[:ones] = problem.loss.best_constant(mean)
     scale, loss = _update_scale(problem, theta, old, state)
-    cost = _held_out_cost(chunk, loss, theta)
+    cost = held_out_cost(chunk, loss, theta)
     memory = old["learner"] or initial_state(old["n_rows"])
     learner = OnlineLearner(memory, theta[ones:], float(theta[0]) * ones, FLOAT64, problem.penalty)
     learner.coef = theta[ones:]  # so that theta follows it
@@ -282,11 +294,11 @@ def _learn_online(
         means = (span * means + totals) / (span + piece.m)
         # Weights count relative to recent ones, so those of a bad start do not outweigh the rest.
         learner.state["unit"], curvature = float(means[0]), means[0] / means[1]
-        learner.penalty = Penalty(l1 / curvature, l2 / curvature, ones)
+        learner.penalty = problem.penalty.over(curvature)
         learner.learn(working)
         theta[:ones] = learner.intercept
     state |= NO_MODEL | {"learner": learner.state, "row_means": means.tolist(), "scale": scale}
-    return _outcome(theta, chunk, state, cost, loss)
+    return outcome_at(theta, chunk, state, cost, loss)
 
 
 def _typical_row(problem: Problem, scale: float) -> list[float]:

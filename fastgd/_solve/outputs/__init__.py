@@ -1,0 +1,1 @@
+"""learning_rate="auto" for several targets, and for softmax."""
