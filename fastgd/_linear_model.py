@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
@@ -154,7 +154,10 @@ def _columns_only(X: Any) -> Any:
 
 def _count_threads(n_jobs: Any) -> int:
     if n_jobs is None:
-        return effective_n_jobs(None)
+        backend, configured = get_active_backend()
+        if backend.nesting_level:  # in one of joblib's workers, whose siblings use the other cores
+            return 1
+        n_jobs = configured or -1
     if not check_count(n_jobs, "n_jobs", -(2**31)):
         raise ValueError("n_jobs must be None, a number of threads or negative, but it is 0.")
     return n_jobs if n_jobs > 0 else max(1, min(check_threads(None), cpu_quota()) + 1 + n_jobs)

@@ -47,7 +47,7 @@ class GDRegressor(LinearRegressor, LinearEstimator):
     random_state : int, RandomState or Generator, optional
         For the order of the rows. By default, NumPy's global random state.
     n_jobs : int, optional
-        Threads: by default 1, unless a joblib context says otherwise, and -1 for all cores.
+        Threads. By default, all usable cores, or one inside a joblib worker. It changes no result.
     loss : str or object from `fastgd.losses`, default "squared"
         "squared", "huber", "quantile", "poisson", "gamma" or, for a y from 0 to 1, "logistic".
         The mean of this loss takes the place of the first term above.
@@ -194,7 +194,7 @@ class GDClassifier(LinearClassifier, LinearEstimator):
     random_state : int, RandomState or Generator, optional
         For the order of the rows. By default, NumPy's global random state.
     n_jobs : int, optional
-        Threads: by default 1, unless a joblib context says otherwise, and -1 for all cores.
+        Threads. By default, all usable cores, or one inside a joblib worker. It changes no result.
     positive : bool, default False
         Keep the coefficients at 0 or more.
 
