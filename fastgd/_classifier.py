@@ -16,7 +16,8 @@ from ._data.dataset import Dataset
 from ._data.outputs import MultiOutput
 from ._data.predict import map_scores
 from ._input.checks import fetched
-from ._input.convert import Array, is_dask
+from ._input.convert import Array, is_dask, real_array
+from ._input.sparse import is_sparse
 from ._labels import encode_labels, one_against_rest, weigh_classes
 from ._linear_model import LinearModel
 from ._model.loss import library
@@ -106,6 +107,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         float
         """
         predicted, weights = fetched(self.predict(X)), fetched(sample_weight)
+        y = y if is_sparse(y) or not self.multilabel_ else real_array(fetched(y), "y")
         return float(accuracy_score(fetched(y), predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Tags:

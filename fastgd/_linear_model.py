@@ -98,7 +98,7 @@ class LinearModel(BaseEstimator):
         check_is_fitted(self, "coef_")
         X = self._as_matrix(X)
         self._check_columns(X, "no_validation", reset=False)
-        n_threads = None if self.n_jobs is None else _count_threads(self.n_jobs)
+        n_threads = _count_threads(self.n_jobs)
         shape = np.shape(self.coef_)
         if len(shape) == 2 and shape[0] > 1 and shape[1] == X.shape[1]:
             return predict_linear(X, *self._parameters(shape[1], shape[0]), n_threads)

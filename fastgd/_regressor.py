@@ -24,7 +24,7 @@ from .losses import SQUARED, Hinge, Softmax, SquaredHinge, check_loss
 
 class LinearRegressor(RegressorMixin, LinearModel):
     def predict(self, X: ArrayLike) -> NDArray[np.floating[Any]]:
-        """Return ``z = X @ coef_ + intercept_`` or, if the loss has a link, the mean for that z.
+        """Return ``z = X @ coef_.T + intercept_`` or, if the loss has a link, the mean for it.
 
         Parameters
         ----------

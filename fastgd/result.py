@@ -25,13 +25,13 @@ class History:
 
     Attributes
     ----------
-    iteration : ndarray of shape (k,)
-        The number of updates made before each point.
-    epoch : ndarray of shape (k,)
+    iteration : ndarray of shape (n,)
+        The number of updates made before each of the n points.
+    epoch : ndarray of shape (n,)
         `iteration` divided by the updates in an epoch.
-    theta : ndarray of shape (k, d), or (k, d, n_outputs)
+    theta : ndarray of shape (n, d), or (n, d, k) for k targets or classes
         The parameters.
-    cost : ndarray of shape (k,)
+    cost : ndarray of shape (n,)
         The cost over all rows.
     """
 

@@ -71,6 +71,12 @@ class SparseDataset(InMemoryDataset):
     def _by_columns(self) -> Sparse:
         return self.distinct.tocsc()
 
+    def weighted_columns(self) -> SparseRows:
+        columns = sparse_rows(self._by_columns.T, np.zeros(0), 0)
+        if self.weights is None:
+            return columns
+        return columns._replace(values=columns.values * np.sqrt(self.weights)[columns.columns])
+
     def take_columns(self, columns: Array) -> Dataset:
         return self._with_columns(self._by_columns[:, columns].tocsr(), columns)
 

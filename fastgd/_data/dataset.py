@@ -3,7 +3,7 @@
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -254,6 +254,12 @@ class Dataset(ABC):
         """
         raise NotImplementedError
 
+    def linearised_each(
+        self, losses: list[Loss], theta: Array, longest: float
+    ) -> Iterator["Dataset"]:
+        """Yield `linearised` for several losses, which may share the predictions."""
+        return (self.linearised(loss, theta, longest) for loss in losses)
+
     def sample(self, n_rows: int) -> "Dataset | None":
         """Return about so many evenly spread rows, in memory, or None if they have no weight."""
         raise NotImplementedError
@@ -462,6 +468,10 @@ class Dataset(ABC):
         return self._reduce(self.operations.piece_stats, merge_each, pieces, n_vectors=self.d)
 
     # Subsets of the columns, which only a dataset in memory gives
+
+    def weighted_columns(self) -> SparseRows:
+        """Return the transpose of sparse X, with each row of X times the root of its weight."""
+        raise NotImplementedError
 
     def take_columns(self, columns: Array) -> "Dataset":
         """Return a dataset of any columns."""

@@ -1,6 +1,7 @@
 """Rows in this process's memory."""
 
 import copy
+from collections.abc import Iterator
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -129,10 +130,12 @@ class InMemoryDataset(Dataset):
 
     def _predict(self, theta: Array) -> Array:
         coef, z = theta[self.ones :], np.empty((self.m, *theta.shape[1:]))
-        if self.is_sparse or self.dtype == FLOAT64:
+        if theta.ndim == 2 and not coef.any():
+            z[:] = 0
+        elif self.is_sparse or self.dtype == FLOAT64:
             z = self.X @ coef
         else:  # whole, X would be copied to float64
-            for rows in row_blocks(self.X):
+            for rows in row_blocks(self.X, z[0].size * (z.ndim - 1)):
                 z[rows] = self.X[rows] @ coef
         return z + theta[0] if self.ones else z
 
@@ -142,17 +145,23 @@ class InMemoryDataset(Dataset):
         return function(self._predict(theta), self.y, self.weights)
 
     def linearised(self, loss: Loss, theta: Array, longest: float) -> Self:
-        scores, weights = self._predict(theta), np.empty(self.m)
-        y, step = (
-            scores if theta.ndim == 1 else np.empty(self.m),
-            1 + _CACHED_ITEMS // theta[0].size,
-        )
+        return self._linearised_at(self._predict(theta), loss, longest)
+
+    def linearised_each(self, losses: list[Loss], theta: Array, longest: float) -> Iterator[Self]:
+        scores = self._predict(theta)
+        return (self._linearised_at(scores.copy(), loss, longest) for loss in losses)
+
+    def _linearised_at(self, scores: Array, loss: Loss, longest: float) -> Self:
+        """The scores may be overwritten."""
+        y, weights = scores if scores.ndim == 1 else np.empty(self.m), np.empty(self.m)
+        step = 1 + _CACHED_ITEMS // scores[0].size
         for start in range(0, self.m, step):
             rows = slice(start, start + step)
             z, targets = scores[rows], self.y[rows].astype(FLOAT64, copy=False)
             if self.weights is not None:  # a row of weight 0 must not overflow
                 z = np.where(self.weights[rows] > 0, z.T, 0.0).T
-            targets = targets if z.ndim == 1 else targets.reshape(len(z), -1)
+            if z.ndim == 2:  # NumPy is slow to reduce along a short, contiguous axis
+                z, targets = np.asfortranarray(z), targets.reshape(len(z), -1)
             weights[rows], y[rows] = loss.linearise(z, targets, longest)
         if self.weights is not None:
             weights *= self.weights

@@ -1,5 +1,6 @@
 """A dataset with several outputs: a column of theta for each target, or for each class."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -189,6 +190,11 @@ class MultiOutput(Dataset):
     def linearised(self, loss: Loss, theta: Array, longest: float) -> Dataset:
         """The loss must give a row one weight and one target, for all its outputs."""
         return self.data.linearised(loss, theta.reshape(self.shape), longest)
+
+    def linearised_each(
+        self, losses: list[Loss], theta: Array, longest: float
+    ) -> Iterator[Dataset]:
+        return self.data.linearised_each(losses, theta.reshape(self.shape), longest)
 
     def plain_rows(self) -> Rows:
         return self.data.plain_rows()

@@ -9,6 +9,7 @@ from .._input.convert import FLOAT32, FLOAT64
 from .._model.schedule import Schedule
 from .._model.update_rule import PLAIN, SGD
 from ..errors import DivergenceError
+from ..losses import Softmax
 from ..result import DescentResult
 from .curvature import stable_rate
 from .least_squares.stability import describe_instability
@@ -63,10 +64,13 @@ def _advise_rate(problem: Problem, options: Options) -> str:
 def describe_shortfall(options: Options, result: DescentResult) -> str:
     """Return the warning for a run that was to converge and did not, and otherwise ""."""
     if (result.checkpoint or {}).get("is_unbounded"):
+        other = "y is 0 for all of a group"
+        if isinstance(result.loss, Softmax):
+            other = "a class from 0 to k - 1 has no rows, whose intercept no penalty holds"
         return (
             f"The {result.loss.name} loss has no finite optimum on this data: the cost keeps "
             "falling as some coefficients grow. That happens when the classes can be separated, or "
-            "when y is 0 for all of a group. The cost is at its limit, but those coefficients are "
+            f"when {other}. The cost is at its limit, but those coefficients are "
             "arbitrary. Add an l2 penalty (an estimator's alpha) to fix them."
         )
     if result.converged or not options.wants_convergence:

@@ -98,13 +98,13 @@ class Canvas:
             lines = self.ax.contour(x, y, heights, levels, **look)
             self.symbols[label] = lines.legend_elements()[0][0]
 
-    def finish(self, x_label: str, y_label: str) -> "Axes":
+    def finish(self, x_label: str, y_label: str, **placing: Any) -> "Axes":
         """Add the labels and legend. Users' text is never parsed as mathtext."""
         self.ax.set_xlabel(x_label, parse_math=False)
         self.ax.set_ylabel(y_label, parse_math=False)
         entries = self.entries + [(handle, label) for label, handle in self.symbols.items()]
         handles, labels = zip(*entries, strict=True)
-        legend = self.ax.legend(handles, labels, fontsize="small", framealpha=0.9)
+        legend = self.ax.legend(handles, labels, fontsize="small", framealpha=0.9, **placing)
         for text in legend.get_texts():
             text.set_parse_math(False)
         return self.ax

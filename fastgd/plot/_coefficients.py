@@ -68,7 +68,7 @@ def _draw_path(path: PenaltyPath, canvas: Canvas) -> "Axes":
         canvas.symbols[f"{len(others):,} others"] = lines[0]
     canvas.ax.axhline(0, color="black", linewidth=0.6, zorder=1)
     _scale_alphas(canvas, path.alphas)
-    return canvas.finish("alpha", "coefficient")
+    return canvas.finish("alpha", "coefficient", loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _draw_scores(model: Any, canvas: Canvas) -> "Axes":

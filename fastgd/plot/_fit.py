@@ -11,7 +11,7 @@ from .._input.checks import require_finite
 from .._input.convert import Array
 from ..result import DescentResult
 from ._canvas import Canvas, padded_range
-from ._runs import Results, list_runs, thin_cloud
+from ._runs import Results, list_runs, require_one_output, thin_cloud
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,6 +51,7 @@ def fit(
     require_finite(dataset.X, "X", dataset.names)
     require_finite(dataset.y, "y")
     runs = [] if results is None else list_runs(results)
+    require_one_output(runs, dataset.n_targets)
     fits = [run.result for run in runs if isinstance(run.result, DescentResult)]
     if len(fits) < len(runs):
         raise TypeError(

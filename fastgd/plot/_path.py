@@ -12,7 +12,7 @@ from .._input.frames import require_same_columns
 from ..losses import SQUARED
 from ..result import DescentResult
 from ._canvas import Canvas, Range, Style, padded_range
-from ._runs import Result, Results, Run, list_runs, visible_records
+from ._runs import Result, Results, Run, list_runs, require_one_output, visible_records
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,6 +50,7 @@ def path(
     matplotlib.axes.Axes
     """
     runs = list_runs(results)
+    require_one_output(runs)
     size = min(run.points.shape[1] for run in runs)
     pair = [check_count(j, "params", 0) for j in params]
     if len(pair) != 2 or pair[0] == pair[1] or max(pair) >= size:
@@ -91,6 +92,7 @@ class _CostSurface:
         if not isinstance(run.result, DescentResult):
             raise TypeError("X and y go with a descent on data. For minimize, use plot.function.")
         dataset = InMemoryDataset(X, y, run.result.fit_intercept)
+        require_one_output([], dataset.n_targets)
         if dataset.size != len(run.result.theta):
             raise ValueError(f"X has {dataset.d} columns, but the fit had {len(run.result.coef)}.")
         require_same_columns(dataset.names, run.result.feature_names)

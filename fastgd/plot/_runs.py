@@ -47,6 +47,14 @@ def list_runs(results: Results) -> list[Run]:
     ]
 
 
+def require_one_output(runs: list[Run], n_targets: int = 1) -> None:
+    if n_targets > 1 or any(np.ndim(getattr(run.result, "theta", 0)) > 1 for run in runs):
+        raise ValueError(
+            "This plot is of one output, but here there are several targets or classes. Fit one "
+            "of y's columns, or use plot.convergence."
+        )
+
+
 def visible_records(runs: list[Run]) -> list[tuple[Run, slice]]:
     """Return the records that set the axes' limits, so that divergence cannot dwarf the rest."""
     if not all(run.result.diverged for run in runs):

@@ -35,7 +35,7 @@ class NewtonSteps:
         self.l1, self.l2 = self.penalty.strengths(dataset.size)
         start = np.zeros(dataset.size)
         start[: dataset.n_intercepts] = np.ravel(problem.baseline.constant)[: dataset.n_intercepts]
-        self.scale = max(problem.baseline.cost, 1e-16 * problem.baseline.cost_at_zero, 1e-200)
+        self.scale = max(problem.baseline.cost, 1e-16 * problem.baseline.cost_at_zero, 1e-80)
         self.bulk = find_bulk(dataset) if problem.loss.is_identity else None
         if self.bulk:
             start[: dataset.ones] = self.bulk.median
@@ -116,6 +116,7 @@ class NewtonSteps:
             best, gain = solve_lasso(A, residuals, theta, self.l1, self.penalty.positive)
             return best - theta, 2 * gain
         sizes = np.sqrt(self.weights @ self.X**2).repeat(len(theta) // self.X.shape[1]) + 1e-300
+        sizes = np.hypot(sizes, ridge * len(self.X) ** 0.5)
         move = np.linalg.lstsq(A / sizes, -residuals, rcond=1e-14)[0] / sizes
         return move, float(np.sum((A @ move) ** 2))
 

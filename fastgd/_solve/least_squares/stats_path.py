@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import svd
+from scipy.linalg.blas import dger
 
 from ..._data.sufficient_stats import SufficientStats
 from ..._input.convert import FLOAT64, Array
@@ -50,7 +51,7 @@ def as_targets(stats: SufficientStats) -> SufficientStats:
 def _normal_equations(stats: SufficientStats, ones: int) -> tuple[Array, Array, Array]:
     """Return XᵀX / m, Xᵀy / m and y's mean squares, all centred if there is an intercept."""
     gram = stats.matrix.toarray() if is_sparse(stats.matrix) else stats.matrix
-    gram = gram - np.outer(stats.offsets, stats.offsets)
+    gram = dger(-1.0, stats.offsets, stats.offsets, a=gram.T).T  # a copy, with no temporary
     if ones:
         return gram, stats.cross, stats.y_variance
     gram += np.outer(stats.means, stats.means)
@@ -86,7 +87,7 @@ def lasso_path(
     gram, cross, y_squares = _normal_equations(stats := as_targets(stats), ones)
     solver, start = (
         GramLasso(gram, _is_free(stats, ones)),
-        0 * cross[:, 0] if start is None else start,
+        np.zeros(len(cross)) if start is None else start,
     )
     found = [
         solver.solve(own, squares**0.5, start, l1s, l2s, positive)
@@ -118,15 +119,17 @@ def ridge_path(stats: SufficientStats, ones: int, l2s: Array) -> StatsPath:
     return _finish(stats, ones, coefs, is_solved)
 
 
-def _times(matrix: Array, stack: Array) -> Array:
+def _times(matrix: Any, stack: Array) -> Array:
     """Return matrix @ stack as one product, which is far quicker than one for each."""
-    return np.tensordot(stack, matrix, (1, 1)).swapaxes(1, 2)
+    n, d, k = stack.shape
+    return (matrix @ stack.swapaxes(0, 1).reshape(d, n * k)).reshape(-1, n, k).swapaxes(0, 1)
 
 
 def stats_costs(stats: SufficientStats, thetas: Array) -> Array:
     """Return the squared loss at thetas of shape (n, d + ones, k), summed over the targets."""
     stats, ones = as_targets(stats), thetas.shape[1] - len(stats.origin)
-    coefs, (gram, cross, variances) = thetas[:, ones:], _normal_equations(stats, 1)
+    coefs = thetas[:, ones:]
+    products = _times(stats.matrix, coefs) - 2 * stats.cross
+    squares = np.sum(coefs * products, axis=1) - (stats.offsets @ coefs) ** 2 + stats.y_variance
     means = stats.means @ coefs + ones * thetas[:, 0] - stats.y_mean
-    squares = np.sum(coefs * (_times(gram, coefs) - 2 * cross), axis=1) + variances
     return np.sum(np.maximum(squares, 0) + means * means, axis=1) / 2

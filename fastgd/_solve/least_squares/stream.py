@@ -114,7 +114,7 @@ def from_format_0_2(stored: State) -> State:
 
 
 def to_store(state: State) -> State:
-    stored = state | {"learner": state["learner"] and compact_state(state["learner"])}
+    stored = state | {"learner": state.get("learner") and compact_state(state["learner"])}
     return (
         stored | {"targets": list(map(to_store, state["targets"]))}
         if state.get("targets")

@@ -33,7 +33,7 @@ _ROWS_PER_COLUMN, _FEWEST_ROWS = 20, 2000  # in a sample
 _BLOCKED_SAMPLE_BYTES = 2**25
 _CHEAP_FACTORISATION = 4  # passes
 _LONGEST_MOVE = 1e3  # of z in one step, as a root mean square
-_FINAL_SHARE = 1e-4
+FINAL_SHARE = 1e-4  # of the regularisation, in a Hessian that decides whether a run is over
 _TIE_DAMPING = 1e-10  # of a column's size
 # Nanoseconds of Python in an update and in a renewal, and for a row in a pass and in a sample.
 _UPDATE_OVERHEAD, _RENEWAL_OVERHEAD, _PASS_ROW, _SAMPLE_ROW = 35e3, 120e3, 1.5, 60.0
@@ -125,9 +125,17 @@ class InverseHessian:
         return self.can_factorise
 
     @property
+    def needs_renewal_to_decide(self) -> bool:
+        """Whether a new estimate would tell more surely than this one that a run is over."""
+        return True
+
+    @property
     def margin(self) -> float:
         """The factor by which a final decrement from this estimate may understate the true one."""
         return max(self.coverage, 1e-2) if self.is_newton else 1e-5
+
+    def restart(self) -> None:
+        """Note that the updates from here on are for another penalty."""
 
     def count_update(self) -> None:
         self.n_updates, self.age, self.is_fresh = self.n_updates + 1, self.age + 1, False
@@ -169,7 +177,7 @@ class InverseHessian:
 
     def renew(self, problem: Problem, point: Iterate, is_final: bool = False) -> None:
         """Measure it at a point. To decide that a run is over, it must be nearly unregularised."""
-        self.added = added_curvature(problem, point.gradient) * (_FINAL_SHARE if is_final else 1)
+        self.added = added_curvature(problem, point.gradient) * (FINAL_SHARE if is_final else 1)
         self.is_regularised = bool(self.added) and not is_final
         if self.can_factorise and (is_final or self._should_factorise()):
             self._factorise(problem, point.theta)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from ..._input.convert import Array
 from ..problem import Problem
@@ -21,7 +22,8 @@ class Iterate(NamedTuple):
 def evaluate(problem: Problem, theta: Array) -> Iterate:
     (cost, gradient), penalty = problem.dataset.evaluate(problem.loss, theta), problem.penalty
     if penalty.l2:
-        gradient[penalty.ones :] += penalty.l2 * theta[penalty.ones :]
+        of_coefs = gradient[penalty.ones :]
+        of_coefs[:] = daxpy(theta[penalty.ones :], of_coefs, a=penalty.l2)  # with no temporary
     return Iterate(theta, cost + float(penalty.costs(theta)), gradient)
 
 

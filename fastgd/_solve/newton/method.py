@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..._data.dataset import LARGEST_VALUE
+from ..._data.dataset import LARGEST_VALUE, Dataset
 from ..._input.convert import FLOAT32, FLOAT64, Array
 from ..._model.smoothing import SmoothedKink
 from ..._tuning import TUNING
@@ -17,9 +17,9 @@ from ..least_squares.rounding import round_theta
 from ..options import AUTO_BUDGET_UPDATES
 from ..problem import Problem
 from ..solver import Status
-from .hessian import InverseHessian
-from .kronecker import KroneckerHessian
+from .hessian import InverseHessian, free_parameters
 from .line_search import Iterate, evaluate, is_finite
+from .output_hessian import OutputHessian, present_classes
 from .proximal import proximal_newton
 from .quasi_newton import Goal, Method, polish, quasi_newton
 from .robust import delta_for, find_bulk, median_residual
@@ -44,9 +44,12 @@ class Newton:
         self.constant = np.zeros(self.dataset.size)
         self.bulk = find_bulk(self.dataset) if problem.loss.is_identity else None
         if self.dataset.n_outputs > 1:
+            self.is_present = present_classes(self.dataset)
             constants = problem.baseline.constant[: self.dataset.n_intercepts]
-            self.constant[: len(constants)] = constants - problem.baseline.constant.mean()
-            self.hessian: InverseHessian = KroneckerHessian(self.dataset, math.inf)
+            self.constant[: len(constants)] = (
+                constants - problem.baseline.constant[self.is_present].mean()
+            )
+            self.hessian: InverseHessian = OutputHessian(self.dataset, math.inf)
         else:
             centre = self.bulk.median if self.bulk else self.dataset.y_moments()[0]
             self.constant[: self.dataset.ones] = problem.loss.best_constant(centre)
@@ -68,12 +71,18 @@ class Newton:
         self.leeway = max(1.0, scale / self.scale)  # of the promise over the aim
         self.residual_scale = self._residual_scale(max(point.cost, self.scale))
         self.hessian.longest = _LONGEST * self.residual_scale
-        if dataset.n_outputs > 1 and not problem.penalty.l1:
-            # Adding a vector to every class changes only L2, which is least at a sum of 0.
-            classes = theta0.reshape(dataset.shape)
-            theta0 = (classes - classes.mean(axis=1, keepdims=True)).reshape(-1)
+        if theta0.any():
+            theta0 = _without_idle_columns(dataset, theta0)
+            theta0 = self._centred(theta0) if dataset.n_outputs > 1 else theta0
         given = evaluate(problem, theta0) if theta0.any() else point
         return given if is_finite(given) and given.cost <= point.cost else point
+
+    def _centred(self, theta: Array) -> Array:
+        """Adding a vector to every class changes only the penalty. L2 is least at a sum of 0."""
+        matrix, is_present = theta.reshape(self.dataset.shape), self.is_present
+        means = matrix[:, is_present].mean(axis=1, keepdims=True)
+        means[self.dataset.ones :] *= not self.problem.penalty.l1
+        return np.where(is_present, matrix - means, self.constant.reshape(matrix.shape)).reshape(-1)
 
     def _residual_scale(self, cost: float) -> float:
         return self.problem.loss.residual_scale(min(cost, self.cap))
@@ -188,10 +197,11 @@ class Newton:
     def rounded(self, point: Iterate, status: Status) -> tuple[Iterate, Status]:
         """Return the point as X's dtype can hold it, and STALLED if that spoils it."""
         dataset = self.dataset
-        if dataset.n_intercepts > 1:  # adding a number to all of them changes nothing
-            shift = np.zeros(dataset.size)
-            shift[: dataset.n_intercepts] = point.theta[: dataset.n_intercepts].mean()
-            point = point._replace(theta=point.theta - shift) if self.problem.penalty.l1 else point
+        if dataset.n_intercepts > 1:
+            if self.problem.penalty.l1:  # whose steps let the intercepts drift together
+                point = evaluate(self.problem, self._centred(point.theta))
+            if status is Status.OPTIMAL and not self.is_present.all():
+                status = Status.UNBOUNDED
         if dataset.dtype == FLOAT64:
             return point, status
         shares = _ACCEPTED if self.problem.loss.is_smooth else _ACCEPTED_AT_KINK
@@ -206,9 +216,17 @@ class Newton:
         return found, status if found.cost <= point.cost + allowed else Status.STALLED
 
 
+def _without_idle_columns(dataset: Dataset, theta: Array) -> Array:
+    """Steps never move a column that predicts nothing, so it starts at 0, with z unchanged."""
+    matrix, is_free = theta.reshape(dataset.shape[0], -1), free_parameters(dataset)
+    kept = matrix * is_free[:, np.newaxis] + 0.0
+    kept[: dataset.ones] += dataset.column_moments()[0][~is_free] @ matrix[~is_free]
+    return kept.reshape(-1)
+
+
 def minimise(problem: Problem, point: Iterate, hessian: InverseHessian, goal: Goal) -> Method:
     """Minimise a smooth loss plus its penalties."""
-    if problem.penalty.l1 and isinstance(hessian, KroneckerHessian):
+    if problem.penalty.l1 and isinstance(hessian, OutputHessian):
         return softmax_l1(problem, point, hessian, goal)
     if problem.penalty.l1:
         return proximal_newton(problem, point, hessian.longest, goal)

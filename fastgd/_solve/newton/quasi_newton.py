@@ -109,6 +109,8 @@ def quasi_newton(problem: Problem, point: Iterate, hessian: InverseHessian, goal
         status = Status.OPTIMAL if is_close else Status.STALLED
         if (is_reached or is_stuck) and not goal.is_final:
             return point, status
+        if is_reached and problem.penalty.l2 and not hessian.needs_renewal_to_decide:
+            return point, status
 
         # A final decision needs the decrement of a new H, without the pairs.
         is_deciding = is_reached or is_stuck or n_receding > 0

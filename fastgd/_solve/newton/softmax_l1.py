@@ -14,8 +14,8 @@ from ..least_squares.gram_lasso import GramLasso
 from ..problem import Problem
 from ..solver import Status
 from .hessian import added_curvature
-from .kronecker import KroneckerHessian
 from .line_search import Iterate, evaluate, line_search
+from .output_hessian import OutputHessian
 from .quasi_newton import Goal, Method, Progress, two_loop
 
 _MEMORY = 10
@@ -23,7 +23,7 @@ _FIRST_ENTRIES = 30  # that a working set may add, beyond as many as it has
 _MOST_HALVINGS = 40
 
 
-def softmax_l1(problem: Problem, point: Iterate, hessian: KroneckerHessian, goal: Goal) -> Method:
+def softmax_l1(problem: Problem, point: Iterate, hessian: OutputHessian, goal: Goal) -> Method:
     problem.dataset.check_scales()
     point, status = yield from _orthant_wise(problem, point, hessian, goal)
     if status is Status.RUNNING:
@@ -64,7 +64,7 @@ def _newton_time(problem: Problem, n_entries: int) -> float:
 
 
 def _orthant_wise(
-    problem: Problem, point: Iterate, hessian: KroneckerHessian, goal: Goal, hands_over: bool = True
+    problem: Problem, point: Iterate, hessian: OutputHessian, goal: Goal, hands_over: bool = True
 ) -> Method:
     """Andrew and Gao's OWL-QN (2007), with a diagonal preconditioner.
 
@@ -84,9 +84,8 @@ def _orthant_wise(
         if is_done or not slopes.any():
             return point, Status.OPTIMAL
         if n & n - 1 == 0:  # at powers of two
-            scales = hessian.diagonal_scales(
-                problem, point.theta, _subgradient(problem, *point[::2])
-            ).reshape(-1)
+            subgradient = _subgradient(problem, point.theta, point.gradient)
+            scales = hessian.measure_diagonal(problem, point.theta, subgradient).scales.reshape(-1)
 
         theta, slopes, is_penalised = point.theta[free], slopes[free], free >= ones
         own = [(move[free], change[free]) for move, change in pairs]

@@ -61,8 +61,9 @@ class NewtonState:
 
     def finish(self, most_updates: int) -> None:
         for _ in range(most_updates):
-            if self.status is Status.RUNNING:
-                self.advance()
+            if self.status is not Status.RUNNING:
+                break
+            self.advance()
 
 
 class NewtonDescent(Solver[NewtonState]):

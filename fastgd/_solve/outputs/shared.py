@@ -20,8 +20,8 @@ from ..least_squares.iterate import TARGET
 from ..least_squares.rounding import ACCEPTED_ERROR
 from ..least_squares.stats_path import lasso_path
 from ..newton.hessian import free_parameters
-from ..newton.kronecker import KroneckerHessian
 from ..newton.line_search import evaluate, is_finite
+from ..newton.output_hessian import OutputHessian, l2_bounds
 from ..newton.quasi_newton import Goal, quasi_newton
 from ..options import Options
 from ..problem import Problem
@@ -30,7 +30,7 @@ from ..problem import Problem
 Shared = Generator[tuple[Array, Evaluation], None, Array]
 
 _MOST_REFINEMENTS = 4
-_CONJUGATE_PASSES = 30  # about what a target would take alone
+_CONJUGATE_PASSES = 25  # about what a run without XᵀX takes
 
 
 def shared_updates(problem: Problem, options: Options) -> tuple[Shared | None, str]:
@@ -42,10 +42,11 @@ def shared_updates(problem: Problem, options: Options) -> tuple[Shared | None, s
     if loss.is_quadratic:
         by_columns = dataset.stats_time() + cost_model.factorisation(dataset.shape[0])
         by_rows = math.inf if l1 else dual_time(dataset.first)
-        alone = _CONJUGATE_PASSES * dataset.n_outputs * (dataset.first.pass_time() + 10e3)
+        alone = 3 * dataset.n_outputs * (dataset.first.pass_time() + 10e3)
+        by_passes = _CONJUGATE_PASSES * (dataset.pass_time() + 100e3 if l2 and not l1 else alone)
         if by_rows < by_columns:
             return _dual_step(problem, dataset), "Newton's method"
-        if by_columns < 3 * alone and dataset.d <= TUNING.gram_columns:
+        if by_columns < by_passes and dataset.d <= TUNING.gram_columns:
             dataset.build_stats()
         if dataset.stats and dataset.d <= TUNING.gram_columns:
             if l1:
@@ -67,13 +68,10 @@ def _accepted_gains(problem: Problem) -> Array:
     return ACCEPTED_ERROR[problem.dataset.dtype] ** 2 / 2 * problem.baselines.cost
 
 
-def gain_bounds(problem: Problem, gradient: Array, curvatures: Array | float = 1.0) -> Array:
-    """Return a bound on each target's gain, from L2. `curvatures` are along the intercepts."""
-    dataset, gradients = problem.dataset, gradient.reshape(problem.dataset.shape[0], -1)
-    of_intercept = gradients[0] * dataset.ones
-    centred = gradients - np.outer(dataset.column_moments()[0], of_intercept)
-    squares = np.einsum("jt,jt->t", centred, centred)
-    return (squares / problem.penalty.l2 + of_intercept**2 / curvatures) / 2
+def _is_proved(problem: Problem, gradient: Array, curvatures: Array | float = 1.0) -> Array:
+    """Return for which targets L2 shows that the cost is optimal."""
+    bounds = l2_bounds(problem.dataset, gradient, problem.penalty.l2, curvatures)
+    return bounds / 2 <= _accepted_gains(problem)
 
 
 def _newton_steps(problem: Problem, dataset: MultiOutput) -> Shared:
@@ -113,7 +111,7 @@ def _dual_step(problem: Problem, dataset: MultiOutput) -> Shared:
     theta, evaluation = _rounded(problem, solve_dual(dataset, np.array([problem.penalty.l2])))
     yield theta, evaluation
     if problem.penalty.l2:
-        return gain_bounds(problem, evaluation.gradient) <= _accepted_gains(problem)
+        return _is_proved(problem, evaluation.gradient)
     return dataset.evaluate_each(problem.loss, theta)[0] <= _accepted_gains(problem)
 
 
@@ -133,13 +131,15 @@ def _quasi_newton(problem: Problem, dataset: MultiOutput, theta0: Array) -> Shar
     point = evaluate(problem, constants)
     if theta0.any() and is_finite(given := evaluate(problem, theta0)) and given.cost < point.cost:
         point = given
-    hessian = KroneckerHessian(dataset, 1e3 if not problem.loss.is_identity else math.inf)
+    hessian = OutputHessian(dataset, 1e3 if not problem.loss.is_identity else math.inf)
     goal = Goal(1e-4 * max(accepted.min(), 1e-6 * accepted.mean()), math.inf, is_final=False)
     for point in quasi_newton(problem, point, hessian, goal):  # noqa: B020
         if dataset.dtype == FLOAT64:
             yield point.theta, Evaluation(point.cost, point.gradient)
-        if (gain_bounds(problem, point.gradient, hessian.curvatures) <= accepted / 2).all():
+        if _is_proved(
+            problem, 2 * point.gradient, hessian.curvatures
+        ).all():  # with room for rounding
             break
     theta, evaluation = _rounded(problem, point.theta)
     yield theta, evaluation
-    return gain_bounds(problem, evaluation.gradient, hessian.curvatures) <= accepted
+    return _is_proved(problem, evaluation.gradient, hessian.curvatures)

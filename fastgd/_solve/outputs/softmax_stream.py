@@ -1,6 +1,6 @@
 """`partial_fit` under "auto" for softmax: the online Newton method of `newton/stream.py`.
 
-The quadratic that stands for the earlier rows has the Kronecker product of `newton/kronecker.py`
+The quadratic that stands for the earlier rows has the Kronecker product of `newton/output_inverses.py`
 as its Hessian. With too many columns for XᵀX, the columns' factor has only their means and variances.
 """
 
@@ -16,9 +16,9 @@ from ..._model.loss import Evaluation, Loss
 from ...result import DescentResult
 from ..least_squares.blas import one_blas_thread
 from ..least_squares.surrogate import SurrogateDataset
-from ..newton.kronecker import KroneckerHessian, RowCurvature, output_factor
 from ..newton.line_search import evaluate
 from ..newton.method import last_point, minimise
+from ..newton.output_hessian import OutputHessian, RowCurvature, output_factor
 from ..newton.quasi_newton import Goal
 from ..newton.stream import LONGEST, held_out_cost, model_stats, outcome_at, refit
 from ..options import Arguments
@@ -141,8 +141,15 @@ class _WithPast(Dataset):
         return SurrogateDataset(self.model.columns, self.ones, FLOAT64, self.chunk.n_threads)
 
 
-class _StreamHessian(KroneckerHessian):
+class _StreamHessian(OutputHessian):
     dataset: _WithPast
+
+    def __init__(self, dataset: _WithPast, longest: float) -> None:
+        super().__init__(dataset, longest)
+        self.is_softmax = True
+
+    def _affords_whole(self, share: float) -> bool:
+        return False
 
     @property
     def can_factorise(self) -> bool:
@@ -184,7 +191,7 @@ def extend_softmax(
         theta = problem.penalty.project(theta)
         cost = held_out_cost(chunk, loss, theta)
         chunk.check_scales()
-        if old["curvature"]:
+        if old["curvature"] and old["curvature"]["theta"].shape == chunk.shape:
             past = Past.from_plain(old["curvature"]).at(theta.reshape(chunk.shape))
         else:  # the earlier rows, if there were any, are taken to be like these
             past = _curvature(chunk, loss, theta, has_matrix)

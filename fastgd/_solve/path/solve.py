@@ -28,14 +28,14 @@ from ..least_squares.rounding import ACCEPTED_ERROR
 from ..least_squares.stats_path import StatsPath, lasso_path, ridge_path, stats_costs
 from ..newton.line_search import Iterate, evaluate
 from ..newton.method import Newton
+from ..newton.output_hessian import l2_bounds
 from ..newton.solver import NewtonState
 from ..options import AUTO_BUDGET_UPDATES, Arguments, check_arguments
-from ..outputs.shared import gain_bounds
 from ..outputs.targets import joint_loss, joint_status
 from ..problem import Problem
 from ..solver import Status
 from .solution import Solution, evaluate_many
-from .working_sets import has_working_sets, solve_on_working_sets
+from .working_sets import FEWEST_COLUMNS, has_working_sets, solve_on_working_sets
 
 _PASSES_EACH = 5  # about the fewest that a penalty takes on the rows
 _DUAL_ITEMS = 2**22  # of thetas at a time
@@ -43,27 +43,32 @@ _HELD_OUT_GAP = 1e-10  # of the best constant's cost
 _STALE_L2 = 3.0  # the factor by which l2 may change before the Hessian is renewed
 
 
-def wants_stats(problem: Problem, n_penalties: int) -> bool:
+def wants_stats(problem: Problem, n_penalties: int, is_working_set: bool = False) -> bool:
     """Return whether a path should be found from XᵀX."""
     dataset = problem.dataset
     if not (problem.loss.is_quadratic and is_within_budget(dataset.d)):
         return False
-    if dataset.stats or dataset.is_blocked or dataset.d <= 100:
+    if dataset.stats or dataset.is_blocked or dataset.d < FEWEST_COLUMNS:
         return True
     on_rows = n_penalties * _PASSES_EACH * (dataset.pass_time() + 50e3)
     building = dataset.stats_time() + cost_model.factorisation(dataset.d)
-    return dataset.d <= dataset.m and building <= 4 * on_rows
+    if dataset.d > dataset.m:  # steps on the rows slow down as the columns in use near m
+        return is_working_set
+    return building <= 4 * on_rows
 
 
 def solve_path(
     problem: Problem, penalties: list[Penalty], is_rough: bool = False, start: Array | None = None
 ) -> Iterator[Solution]:
-    """Yield each optimum. Rough ones are for a held-out cost, so need no proof and no rounding."""
+    """Yield each optimum. Rough ones are for a held-out cost, so need no proof and no rounding.
+
+    Only a working set has a `start`.
+    """
     dataset, has_l1 = problem.dataset, any(penalty.l1 for penalty in penalties)
-    if wants_stats(problem, len(penalties)):
+    if uses_stats := wants_stats(problem, len(penalties), is_working_set=start is not None):
         dataset.build_stats()
     dataset.check_scales()
-    if dataset.stats and wants_stats(problem, len(penalties)):
+    if dataset.stats and uses_stats:
         return _from_stats(problem, penalties, is_rough, start)
     is_ridge = problem.loss.is_quadratic and not has_l1
     if is_ridge and dual_time(dataset) < math.inf:
@@ -142,8 +147,8 @@ def _from_dual(problem: Problem, penalties: list[Penalty], is_rough: bool) -> It
             some, thetas, evaluate_many(problem, thetas), strict=True
         ):
             cost, gradient = penalty.add_to(smooth, theta)
-            one = Problem(dataset, problem.loss, penalty)
-            if np.all((gain_bounds(one, gradient) if penalty.l2 else cost) <= accepted):
+            gains = l2_bounds(dataset, gradient, penalty.l2) / 2 if penalty.l2 else cost
+            if np.all(gains <= accepted):
                 yield Solution(theta, cost, Status.OPTIMAL, problem.loss)
             else:
                 yield solve_one(problem, penalty, theta)
@@ -174,6 +179,7 @@ def _from_newton(
         if place is not None and len(earlier) > 1 and place < earlier[-1][0] < earlier[-2][0]:
             guess = evaluate(problem, _extrapolate(earlier, place, penalty))
             point = guess if guess.cost < point.cost else point
+        newton.hessian.restart()
         if not penalty.l1 and renewed_l2 > _STALE_L2 * penalty.l2:
             newton.hessian.renew(problem, point)
             renewed_l2 = penalty.l2
