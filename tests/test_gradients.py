@@ -24,12 +24,14 @@ def test_the_gradient_functions_let_nan_through(gd):
 def test_bad_shapes_in_gradients(gd):
     with pytest.raises(ValueError, match=r"theta must have shape \(3,\)"):
         gd.batch_gradient(X, [1], Y)
-    with pytest.raises(ValueError, match=r"y .* has \(45, 2\)"):
-        gd.batch_gradient(X, THETA, np.c_[Y, Y])
+    with pytest.raises(ValueError, match=r"y .* has \(44, 2\)"):
+        gd.batch_gradient(X, THETA, np.c_[Y, Y][1:])
     with pytest.raises(ValueError, match="x must be one row"):
         gd.stochastic_gradient(X[:2], THETA, 1)
-    with pytest.raises(ValueError, match=r"y must have shape \(1,\)"):
+    with pytest.raises(ValueError, match=r"theta must have shape \(3, 45\)"):
         gd.stochastic_gradient(X[0], THETA, Y)
+    with pytest.raises(ValueError, match=r"y must be a number, .* has \(45, 2\)"):
+        gd.stochastic_gradient(X[0], THETA, np.c_[Y, Y])
     with pytest.raises(ValueError, match="y has 1 masked value"):
         gd.stochastic_gradient(X[0], THETA, np.ma.masked)
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastgd import GDRegressor
+from fastgd import GDClassifier, GDRegressor, minibatch_descent
 from fastgd._tuning import TUNING
 
 from .cases import assert_close
 
-# Both stored files hold what `stored_streams` returned in their version.
+# Both streams-*.pickle files hold what `stored_streams` returned in their version.
 
 
 def chunk(seed, d=6):
@@ -45,3 +45,45 @@ def test_stored_streams_go_on(version, tune):
         old.partial_fit(X, y), new.partial_fit(X, y)
         assert old.is_exact_ == new.is_exact_
         assert_close(old.coef_, new.coef_, 1e-9 if new.is_exact_ else 0.02)
+
+
+def outputs(seed):
+    """Return X, three targets, and labels of three classes."""
+    X, y = chunk(seed)
+    Y = np.column_stack([y, X[:, 0], X[:, 1]]) + np.random.default_rng(seed + 9).normal(
+        size=(200, 3)
+    )
+    return X, Y, (Y - [15, 1, 1]).argmax(axis=1)
+
+
+def descend(**options):
+    return minibatch_descent(*outputs(0)[:2], learning_rate=0.01, momentum=0.5, **options)
+
+
+def stored_outputs(tune):
+    """Return what outputs-0.3.pickle holds: a run, and streams within and past their budget."""
+    (X, _, labels), models = outputs(0), []
+    for budget in 0, 400, TUNING.stats_entries:
+        tune(stats_entries=budget)
+        for k in 2, 3:
+            model = GDClassifier(alpha=0.01, random_state=0)
+            models.append((budget, model.partial_fit(X, labels % k, classes=range(k))))
+    return descend(n_iterations=10, rng=0, history="epoch"), models
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_stored_outputs_go_on(tune):
+    stored = (Path(__file__).parent / "stored" / "outputs-0.3.pickle").read_bytes()
+    assert b"fastgd._" not in stored
+    assert b"scipy" not in stored
+    result, models = pickle.loads(stored)
+    unbroken = descend(n_iterations=25, rng=0)
+    assert_close(descend(n_iterations=15, resume=result).theta, unbroken.theta, 1e-9)
+    X, _, labels = outputs(1)
+    assert_close(result.predict(X), X @ result.theta, 1e-12)
+    for (budget, old), (_, new) in zip(models, stored_outputs(tune)[1], strict=True):
+        tune(stats_entries=budget)
+        for model in old, new:
+            model.partial_fit(X, labels % len(model.classes_))
+        assert old.is_exact_ == new.is_exact_
+        assert_close(old.predict_proba(X), new.predict_proba(X), 1e-6 if new.is_exact_ else 0.02)

@@ -65,7 +65,9 @@ def _on_device(function):
     return launch
 
 
-for _name in "add", "sub", "mul", "truediv", "matmul", "pow", "gt":
+_ARITHMETIC = "add", "sub", "mul", "truediv", "matmul", "pow", "and", "or"
+_OTHERS = "gt", "ge", "lt", "le", "eq", "ne", "neg", "abs", "invert"
+for _name in *_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), *_OTHERS:
     setattr(Array, f"__{_name}__", _on_device(getattr(np.ndarray, f"__{_name}__")))
 
 

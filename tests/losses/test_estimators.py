@@ -68,6 +68,7 @@ def test_every_check_of_scikit_learn(models):
 from sklearn.utils.estimator_checks import check_estimator
 from fastgd import GDClassifier, GDRegressor
 checks = [check for model in [{models}] for check in check_estimator(model, on_fail=None)]
+checks = [c for c in checks if "not have a predict_proba" not in str(c["exception"])]  # hinges
 print([(c["check_name"], c["exception"]) for c in checks if c["status"] != "passed"])
 """
     assert python("-c", script, SCIPY_ARRAY_API="1") == "[]"
@@ -95,7 +96,7 @@ def test_labels(kind):
     ("y", "message"),
     [
         (["a"] * 4, "one class"),
-        ([0, 1, 2, 1], "binary"),
+        ([[0, 1], [1, 2], [2, 0], [1, 1]], "multi-label"),
         ([0.5, 1.5, 0.5, 1.5], "Unknown label type"),
         ([0, 1, np.nan, 1], "row 2"),
         (["a", "b", None, "a"], "row 2"),
@@ -238,10 +239,10 @@ def test_a_failed_call_changes_nothing(name, rate, m, stats_entries, tune):
     model = model_for(name, learning_rate=rate, max_iter=2)
     model.partial_fit(A, y, *[[0, 1]] * (name in CLASSIFYING))
     before, bad_A, bad_y = pickle.dumps(model), A.copy(), y.copy()
-    bad_A[43, 1], bad_y[43] = np.nan, -1
+    bad_A[43, 1], bad_y[43] = np.nan, -0.5
     for call in model.fit, model.partial_fit:
         for data in (bad_A, y), (A, bad_y):
-            with pytest.raises(ValueError, match=r"row 43|3 classes"):
+            with pytest.raises(ValueError, match=r"row 43|Unknown label type"):
                 call(*data)
             assert pickle.dumps(model) == before
     assert pickle.dumps(model.partial_fit(A, y, sample_weight=0 * y)) == before
