@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import select
 import subprocess
 import sys
@@ -85,7 +86,7 @@ def targets(case):
 
 
 def search(case):
-    """The peers keep their default tolerance. `RidgeCV` leaves one row out, which is its quickest."""
+    """The peers keep their default tolerance. `RidgeCV` is quickest leaving one row out."""
     (model, ours), (X, y, ratio) = timed(suite.search_call(case)), suite.one_target(case)
     if not ratio:
         peer = linear_model.RidgeCV(alphas=model.alphas_ * len(y))
@@ -110,12 +111,12 @@ def _run_path_peer(python, name, file, limit):
     return float(line or math.inf)
 
 
-def path(adelie_python, case):
+def path(case):
     (found, ours), (X, y, ratio) = timed(suite.path_call(case)), suite.one_target(case)
     parts = {"X": X}
     if sparse.issparse(X):
         parts = {name: getattr(X.tocsc(), name) for name in ("data", "indices", "indptr", "shape")}
-    pythons = {"adelie": adelie_python} if adelie_python else {}
+    pythons = {"adelie": python} if (python := os.environ.get("ADELIE_PYTHON")) else {}
     pythons |= dict.fromkeys(["scikit-learn", "celer", "skglm"], sys.executable)
     with tempfile.TemporaryDirectory() as folder:
         file, allowed = f"{folder}/problem.npz", found.costs + ACCURACY * y.var() / 2
@@ -138,14 +139,13 @@ def class_search(case):
 def main():
     parser = argparse.ArgumentParser(description="Time many outputs and penalties against peers.")
     parser.add_argument("only", nargs="*", help='words of titles or cases, such as "Softmax"')
-    parser.add_argument("--adelie", metavar="PYTHON", help="an interpreter that has adelie")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     for title, cases, measure in (
         ("Softmax", suite.SOFTMAX, softmax),
         ("Several targets", suite.TARGETS, targets),
         ("GDRegressorCV", suite.SEARCHES, search),
-        ("penalty_path", suite.PATHS, partial(path, given.adelie)),
+        ("penalty_path", suite.PATHS, path),
         ("GDClassifierCV", suite.CLASS_SEARCHES, class_search),
     ):
         chosen = [c for c in cases if any(w in f"{title} {c}" for w in given.only or [""])]

@@ -24,6 +24,7 @@ SCRIPTS = [
     "real_tables",
     "other_losses",
     "real_losses",
+    "outputs",
     "streams",
     "beyond_memory",
 ]

@@ -112,7 +112,9 @@ class PenaltySearch(LinearModel):
 
         message = describe_shortfalls([alphas[-1]], [solution.status])
         if found.n_stalled and not message:
-            message = f"{found.n_stalled:,} fits on the folds did not converge, so their scores are rough."
+            message = (
+                f"{found.n_stalled:,} fits on folds did not converge, so their scores are rough."
+            )
         if message:
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         draft._store_theta(problem.dataset, solution.theta.astype(dataset.dtype))

@@ -191,7 +191,7 @@ class InMemoryDataset(Dataset):
                 else max(8 * self.d, TUNING.sampled_bytes // row_bytes)
             )
             parts = (self.select_rows(piece[at : at + step]) for at in range(0, len(piece), step))
-            stats = ([part and with_targets(part).compute_stats(True)] for part in parts)
+            stats: Any = ([part and with_targets(part).compute_stats(True)] for part in parts)
             found += reduce(merge_each, stats, [None])
         return found
 

@@ -110,7 +110,7 @@ class MultiOutput(Dataset):
         weights = np.broadcast_to(1.0, len(y)) if rows.weights is None else rows.weights
         others = rows.ones, y, weights, k, loss.code, loss.parameters(k)
         if isinstance(rows, SparseRows):
-            return SparseOutputs(*rows[:4], *others)
+            return SparseOutputs._make([*rows[:4], *others])
         return DenseOutputs(rows.columns.T if isinstance(rows, ColumnMajor) else rows.X, *others)
 
     def runner(self, operand: Any, n_rows: int) -> PassRunner:
@@ -276,7 +276,7 @@ class MultiOutput(Dataset):
         ):
             self.check_values()
         self.first.check_scales()
-        for t in np.flatnonzero((sizes < SMALLEST_VALUE) & (not self.has_labels)):
+        for t in np.flatnonzero((sizes < SMALLEST_VALUE) & (not self.has_labels)).tolist():
             self.target(t).check_scales()
 
     # Rows and subsets

@@ -8,8 +8,8 @@ from .._input.checks import check_flag, check_number
 from .._input.convert import FLOAT64, Array
 from .loss import Evaluation
 
-# `positive` is a kink at 0, like L1 but infinitely steep on one side. Solvers know a kink by l1 > 0,
-# so it raises l1 to this, which is far below any gradient that the data's limits allow.
+# `positive` is a kink at 0, like L1 but infinitely steep on one side. Solvers know a kink by
+# l1 > 0, so it raises l1 to this, which is far below any gradient that the data's limits allow.
 _LEAST_L1 = 1e-250
 
 

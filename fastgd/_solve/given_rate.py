@@ -77,7 +77,7 @@ class GivenRateSolver(Solver[State]):
         """Return the rule for a slice, with a copy of the slots, and where its rates end."""
         rate, start = self.options.rate, point.iteration
         rates = rate.rates(start, stop) if isinstance(rate, Schedule) else np.array([rate])
-        rule = Rule(*self._identity, rates, start, *self._penalties, _copy(slots))
+        rule = Rule._make([*self._identity, rates, start, *self._penalties, _copy(slots)])
         return rule, start + len(rates) if isinstance(rate, Schedule) else stop
 
     def kernel_test(self, test: StoppingTest | None) -> KernelTest:

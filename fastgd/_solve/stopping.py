@@ -92,7 +92,7 @@ def scale_free_bound(problem: Problem, options: Options) -> Any:
         at_start = dataset.evaluate_each(problem.loss, options.theta0)[0]
         at_constant, at_zero = np.where(at_zero, [at_constant, at_zero], at_start)
     return np.array(
-        [_bound(problem, *one) for one in zip(means, at_constant, at_zero, strict=False)]
+        [_bound(problem, *one) for one in zip(np.ravel(means), at_constant, at_zero, strict=False)]
     )
 
 

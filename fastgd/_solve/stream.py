@@ -111,7 +111,8 @@ def _extend_targets(
     """Extend a stream for each target. The chunk is checked first, so that none fails midway."""
     dataset, outcomes = problem.dataset, []
     dataset.check_scales()
-    for t, own in enumerate(old["targets"] or [{}] * dataset.n_outputs):
+    earlier: list[State] = old["targets"] or [{}] * dataset.n_outputs
+    for t, own in enumerate(earlier):
         loss = problem.loss.of_target(t)
         own = old | NO_MODEL | {"loss": repr(loss)} | own
         arguments = given._replace(loss=loss), start and start.of_target(t), own

@@ -63,7 +63,7 @@ def _draw_path(path: PenaltyPath, canvas: Canvas) -> "Axes":
         label = f"{name}, output {output}" if k > 1 else name
         canvas.draw(path.alphas, coefs[:, place], line_look(number) | dots | {"label": label})
     if len(others := drawn[_MOST_NAMED:]):
-        look = {"color": GREY, "linewidth": 0.6, "alpha": 0.5, "zorder": 1.5}
+        look: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "alpha": 0.5, "zorder": 1.5}
         lines = canvas.ax.plot(path.alphas, coefs[:, others], **look)
         canvas.symbols[f"{len(others):,} others"] = lines[0]
     canvas.ax.axhline(0, color="black", linewidth=0.6, zorder=1)

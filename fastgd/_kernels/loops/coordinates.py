@@ -48,21 +48,23 @@ def sweep(
 ) -> bool:
     """Move some columns to `start`, and descend on them. Return whether the gains have died out.
 
-    They have once the sum of their geometric series is `negligible`.
+    They have once the sum of their geometric series is `negligible`. Most sweeps skip the
+    coefficients that are 0, but the first and the last do not.
     """
-    (l1, l2, positive), last = penalty, math.inf
+    (l1, l2, positive), last, is_full = penalty, math.inf, True
     for i in range(columns.size):
         _move(state, columns[i], start[i])
     for _ in range(most_sweeps):
         gain = 0.0
         for j in columns:
             variance = state.variances[j]
-            if variance:
+            if variance and (is_full or state.theta[j]):
                 slope = dot_row(state.transposed, j, state.residuals) / state.residuals.size
                 pull = variance * state.theta[j] - slope + state.means[j] * state.mean_residual[0]
                 change = _move(state, j, soft_threshold(pull, l1, positive) / (variance + l2))
                 gain += change * change * (variance + l2)
-        if gain <= negligible * max(1 - gain / last, 1e-6):
+        allowed = negligible * max(1 - gain / last, 1e-6)
+        if is_full and gain <= allowed:
             return True
-        last = gain
+        is_full, last = gain * min(1.0, gain / last) <= 1e3 * allowed, gain
     return False

@@ -3,7 +3,7 @@
     z = theta @ blockᵀ,  then  gradient += derivatives @ block
 
 theta has a padded row for each output. The products work on panels, in tiles that fill the
-registers. BLAS would copy the block again for each, which for few outputs takes longer than they do.
+registers. BLAS would copy the block again for each, and with few outputs that is most of its time.
 """
 
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ CURSOR, SIZE, QUEUED, LAST = range(4)
 
 
 class OutputBatches(NamedTuple):
-    """An order's batches. `queue` is a `batch_queue`, and `window` says where the batch is in it."""
+    """An order's batches. `queue` is a `batch_queue`, and `window` places the batch in it."""
 
     data: DenseOutputs
     order: Order

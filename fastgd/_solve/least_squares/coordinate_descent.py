@@ -11,7 +11,7 @@ from ..._kernels.loops.coordinates import Coordinates, sweep
 from ..._model.penalty import Penalty
 from .rounding import y_scale
 
-_NEGLIGIBLE = 1e-13  # of y's variance
+_NEGLIGIBLE = 1e-12  # of y's variance
 _MOST_SWEEPS = 300
 _LARGEST_MEAN = 1e3  # standard deviations. Centring a column loses the square of that.
 
@@ -30,6 +30,7 @@ class CoordinateDescent:
         self.state = Coordinates(
             dataset.weighted_columns(), *moments, np.zeros(dataset.d), residuals, np.zeros(1)
         )
+        self.earlier: list[tuple[float, Array]] = []  # l1 and the coefficients
         self.negligible = _NEGLIGIBLE * y_scale(dataset) ** 2
 
     def solve(self, columns: Array, start: Array, penalties: list[Penalty]) -> Array | None:
@@ -37,21 +38,26 @@ class CoordinateDescent:
 
         The path is piecewise linear, so each starts on the line through the two before.
         """
-        state, found = self.state, [start[self.ones :]]
+        state, found = self.state, list[Array]()
         is_left_out = np.ones(len(state.theta), bool)
         is_left_out[columns] = False
         stale = np.flatnonzero(is_left_out & (state.theta != 0))
         sweep(state, stale, np.zeros(len(stale)), (0.0, 0.0, False), 0.0, 0)
-        for i, (l1, l2, _, positive) in enumerate(penalties):
-            guess = found[-1]
-            if i > 1 and (span := penalties[i - 2].l1 - penalties[i - 1].l1):
-                guess = guess + (guess - found[-2]) * ((penalties[i - 1].l1 - l1) / span)
-                guess = np.where(guess * found[-1] > 0, guess, 0.0)
+        for l1, l2, _, positive in penalties:
+            self.earlier = [one for one in self.earlier if one[0] > l1][-10:]
+            guess = found[-1] if found else start[self.ones :]
+            if len(self.earlier) > 1:
+                (far, first), (near, second) = (
+                    (at, coef[columns]) for at, coef in self.earlier[-2:]
+                )
+                guess = second + (second - first) * ((near - l1) / (far - near))
+                guess = np.where(guess * second > 0, guess, 0.0)
             if not sweep(state, columns, guess, (l1, l2, positive), self.negligible, _MOST_SWEEPS):
                 self.is_usable = False
                 return None
             found.append(state.theta[columns])
-        coefs = np.array(found[1:])
+            self.earlier.append((l1, state.theta.copy()))
+        coefs = np.array(found)
         return np.column_stack([self.y_mean - coefs @ state.means[columns], coefs])[
             :, 1 - self.ones :
         ]

@@ -18,7 +18,9 @@ class GramLasso:
         n, width = len(gram), padded(len(gram)) + LANES
         vectors, columns = aligned_rows(9, width), np.zeros(width, np.int64)
         matrix, factor = aligned_rows(n, width), aligned_rows(n, width)
-        self.state = ActiveSet(matrix, *vectors[:5], columns, *vectors[5:8], factor, vectors[8])
+        self.state = ActiveSet._make(
+            [matrix, *vectors[:5], columns, *vectors[5:8], factor, vectors[8]]
+        )
         matrix[:, :n] = gram
         self.state.sizes[:n] = np.sqrt(np.maximum(gram.diagonal(), 0)) * is_free
 

@@ -42,9 +42,10 @@ class StatsPath(NamedTuple):
 
 def as_targets(stats: SufficientStats) -> SufficientStats:
     """Return the statistics with an axis for the targets, even if there is one."""
-    of_y = map(np.atleast_1d, (stats.y_mean, stats.y_variance))
-    return SufficientStats(
-        *stats[:5], *of_y, stats.cross.reshape(len(stats.cross), -1), stats.matrix
+    return stats._replace(
+        y_mean=np.atleast_1d(stats.y_mean),
+        y_variance=np.atleast_1d(stats.y_variance),
+        cross=stats.cross.reshape(len(stats.cross), -1),
     )
 
 

@@ -1,8 +1,8 @@
-"""The inverse Hessian for several outputs: the best of `output_inverses.py` that the run has paid for.
+"""The inverse Hessian for several outputs: the best of `output_inverses.py` that a run can afford.
 
 A Kronecker product takes d² + k² entries, and serves most problems. A slow run moves on to a block
-for each output. Under softmax, a small problem ends with the whole Hessian, which gives theta all its
-digits and shows whether the optimum is finite.
+for each output. Under softmax, a small problem ends with the whole Hessian, which gives theta all
+its digits and shows whether the optimum is finite.
 """
 
 import operator

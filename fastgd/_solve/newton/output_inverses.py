@@ -65,7 +65,7 @@ class Kronecker(NamedTuple):
 
     @classmethod
     def of(cls, basis: Array, l2s: Array, outputs: Array) -> "Kronecker":
-        """`basis` whitens the columns' factor with L2, and `outputs` is the other or its diagonal."""
+        """`basis` whitens the columns' factor with L2. `outputs` is the other, or its diagonal."""
         shares, vectors = np.zeros(basis.shape[1]), np.eye(len(outputs))
         if l2s.any():
             shares, rotation = eigh((basis.T * l2s) @ basis, check_finite=False, driver="evd")

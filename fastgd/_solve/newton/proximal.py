@@ -12,7 +12,7 @@ from ..options import Arguments, Options, check_arguments
 from ..problem import Problem
 from ..solver import Status
 from .line_search import Iterate, line_search
-from .quasi_newton import Goal, Method, Progress
+from .quasi_newton import Goal, Method, Progress, is_receding
 
 
 def quadratic_model(problem: Problem, theta: Array, longest: float) -> Problem:
@@ -42,5 +42,12 @@ def proximal_newton(problem: Problem, point: Iterate, longest: float, goal: Goal
             yield point
         progress.note(point.cost, decrement)
         if not decrement > goal.aim / 100 or progress.n_idle > 2:
+            is_free = not problem.penalty.bounds_theta  # under `positive` alone
+            if (
+                is_free
+                and decrement <= goal.accepted
+                and is_receding(problem, problem.dataset, direction)
+            ):
+                return point, Status.UNBOUNDED
             is_optimal = decrement <= goal.accepted and state.status is Status.OPTIMAL
             return point, Status.OPTIMAL if is_optimal else Status.STALLED

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import daxpy
 
+from ..._data.dataset import Dataset
 from ..._input.convert import Array
 from ..problem import Problem
 from ..solver import Status
@@ -65,15 +66,15 @@ def _largest_shift(z: Array, y: Array, weights: Array | None) -> float:
     return float(shifts.max(initial=0, where=True if weights is None else weights > 0))
 
 
-def _is_receding(problem: Problem, hessian: InverseHessian, direction: Array) -> bool:
+def is_receding(problem: Problem, rows: Dataset, direction: Array, coverage: float = 1.0) -> bool:
     """Return whether a Newton step that gains nothing would still move some row's z far.
 
     If it moves none by 1, its end gives a dual feasible point, so a finite optimum exists. Where
     rows can be separated, each step moves them by about 1.
     """
-    if not (problem.loss.has_asymptote(0) and hessian.rows.has_rows):
+    if not (problem.loss.has_asymptote(0) and rows.has_rows):
         return False
-    return hessian.rows.reduce_predictions(_largest_shift, max, direction) > hessian.coverage / 2
+    return rows.reduce_predictions(_largest_shift, max, direction) > coverage / 2
 
 
 class Progress:
@@ -124,7 +125,7 @@ def quasi_newton(problem: Problem, point: Iterate, hessian: InverseHessian, goal
             pairs, previous = [] if hessian.is_newton or is_deciding else pairs, math.inf
             continue
 
-        if not (is_reached and _is_receding(problem, hessian, direction)):
+        if not (is_reached and is_receding(problem, hessian.rows, direction, hessian.coverage)):
             if is_reached or (is_stuck and was_decisive):
                 return point, status
             n_receding = 0

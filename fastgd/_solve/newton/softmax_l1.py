@@ -16,7 +16,7 @@ from ..solver import Status
 from .hessian import added_curvature
 from .line_search import Iterate, evaluate, line_search
 from .output_hessian import OutputHessian
-from .quasi_newton import Goal, Method, Progress, two_loop
+from .quasi_newton import Goal, Method, Progress, is_receding, two_loop
 
 _MEMORY = 10
 _FIRST_ENTRIES = 30  # that a working set may add, beyond as many as it has
@@ -76,7 +76,7 @@ def _orthant_wise(
     while True:
         slopes, n = _subgradient(problem, point.theta, gradient), len(costs)
         free = np.flatnonzero((point.theta != 0) | (slopes != 0))
-        n_entries = min(len(free), 2 * np.count_nonzero(point.theta) + _FIRST_ENTRIES)
+        n_entries = min(len(free), 2 * int(np.count_nonzero(point.theta)) + _FIRST_ENTRIES)
         is_done = n > 8 and costs[-max(8, n // 5)] - point.cost <= goal.aim
         allowed = max(2e6, (n * hessian.update_time) * (1 if is_done else 0.2))
         if hands_over and _newton_time(problem, n_entries) <= allowed:
@@ -89,14 +89,14 @@ def _orthant_wise(
 
         theta, slopes, is_penalised = point.theta[free], slopes[free], free >= ones
         own = [(move[free], change[free]) for move, change in pairs]
-        usable = [(move, change, move @ change) for move, change in own if move @ change > 0]
+        usable = [(move, change, float(move @ change)) for move, change in own if move @ change > 0]
         direction = two_loop(scales[free].__mul__, usable, slopes, rescales=True)
         signs = np.where(theta, np.sign(theta), -np.sign(slopes)) * is_penalised
         for halvings in range(_MOST_HALVINGS):
             moved, move = theta + direction / 2**halvings, np.zeros(dataset.size)
             move[free] = np.where(moved * signs < 0, 0.0, moved) - theta
             trial = evaluate(problem, point.theta + _uncentred(problem, move.copy()))
-            if trial.cost < point.cost + 1e-4 * min(0.0, slopes @ move[free]):
+            if trial.cost < point.cost + 1e-4 * min(0.0, float(slopes @ move[free])):
                 break
         else:
             if not pairs:
@@ -124,7 +124,7 @@ def _proximal_newton(problem: Problem, point: Iterate, goal: Goal) -> Method:
         )
         scores[point.theta != 0] = scores[:ones] = np.inf
         n_wanted = np.count_nonzero(scores)
-        count = min(n_wanted, 2 * np.count_nonzero(scores == np.inf) + _FIRST_ENTRIES)
+        count = int(min(n_wanted, 2 * np.count_nonzero(scores == np.inf) + _FIRST_ENTRIES))
         if not is_within_budget(count):
             return point, Status.RUNNING
         places = np.sort(np.argpartition(-scores, count - 1)[:count])
@@ -161,7 +161,11 @@ def _proximal_newton(problem: Problem, point: Iterate, goal: Goal) -> Method:
             yield point
         progress.note(point.cost, decrement)
         if (count == n_wanted and not decrement > goal.aim / 100) or progress.n_idle > 2:
-            return point, Status.OPTIMAL if decrement <= goal.accepted else Status.STALLED
+            if not decrement <= goal.accepted:
+                return point, Status.STALLED
+            is_free = not problem.penalty.bounds_theta  # under `positive` alone
+            is_unbounded = is_free and is_receding(problem, dataset, direction)
+            return point, Status.UNBOUNDED if is_unbounded else Status.OPTIMAL
 
 
 def _working_hessian(problem: Problem, theta: Array, places: Array, added: float) -> Array:

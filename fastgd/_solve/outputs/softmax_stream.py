@@ -1,7 +1,7 @@
 """`partial_fit` under "auto" for softmax: the online Newton method of `newton/stream.py`.
 
-The quadratic that stands for the earlier rows has the Kronecker product of `newton/output_inverses.py`
-as its Hessian. With too many columns for XᵀX, the columns' factor has only their means and variances.
+A quadratic stands for the earlier rows. Its Hessian is a Kronecker product, as described in
+`newton/output_inverses.py`. With too many columns for XᵀX, only their means and variances are kept.
 """
 
 import math
@@ -75,7 +75,7 @@ class Past(NamedTuple):
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Past":
-        return cls(**plain | {"columns": SufficientStats.from_plain(plain["columns"])})
+        return cls(**plain)._replace(columns=SufficientStats.from_plain(plain["columns"]))
 
 
 _VECTORS = "origin", "offsets", "variances", "cross"
@@ -217,7 +217,7 @@ def _past_of_rows(problem: Problem, result: DescentResult, state: State) -> Stat
 
 
 def _solve(problem: Problem, past: Past, past_weight: float) -> Array:
-    """Return the optimum of a chunk and the past. Of wide sparse X, only the chunk's columns move."""
+    """Return the optimum of a chunk and the past. Of wide sparse X, only its columns in use move."""
     chunk, theta = problem.dataset, past.theta.copy()
     places: Any = slice(None)
     if chunk.is_sparse and past.columns.matrix is None:

@@ -83,7 +83,7 @@ class _Fold:
     def _select(self, members: list[int]) -> Problem | None:
         rows, (loss, penalty) = self.folds.rows(members), (self.problem.loss, self.problem.penalty)
         dataset = self.problem.dataset.select_rows(rows) if len(rows) else None
-        return dataset and Problem(dataset, loss, penalty)
+        return Problem(dataset, loss, penalty) if dataset else None
 
     @cached_property
     def training(self) -> Problem | None:

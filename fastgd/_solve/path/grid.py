@@ -107,7 +107,7 @@ def _pulls(problem: Problem) -> tuple[Array, float]:
 
 
 def _curvature(problem: Problem) -> float:
-    """Return the loss's curvature near the best constant, with any kink spread over the residuals."""
+    """Return the loss's curvature near the best constant. A kink is spread over the residuals."""
     if isinstance(problem.loss, Softmax):
         return 1 / problem.dataset.n_outputs
     curvatures = []

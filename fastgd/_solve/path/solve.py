@@ -119,7 +119,7 @@ def _from_stats(
     )
     is_optimal = path.is_optimal if is_rough else path.is_optimal & path.survives(dataset.dtype)
     thetas = path.thetas if is_rough else _rounded(dataset, path.thetas)
-    rows = (
+    rows: Any = (
         thetas.reshape(len(thetas), -1),
         stats_costs(stats, thetas).tolist(),
         is_optimal.all(axis=1),
