@@ -46,7 +46,7 @@ def print_fits(cases):
     ratios = []
     for case in cases:
         X, y, penalty = regression(case)
-        ours = [fastgd.GDRegressor(n_jobs=n, **penalty).fit(X, y) for n in (None, -1)]
+        ours = [fastgd.GDRegressor(n_jobs=n, **penalty).fit(X, y) for n in (1, -1)]
         lowest = excess(ours[0], X, y, **penalty)
         with warnings.catch_warnings(action="ignore"):
             name, peer = fastest_peer(X, y, penalty, lowest + EXCESS)

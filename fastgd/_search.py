@@ -2,24 +2,20 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import is_classifier
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import KFold, check_cv
-from sklearn.utils import _safe_indexing
 
 from ._data.dataset import Dataset
-from ._data.sources import find_source
 from ._input.checks import fetched
-from ._input.convert import Array, is_dask
-from ._input.sparse import is_sparse
 from ._linear_model import ConvergenceWarning, LinearModel, is_elsewhere
+from ._scoring import FoldScorer, in_memory
 from ._solve.least_squares.blas import one_blas_thread
-from ._solve.path.cross_validation import Scorer, Validation, cross_validate
+from ._solve.path.cross_validation import Validation, cross_validate
 from ._solve.path.folds import Folds, batch_size, batches_of, consecutive_folds
 from ._solve.path.grid import check_alphas, check_l1_ratio, penalties_of
 from ._solve.path.solve import solve_path
@@ -97,11 +93,15 @@ class PenaltySearch(LinearModel):
         )
         draft.loss_ = problem.loss
         scorer = (
-            None if self.scoring is None else draft._scorer(problem.dataset, X, y, sample_weight)
+            None
+            if self.scoring is None
+            else FoldScorer(draft, problem.dataset, X, y, sample_weight)
         )
         batches = self._folds(dataset, X, y, groups)
         with np.errstate(all="ignore"), one_blas_thread(np.inf):
             found = cross_validate(problem, check_alphas(self.alphas), ratios, batches, scorer)
+            if scorer:
+                scorer.report(is_fatal=bool(np.isnan(found.scores).all()))
             results = _tabulate(found, ratios, has_losses=scorer is None)
             best = int(results["rank_test_score"].argmin())
             which, place = divmod(best, found.alphas.shape[1])
@@ -117,62 +117,28 @@ class PenaltySearch(LinearModel):
             )
         if message:
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        draft._store_theta(problem.dataset, solution.theta.astype(dataset.dtype))
+        theta = solution.theta.astype(dataset.dtype).reshape(problem.dataset.shape)
+        draft._store(Parameters.of(theta, dataset.ones))
         draft.alpha_, draft.l1_ratio_, draft.loss_ = float(alphas[-1]), ratios[which], solution.loss
         draft.alphas_ = found.alphas if len(ratios) > 1 else found.alphas[0]
         draft.cv_results_, draft.best_score_ = results, float(results["mean_test_score"][best])
         self.__dict__ = dict(vars(draft))
         return self
 
-    def _store_theta(self, dataset: Dataset, theta: Array) -> None:
-        self._store(Parameters.of(theta.reshape(dataset.shape), dataset.ones))
-
     def _folds(self, dataset: Dataset, X: Any, y: Any, groups: Any) -> Iterable[Folds]:
         m, size = dataset.m, batch_size(dataset.d)
         is_plain = not is_classifier(self) and isinstance(self.cv, int | None)
-        y = None if is_plain else _in_memory(y)
+        y = None if is_plain else in_memory(y)
+        if isinstance(self.cv, Iterable) and not (
+            isinstance(self.cv, str) or hasattr(self.cv, "split")
+        ):
+            return batches_of(self.cv, m, size)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
         is_consecutive = type(splitter) is KFold and not splitter.shuffle and groups is None
         if is_consecutive and splitter.n_splits <= min(m, size):
             return [consecutive_folds(m, splitter.n_splits)]
         rows = np.broadcast_to(0.0, (m, 1)) if is_elsewhere(X) else X
         return batches_of(splitter.split(rows, y, fetched(groups)), m, size)
-
-    def _scorer(self, dataset: Dataset, X: Any, y: Any, sample_weight: Any) -> Scorer:
-        scorer, y, model = check_scoring(self, self.scoring), _in_memory(y), self._draft()
-        weights = (
-            None if sample_weight is None else np.full(dataset.m, np.ravel(fetched(sample_weight)))
-        )
-        X = X.tocsr() if is_sparse(X) else X
-
-        def on_rows(rows: Array) -> Callable[[Array], Array]:
-            held_out = _take(X, rows), _safe_indexing(y, rows)
-            options = {} if weights is None else {"sample_weight": weights[rows]}
-
-            def score(theta: Array) -> float:
-                model._store_theta(dataset, theta)
-                return float(scorer(model, *held_out, **options))
-
-            return lambda thetas: np.array(list(map(score, thetas)))
-
-        return on_rows
-
-
-def _in_memory(y: Any) -> Any:
-    y = y.toarray() if is_sparse(y) else fetched(y)
-    return y if hasattr(y, "shape") else np.asarray(y)
-
-
-def _take(X: Any, rows: Array) -> Any:
-    """Return some of X's rows, in main memory, since a scorer predicts them once for each alpha."""
-    if not is_elsewhere(X):
-        return _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), rows)
-    if is_dask(X) and hasattr(X, "to_dask_array"):
-        import pandas as pd
-
-        return pd.DataFrame(X.to_dask_array(lengths=True)[rows].compute(), columns=X.columns)
-    source = find_source(X)
-    return fetched(source.select_rows(X, np.zeros(X.shape[0]), rows)[0] if source else X[rows])
 
 
 def _tabulate(found: Validation, ratios: list[float], has_losses: bool) -> dict[str, Any]:

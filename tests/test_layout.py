@@ -20,7 +20,7 @@ LAYERS = [
     {"_minimize"},
     {"descents", "gradients", "path", "any_function", "plot"},
     {"_linear_model", "_labels"},
-    {"_regressor", "_classifier", "_estimator_base", "_search"},
+    {"_regressor", "_classifier", "_estimator_base", "_search", "_scoring"},
     {"estimator", "cv", "reference"},
     {"__init__"},
     {"__main__"},

@@ -192,7 +192,7 @@ class InMemoryDataset(Dataset):
             )
             parts = (self.select_rows(piece[at : at + step]) for at in range(0, len(piece), step))
             stats: Any = ([part and with_targets(part).compute_stats(True)] for part in parts)
-            found += reduce(merge_each, stats, [None])
+            found += reduce(merge_each, stats, list[SufficientStats | None]([None]))
         return found
 
     def repeated(self, k: int) -> Self:

@@ -46,7 +46,9 @@ def coefficients(path: Any, *, ax: "Axes | None" = None, **style: Any) -> "Axes"
 
 def _scale_alphas(canvas: Canvas, alphas: Array) -> None:
     """A log scale has no place for 0, so it is then linear up to the next alpha."""
-    if alphas.min() > 0:
+    if alphas.min() == alphas.max() > 0:  # Matplotlib finds no range for one value
+        canvas.ax.set(xscale="log", xlim=(alphas.min() / 10, alphas.max() * 10))
+    elif alphas.min() > 0:
         canvas.ax.set_xscale("log")
     elif alphas.max() > 0:
         canvas.ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min())
@@ -56,6 +58,7 @@ def _draw_path(path: PenaltyPath, canvas: Canvas) -> "Axes":
     coefs, k = path.coefs.reshape(len(path.alphas), -1), np.size(path.intercepts[0])
     sizes = np.maximum(coefs.max(axis=0), -coefs.min(axis=0))
     drawn = np.argsort(-sizes, kind="stable")[: min(_MOST_DRAWN, max(1, np.count_nonzero(sizes)))]
+    _scale_alphas(canvas, path.alphas)
     dots = {"marker": "o", "markersize": 3} if len(path.alphas) < 10 else {}
     for number, place in enumerate(drawn[:_MOST_NAMED].tolist()):
         j, output = divmod(place, k)
@@ -67,12 +70,12 @@ def _draw_path(path: PenaltyPath, canvas: Canvas) -> "Axes":
         lines = canvas.ax.plot(path.alphas, coefs[:, others], **look)
         canvas.symbols[f"{len(others):,} others"] = lines[0]
     canvas.ax.axhline(0, color="black", linewidth=0.6, zorder=1)
-    _scale_alphas(canvas, path.alphas)
     return canvas.finish("alpha", "coefficient", loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _draw_scores(model: Any, canvas: Canvas) -> "Axes":
     results, alphas = model.cv_results_, np.atleast_2d(model.alphas_)
+    _scale_alphas(canvas, alphas)
     is_loss = "mean_test_loss" in results
     means = results["mean_test_loss" if is_loss else "mean_test_score"].reshape(alphas.shape)
     n_folds = sum(key.startswith("split") and not np.isnan(results[key]).all() for key in results)
@@ -85,5 +88,4 @@ def _draw_scores(model: Any, canvas: Canvas) -> "Axes":
     canvas.ax.axvline(model.alpha_, color=GREY, linestyle=":", linewidth=1, zorder=1)
     look = {"marker": "*", "markersize": 13, "markerfacecolor": "white"}
     canvas.mark(f"chosen: alpha={model.alpha_:.3g}", model.alpha_, best, **look)
-    _scale_alphas(canvas, alphas)
     return canvas.finish("alpha", "held-out loss" if is_loss else "held-out score")

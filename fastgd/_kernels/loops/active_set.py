@@ -45,7 +45,8 @@ class ActiveSet(NamedTuple):
 
 
 @outline
-def _factorise(state: ActiveSet, count: int, l2: float) -> None:
+def _factorise(state: ActiveSet, count: int, l2: float) -> bool:
+    """Return whether the active columns are independent. If not, it stops short."""
     factor, columns, end = state.factor, state.columns, padded(count)
     for i in range(count):
         row, own, low = factor[i], state.gram[columns[i]], i & -LANES
@@ -58,10 +59,15 @@ def _factorise(state: ActiveSet, count: int, l2: float) -> None:
             add_rows(
                 factor, tile, (low, end - low, end), 0, weights, state.step[low:], (tile, NO_HINT)
             )
-        state.diagonal[i] = math.sqrt(max(row[i] + l2 - state.step[i], _LEAST_PIVOT * row[i]))
+        pivot = row[i] + l2 - state.step[i]
+        if not pivot > _LEAST_PIVOT * row[i]:
+            row[i] = 0.0
+            return False
+        state.diagonal[i] = math.sqrt(pivot)
         row[i], inverse = 0.0, 1 / state.diagonal[i]
         for c in range(np.uint64(i + 1), np.uint64(count)):
             row[c] = (row[c] - state.step[c]) * inverse
+    return True
 
 
 @outline
@@ -211,13 +217,16 @@ def solve_each(
     _find_gradient(state, count)
     for point in range(len(out)):
         l1, l2, lowest, n_idle, has_stepped = l1s[point], l2s[point], math.inf, 0, False
-        if point == 0 or l2 != l2s[point - 1]:
-            _factorise(state, count, l2)
-        while True:
+        if (point == 0 or l2 != l2s[point - 1]) and not _factorise(state, count, l2):
+            fill(state.theta, n, 0.0)  # adding columns one by one resolves their ties
+            count = 0
+            _find_gradient(state, count)
+        worst = best = terms = 0.0
+        for rounds_left in range(100 + 10 * n, -1, -1):
             worst, best, cost, terms = _measure(state, count, l1, l2, positive)
             rounding = _ROUNDING * (terms + y_size)
             lowest, n_idle = (cost, 0) if cost < lowest else (lowest, n_idle + 1)
-            if not max(worst, best) > rounding or n_idle > _MOST_IDLE_ROUNDS:
+            if not max(worst, best) > rounding or n_idle > _MOST_IDLE_ROUNDS or not rounds_left:
                 break
             if has_stepped or worst <= rounding:
                 count = _add_violators(state, count, l1, l2, rounding)

@@ -217,7 +217,7 @@ def _past_of_rows(problem: Problem, result: DescentResult, state: State) -> Stat
 
 
 def _solve(problem: Problem, past: Past, past_weight: float) -> Array:
-    """Return the optimum of a chunk and the past. Of wide sparse X, only its columns in use move."""
+    """Return the optimum of a chunk and the past. If X is wide and sparse, unused columns stay."""
     chunk, theta = problem.dataset, past.theta.copy()
     places: Any = slice(None)
     if chunk.is_sparse and past.columns.matrix is None:

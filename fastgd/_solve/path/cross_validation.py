@@ -20,7 +20,7 @@ from .solution import Solution
 from .solve import solve_one, solve_path, stats_path, wants_stats
 
 _SCORED_ITEMS = 2**22  # of thetas at a time
-_LEAST_COST = 1e-6  # of y's variance. A lower cost from statistics has too few digits.
+_LEAST_COST = 1e-10  # of y's variance. A lower cost from statistics has too few digits.
 
 # Given a fold's test rows, it returns a function from thetas of shape (n, size) to their scores.
 Scorer = Callable[[Array], Callable[[Array], Array]]
@@ -45,7 +45,7 @@ def cross_validate(
     for folds in batches:
         stats = dataset.piece_stats(folds.pieces) if wants_stats(problem, n_fits) else None
         if grids is None:
-            if stats and folds.is_partition and (whole := _merged(stats, range(len(stats)))):
+            if stats and (whole := _merged(stats, folds.whole)):
                 dataset.keep_stats(whole)
             grids = np.array([choose_alphas(problem, alphas, ratio) for ratio in l1_ratios])
             paths = [penalties_of(problem, *one) for one in zip(grids, l1_ratios, strict=True)]
@@ -68,6 +68,7 @@ class _Fold:
     """Its rows are copied only if their statistics do not suffice."""
 
     n_stalled = 0
+    _is_fine = False  # whether some theta has more digits than XᵀX resolves
 
     def __init__(
         self,
@@ -116,8 +117,6 @@ class _Fold:
         solutions = solve_path(self.training, penalties, is_rough=True)
         while batch := list(islice(solutions, 1 + _SCORED_ITEMS // self.problem.dataset.size)):
             yield np.array([self._count(solution) for solution in batch])
-
-    _is_fine = False  # whether some theta has more digits than XᵀX resolves
 
     def _count(self, solution: Solution) -> Array:
         self.n_stalled += solution.status is Status.STALLED

@@ -4,7 +4,7 @@ Rows that every fold treats alike form one piece. Under the squared loss, one pa
 piece's statistics, and a set's are the merge of its pieces'.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ _MOST_FOLDS, _FEWEST_FOLDS, _STATS_ITEMS = 20, 5, 2**25  # in a batch, which tak
 class Folds(NamedTuple):
     pieces: list[Piece]
     sets: list[tuple[list[int], list[int]]]  # each fold's training pieces, and its test pieces
-    is_partition: bool  # whether every row is in exactly one piece
+    whole: range  # the pieces that hold every row once
 
     def rows(self, members: list[int]) -> Array:
         """Return the sorted rows of some pieces."""
@@ -37,15 +37,21 @@ def consecutive_folds(m: int, n_folds: int) -> Folds:
     """Return the folds of scikit-learn's unshuffled `KFold`, without listing any row."""
     cuts = [i * (m // n_folds) + min(i, m % n_folds) for i in range(n_folds + 1)]
     sets = [([j for j in range(n_folds) if j != i], [i]) for i in range(n_folds)]
-    return Folds([range(*ends) for ends in pairwise(cuts)], sets, True)
+    return Folds([range(*ends) for ends in pairwise(cuts)], sets, range(n_folds))
 
 
 def batches_of(splits: Iterable[tuple[Any, Any]], m: int, size: int) -> Iterator[Folds]:
     """Group a splitter's (train, test) pairs. They may overlap, repeat rows or leave some out."""
     remaining = iter(splits)
     while batch := list(islice(remaining, size)):
-        sets = [_check_set(rows, m) for train, test in batch for rows in (train, test)]
-        yield _find_pieces(sets, m) or _as_own_pieces(sets)
+        if not all(_is_pair(split) for split in batch):
+            raise ValueError("cv must give splits that are each a pair of (train, test) rows.")
+        sets = [_check_set(rows, m) for split in batch for rows in split]
+        yield _find_pieces(sets, m) or _as_own_pieces(sets, m)
+
+
+def _is_pair(split: Any) -> bool:
+    return isinstance(split, Collection) and len(split) == 2
 
 
 def _check_set(rows: Any, m: int) -> Array:
@@ -57,9 +63,9 @@ def _check_set(rows: Any, m: int) -> Array:
         raise type(error)(f"cv gave a bad split: {error}") from None
 
 
-def _as_own_pieces(sets: list[Array]) -> Folds:
+def _as_own_pieces(sets: list[Array], m: int) -> Folds:
     members = [([i], [i + 1]) for i in range(0, len(sets), 2)]
-    return Folds([np.sort(rows) for rows in sets], members, False)
+    return Folds([*map(np.sort, sets), range(m)], members, range(len(sets), len(sets) + 1))
 
 
 def _find_pieces(sets: list[Array], m: int) -> Folds | None:
@@ -81,4 +87,4 @@ def _find_pieces(sets: list[Array], m: int) -> Folds | None:
         found.append(int(signatures[first]))
         pieces.append(range(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows)
     members = [[i for i, own in enumerate(found) if own >> bit & 1] for bit in range(len(sets))]
-    return Folds(pieces, list(zip(members[::2], members[1::2], strict=True)), True)
+    return Folds(pieces, list(zip(members[::2], members[1::2], strict=True)), range(len(pieces)))

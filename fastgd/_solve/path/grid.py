@@ -17,6 +17,7 @@ from ..problem import Problem
 _LASSO_SPAN = 1e-3  # the last alpha over the first, as in scikit-learn and glmnet
 _ALIKE = 10  # the factor by which columns' scales may differ before the span is widened
 _ABOVE_TOTAL, _BELOW_LEAST, _BELOW_GATHERED = 10.0, 1e-5, 1e-7  # under L2, as shares of variances
+_STRONG_L2 = 1e4  # times the least of those. It still shrinks some coefficient by a tenth.
 
 
 def check_l1_ratio(l1_ratio: Any) -> float:
@@ -61,18 +62,22 @@ def choose_alphas(problem: Problem, alphas: int | Array, l1_ratio: float) -> Arr
     is_free = free_parameters(dataset)[dataset.ones :]
     squares = dataset.column_moments()[1] if dataset.ones else dataset.column_sizes**2
     squares = squares[dataset.ones :][is_free] if is_free.any() else np.ones(1)
-    if l1_ratio:
-        pulls, highest = _pulls(problem)
-        if (pulls := pulls[is_free]).max(initial=0) > 0:
-            # A column in large units enters first, and must not end the path before the others do.
-            of_smallest = (pulls / np.sqrt(squares)).max() * squares.min() ** 0.5
-            is_narrow = is_within_budget(len(squares))  # in text, a small variance is a rare word
-            lowest = min(pulls.max(), _ALIKE * of_smallest) if is_narrow else pulls.max()
-            return np.geomspace(highest or pulls.max(), _LASSO_SPAN * lowest, alphas) / l1_ratio
     # Among many columns, the directions that the rows span each gather many columns' variance.
     gathered = len(squares) * float(np.quantile(squares, 0.25))
-    lowest = max(_BELOW_LEAST * squares.min(), _BELOW_GATHERED * gathered)
-    return np.geomspace(_ABOVE_TOTAL * squares.sum(), lowest, alphas) * _curvature(problem)
+    curvature = _curvature(problem)
+    least_l2 = curvature * max(_BELOW_LEAST * squares.min(), _BELOW_GATHERED * gathered)
+    pulls, highest = _pulls(problem, squares) if l1_ratio else (np.zeros(dataset.d), 0.0)
+    if not (pulls := pulls[is_free]).max(initial=0) > 0:
+        return np.geomspace(_ABOVE_TOTAL * curvature * squares.sum(), least_l2, alphas)
+
+    lowest = pulls.max()
+    if is_within_budget(len(squares)):  # in text, a small variance is only a rare word
+        # A column in large units enters first, and must not end the path before the others do.
+        lowest = min(lowest, _ALIKE * (pulls / np.sqrt(squares)).max() * squares.min() ** 0.5)
+    lowest *= _LASSO_SPAN / l1_ratio
+    if lowest * (1 - l1_ratio) > _STRONG_L2 * least_l2:  # as when y is in large units
+        lowest = least_l2 / (1 - l1_ratio)
+    return np.geomspace((highest or pulls.max()) / l1_ratio, lowest, alphas)
 
 
 def constant_problem(problem: Problem) -> Problem:
@@ -84,13 +89,13 @@ def constant_problem(problem: Problem) -> Problem:
     return Problem(problem.dataset, Huber(deltas if deltas[1:] else deltas[0]), problem.penalty)
 
 
-def _pulls(problem: Problem) -> tuple[Array, float]:
+def _pulls(problem: Problem, squares: Array) -> tuple[Array, float]:
     """Return how hard each coefficient is pulled from 0 at the best constant.
 
-    Where that constant is only guessed, also return a bound on the hardest pull, and otherwise 0.
+    Where the loss has a kink, also return a bound on the hardest pull, and otherwise 0.
     """
     problem, dataset = constant_problem(problem), problem.dataset
-    ones, loss, (means, variances) = dataset.ones, problem.loss, dataset.column_moments()
+    ones, loss, means = dataset.ones, problem.loss, dataset.column_moments()[0]
     if loss.is_quadratic and dataset.stats:
         stats = dataset.stats
         gradient = -stats.cross - np.multiply.outer(stats.means, stats.y_mean * (1 - ones))
@@ -100,10 +105,10 @@ def _pulls(problem: Problem) -> tuple[Array, float]:
         whole = dataset.evaluate(loss, theta.reshape(-1)).gradient.reshape(dataset.shape)
         gradient = whole[ones:] - np.multiply.outer(means[ones:], whole[0] * ones)
     pulls = problem.penalty.pull(gradient).reshape(dataset.d, -1).max(axis=1)
-    if not (ones and loss.is_smoothed):
+    if not loss.is_smoothed:
         return pulls * (1 + 1e-12), 0.0  # so that rounding lets no coefficient in
     steepest = loss.parameters(dataset.n_outputs).max() if isinstance(loss, Huber) else 1.0
-    return pulls, float(steepest * variances.max() ** 0.5)
+    return pulls, float(steepest * squares.max() ** 0.5)
 
 
 def _curvature(problem: Problem) -> float:

@@ -13,6 +13,7 @@ Any optimum that a shortcut cannot vouch for goes to "auto" too.
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
