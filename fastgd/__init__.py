@@ -9,7 +9,7 @@ finds a minimum of any function. `penalty_path` fits many penalties at once. `GD
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import losses, plot, reference
+from . import losses, optimizers, plot, reference, schedules
 from .any_function import minimize
 from .descents import batch_descent, minibatch_descent, stochastic_descent
 from .errors import ConvergenceWarning, DivergenceError
@@ -41,9 +41,11 @@ __all__ = [
     "minibatch_descent",
     "minibatch_gradient",
     "minimize",
+    "optimizers",
     "penalty_path",
     "plot",
     "reference",
+    "schedules",
     "stochastic_descent",
     "stochastic_gradient",
 ]

@@ -50,7 +50,7 @@ _PARAMETERS = {
     With weights w, the cost is ``Σ w * loss / Σ w``.""",
     "l1": """float, default 0
     Add ``l1 * ‖coef‖₁`` to the cost. Each update then ends by moving the coefficients toward
-    0 by ``learning_rate * l1 / (1 - momentum)``.""",
+    0 by ``learning_rate * l1 / (1 - momentum)``, over any divisor that the `optimizer` has.""",
     "l2": """float, default 0
     Add ``l2 / 2 * ‖coef‖²`` to the cost.""",
     "positive": """bool, default False
@@ -58,7 +58,19 @@ _PARAMETERS = {
     ones to 0. The intercept stays free.""",
     "momentum": """float, default 0
     Update by ``v = momentum * v + gradient`` and ``theta -= learning_rate * v``. It must be
-    under 1, and needs a number or a schedule for `learning_rate`.""",
+    under 1, and needs a number or a schedule for `learning_rate`. It is also the momentum of
+    "nesterov" and "rmsprop".""",
+    "optimizer": """str or object from `fastgd.optimizers`, default "sgd"
+    The update rule: "sgd", "nesterov", "adagrad", "rmsprop" or "adam", each as in `torch.optim`.
+    All but the first need a number or a schedule for `learning_rate`.""",
+    "validation": """tuple (X, y) or (X, y, weights), optional
+    Rows that are not fitted. Their cost, without penalties, is in ``history.validation_cost``.
+    With neither `history` nor `patience`, each epoch's end is recorded.""",
+    "patience": """int, optional
+    Stop after this many epochs without a lower cost on `validation`. However the run ends, return
+    the theta that had the lowest.""",
+    "callback": """callable, optional
+    It gets the result so far at each epoch's end, and stops the run by returning true.""",
     "resume": """DescentResult, optional
     Go on from this result, for `n_iterations` or `n_epochs` more. Repeat the other options.""",
     "loss": """str or object from `fastgd.losses`, default "squared"

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,6 +12,7 @@ from ._data.dataset import Dataset
 from ._input.checks import check_count, check_flag, check_number
 from ._linear_model import ConvergenceWarning, LinearModel
 from ._model.schedule import Rate
+from ._solve.holdout import hold_out
 from ._solve.least_squares.stream import to_store
 from ._solve.options import Arguments
 from ._solve.path.grid import check_l1_ratio
@@ -21,9 +23,17 @@ _METHODS = "auto", "batch", "stochastic", "minibatch"
 _MOST_EPOCHS = 10**7
 _SGD_RATES = {
     "constant": "the rate itself, such as learning_rate=0.01",
-    "invscaling": "a schedule, such as learning_rate=lambda t: 0.01 / (t + 1) ** 0.25",
+    "invscaling": "a schedule, such as learning_rate=fastgd.schedules.InverseScaling(0.01)",
     "optimal": 'learning_rate="auto"',
     "adaptive": 'learning_rate="auto"',
+}
+_ADDED_IN_0_3 = {
+    "positive": False,
+    "optimizer": "sgd",
+    "momentum": 0.0,
+    "early_stopping": False,
+    "validation_fraction": 0.1,
+    "n_iter_no_change": 5,
 }
 
 
@@ -39,6 +49,11 @@ class LinearEstimator(LinearModel):
     tol: float | None
     warm_start: bool
     random_state: Any
+    optimizer: Any
+    momentum: float
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: int
     _stream: dict[str, Any]
 
     def drop_stream_state(self) -> Self:
@@ -68,7 +83,8 @@ class LinearEstimator(LinearModel):
         return state | {"_stream": to_store(state["_stream"])} if "_stream" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"positive": False, **state})
+        fitted = {"validation_curve_": None} if "_stream" in state else {}
+        super().__setstate__({**_ADDED_IN_0_3, **fitted, **state})
 
     def _arguments(self) -> Arguments:
         self._check_loss()
@@ -82,8 +98,15 @@ class LinearEstimator(LinearModel):
         alpha = check_number(self.alpha, "alpha", zero_is_fine=True)
         l1_ratio = check_l1_ratio(self.l1_ratio)
         method, rng = "batch" if self.method == "auto" else self.method, self.random_state
+        if not check_number(self.validation_fraction, "validation_fraction", False) < 1:
+            raise ValueError(
+                f"validation_fraction must be under 1, but it is {self.validation_fraction!r}."
+            )
+        patience = check_count(self.n_iter_no_change, "n_iter_no_change", 1)
+        stops_early = check_flag(self.early_stopping, "early_stopping")
         if rng is None or isinstance(rng, np.random.RandomState):
-            rng = None if method == "batch" else check_random_state(rng).randint(2**31)
+            is_random = method != "batch" or stops_early
+            rng = check_random_state(rng).randint(2**31) if is_random else None
         elif not isinstance(rng, np.random.Generator):
             check_count(rng, "random_state", 0)
         n_epochs = 1 if self.max_iter is None else check_count(self.max_iter, "max_iter", 1)
@@ -104,6 +127,9 @@ class LinearEstimator(LinearModel):
             rng=rng,
             loss=self.loss,
             positive=self.positive,
+            momentum=self.momentum,
+            optimizer=self.optimizer,
+            patience=patience if stops_early else None,
         )
 
     def _is_warm(self) -> bool:
@@ -111,6 +137,10 @@ class LinearEstimator(LinearModel):
 
     def _fit(self, draft: Self, dataset: Dataset, given: Arguments) -> Self:
         start = self._parameters(dataset.d, dataset.n_outputs) if self._is_warm() else None
+        if given.patience:
+            fraction = float(self.validation_fraction)
+            dataset, held_out = hold_out(dataset, fraction, given.rng, is_classifier(self))
+            given = given._replace(validation=held_out)
         outcome = start_stream(
             dataset,
             given._replace(loss=draft._loss_for_data()),
@@ -120,6 +150,8 @@ class LinearEstimator(LinearModel):
         return self._commit(draft, outcome, [])
 
     def _partial_fit(self, draft: Self, dataset: Dataset, given: Arguments) -> Self:
+        if given.patience:
+            raise ValueError("early_stopping needs all rows at once. For partial_fit, turn it off.")
         state = getattr(self, "_stream", EMPTY_STREAM)
         start = self._parameters(dataset.d, dataset.n_outputs) if hasattr(self, "coef_") else None
         outcome = extend_stream(dataset, given._replace(loss=draft._loss_for_data()), start, state)
@@ -133,5 +165,5 @@ class LinearEstimator(LinearModel):
         self._stream, self.is_exact_, self.loss_ = outcome.state, outcome.is_exact, outcome.loss
         costs += outcome.costs  # in place, or a long stream would take quadratic time
         self.loss_curve_: list[float] = costs
-        self.n_iter_ = len(costs)
+        self.n_iter_, self.validation_curve_ = len(costs), outcome.validation_costs
         return self

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ._minimize.driver import solve
 from ._minimize.problem import Options
 from ._model.schedule import Rate
+from ._model.update_rule import UpdateRule
 from .result import MinimizeResult
 
 
@@ -18,15 +19,16 @@ def minimize(
     x0: ArrayLike,
     /,
     *,
-    gradient: Callable[..., Any] | None = None,
+    gradient: Callable[..., Any] | bool | None = None,
     args: tuple[Any, ...] = (),
     learning_rate: Rate = "auto",
     n_iterations: int | None = None,
     tol: float | None = None,
     momentum: float = 0.0,
     history: bool | int = False,
+    optimizer: str | UpdateRule = "sgd",
 ) -> MinimizeResult:
-    """Find a local minimum of a function of a number or a vector.
+    """Find a local minimum of a function of a number or an array.
 
     By default this is L-BFGS with a line search. For textbook gradient descent, pass a
     number as `learning_rate`: each update is then ``v = momentum * v + gradient(x)`` and
@@ -37,12 +39,12 @@ def minimize(
     ----------
     f : callable
         The function to minimise. ``f(x, *args)`` must return one number. x is a float if
-        `x0` is a number, and otherwise a float64 array.
-    x0 : float or array-like of shape (n,)
+        `x0` is a number, and otherwise a float64 array of its shape.
+    x0 : float or array-like of any shape
         The starting point.
-    gradient : callable, optional
-        ``gradient(x, *args)`` must return n numbers. By default, the gradient is estimated
-        by central differences.
+    gradient : callable or True, optional
+        ``gradient(x, *args)`` must return an array of x's shape. True means that `f` returns
+        ``(value, gradient)``. By default, the gradient is estimated by central differences.
     args : tuple, default ()
         Extra arguments for `f` and `gradient`.
     learning_rate : "auto", float or callable, default "auto"
@@ -62,6 +64,9 @@ def minimize(
     history : bool or int, default False
         True records x, the gradient and `f` at the start and after every update. An integer
         k records them at the start, after every k-th update, and at the end.
+    optimizer : str or object from `fastgd.optimizers`, default "sgd"
+        The update rule: "sgd", "nesterov", "adagrad", "rmsprop" or "adam". All but the first
+        need a number or a schedule for `learning_rate`.
 
     Returns
     -------
@@ -86,5 +91,7 @@ def minimize(
     >>> minimize(lambda x: 5 * x**2 + 3 * x - 4, 4)
     MinimizeResult(x=-0.3, cost=-4.45, n_iterations=..., converged=True)
     """
-    options = Options(gradient, args, learning_rate, n_iterations, tol, momentum, history)
+    options = Options(
+        gradient, args, learning_rate, n_iterations, tol, momentum, history, optimizer
+    )
     return solve(f, x0, options)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +12,14 @@ from ._data.sources import open_dataset
 from ._docstrings import with_descent_docs
 from ._model.loss import Loss
 from ._model.schedule import Rate
+from ._model.update_rule import UpdateRule
 from ._solve.descent import descend
 from ._solve.options import Arguments
 from .result import DescentResult
 
 Sampling = Literal["shuffle", "random", "sequential"]
 Recording = bool | int | Literal["epoch"]
+HeldOut = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike | None]
 Seed = ArrayLike | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
 
 
@@ -41,6 +44,10 @@ def batch_descent(
     resume: DescentResult | None = None,
     loss: str | Loss = "squared",
     positive: bool = False,
+    optimizer: str | UpdateRule = "sgd",
+    validation: HeldOut | None = None,
+    patience: int | None = None,
+    callback: Callable[[DescentResult], Any] | None = None,
 ) -> DescentResult:
     """Fit a linear model with updates over all rows.
 
@@ -60,6 +67,7 @@ def batch_descent(
     arguments = Arguments(
         "batch", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
         l1, l2, momentum, resume, loss=loss, positive=positive,
+        optimizer=optimizer, validation=validation, patience=patience, callback=callback,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)
 
@@ -87,6 +95,10 @@ def stochastic_descent(
     resume: DescentResult | None = None,
     loss: str | Loss = "squared",
     positive: bool = False,
+    optimizer: str | UpdateRule = "sgd",
+    validation: HeldOut | None = None,
+    patience: int | None = None,
+    callback: Callable[[DescentResult], Any] | None = None,
 ) -> DescentResult:
     """Fit a linear model with updates over one row at a time.
 
@@ -103,6 +115,7 @@ def stochastic_descent(
     arguments = Arguments(
         "stochastic", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
         l1, l2, momentum, resume, sampling=sampling, rng=rng, loss=loss, positive=positive,
+        optimizer=optimizer, validation=validation, patience=patience, callback=callback,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)
 
@@ -131,6 +144,10 @@ def minibatch_descent(
     resume: DescentResult | None = None,
     loss: str | Loss = "squared",
     positive: bool = False,
+    optimizer: str | UpdateRule = "sgd",
+    validation: HeldOut | None = None,
+    patience: int | None = None,
+    callback: Callable[[DescentResult], Any] | None = None,
 ) -> DescentResult:
     """Fit a linear model with updates over a few rows at a time.
 
@@ -148,5 +165,6 @@ def minibatch_descent(
     arguments = Arguments(
         "minibatch", learning_rate, n_iterations, n_epochs, tol, theta0, history, progress,
         l1, l2, momentum, resume, batch_size, sampling, rng, loss, positive,
+        optimizer=optimizer, validation=validation, patience=patience, callback=callback,
     )  # fmt: skip
     return descend(open_dataset(X, y, fit_intercept, n_threads, sample_weight), arguments)

@@ -12,6 +12,7 @@ from ._input.checks import WeightlessError
 from ._labels import check_classes, is_multilabel
 from ._model.loss import Loss
 from ._model.schedule import Rate
+from ._model.update_rule import UpdateRule
 from ._regressor import LinearRegressor
 from ._solve.least_squares.stream import from_format_0_2, has_all_rows
 from .losses import SQUARED
@@ -45,7 +46,7 @@ class GDRegressor(LinearRegressor, LinearEstimator):
     warm_start : bool, default False
         Start `fit` from the last coefficients.
     random_state : int, RandomState or Generator, optional
-        For the order of the rows. By default, NumPy's global random state.
+        For the rows' order, and those held out. By default, NumPy's global random state.
     n_jobs : int, optional
         Threads. By default, all usable cores, or one inside a joblib worker. It changes no result.
     loss : str or object from `fastgd.losses`, default "squared"
@@ -53,6 +54,16 @@ class GDRegressor(LinearRegressor, LinearEstimator):
         The mean of this loss takes the place of the first term above.
     positive : bool, default False
         Keep the coefficients at 0 or more.
+    optimizer : str or object from `fastgd.optimizers`, default "sgd"
+        The update rule, as in `fastgd.batch_descent`.
+    momentum : float, default 0
+        For "sgd", "nesterov" and "rmsprop".
+    early_stopping : bool, default False
+        Hold some rows out of `fit`, and keep the epoch with the lowest loss on them.
+    validation_fraction : float, default 0.1
+        The share of the rows to hold out, of those whose weight is not 0.
+    n_iter_no_change : int, default 5
+        With `early_stopping`, stop after this many epochs without a lower loss.
 
     Attributes
     ----------
@@ -62,6 +73,8 @@ class GDRegressor(LinearRegressor, LinearEstimator):
         The epochs so far. A `partial_fit` is one.
     loss_curve_ : list of float
         The cost after each of them.
+    validation_curve_ : list of float, or None
+        With `early_stopping`, the loss on the held-out rows after each epoch of `fit`.
     is_exact_ : bool
         Whether the coefficients aim at the optimum over all rows seen.
     loss_ : object from `fastgd.losses`
@@ -92,6 +105,11 @@ class GDRegressor(LinearRegressor, LinearEstimator):
         n_jobs: int | None = None,
         loss: str | Loss = "squared",
         positive: bool = False,
+        optimizer: str | UpdateRule = "sgd",
+        momentum: float = 0.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
     ) -> None:
         self.method = method
         self.learning_rate = learning_rate
@@ -104,6 +122,11 @@ class GDRegressor(LinearRegressor, LinearEstimator):
         self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.optimizer = optimizer
+        self.momentum = momentum
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
         self.loss = loss
         self.positive = positive
 
@@ -192,11 +215,21 @@ class GDClassifier(LinearClassifier, LinearEstimator):
     warm_start : bool, default False
         Start `fit` from the last coefficients.
     random_state : int, RandomState or Generator, optional
-        For the order of the rows. By default, NumPy's global random state.
+        For the rows' order, and those held out. By default, NumPy's global random state.
     n_jobs : int, optional
         Threads. By default, all usable cores, or one inside a joblib worker. It changes no result.
     positive : bool, default False
         Keep the coefficients at 0 or more.
+    optimizer : str or object from `fastgd.optimizers`, default "sgd"
+        The update rule, as in `fastgd.batch_descent`.
+    momentum : float, default 0
+        For "sgd", "nesterov" and "rmsprop".
+    early_stopping : bool, default False
+        Hold some rows out of `fit`, and keep the epoch with the lowest loss on them.
+    validation_fraction : float, default 0.1
+        The share of the rows to hold out, of those whose weight is not 0.
+    n_iter_no_change : int, default 5
+        With `early_stopping`, stop after this many epochs without a lower loss.
 
     Attributes
     ----------
@@ -209,6 +242,8 @@ class GDClassifier(LinearClassifier, LinearEstimator):
         The epochs so far. A `partial_fit` is one.
     loss_curve_ : list of float
         The cost after each of them.
+    validation_curve_ : list of float, or None
+        With `early_stopping`, the loss on the held-out rows after each epoch of `fit`.
     is_exact_ : bool
         Whether the coefficients aim at the optimum over all rows seen.
     loss_ : object from `fastgd.losses`
@@ -241,6 +276,11 @@ class GDClassifier(LinearClassifier, LinearEstimator):
         random_state: Any = None,
         n_jobs: int | None = None,
         positive: bool = False,
+        optimizer: str | UpdateRule = "sgd",
+        momentum: float = 0.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
     ) -> None:
         self.loss = loss
         self.positive = positive
@@ -256,6 +296,11 @@ class GDClassifier(LinearClassifier, LinearEstimator):
         self.warm_start = warm_start
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.optimizer = optimizer
+        self.momentum = momentum
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit these rows, forgetting any others. A call that fails changes nothing.

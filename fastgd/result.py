@@ -39,6 +39,7 @@ class History:
     epoch: NDArray[np.float64]
     theta: NDArray[np.floating[Any]]
     cost: NDArray[np.float64]
+    validation_cost: NDArray[np.float64] | None = None
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a pandas frame with columns iteration, epoch, theta_0, theta_1, ..., cost.
@@ -89,6 +90,10 @@ class DescentResult:
         The loss, with any delta that was chosen.
     solver : str
         The algorithm that ran.
+    stopped_by : {"patience", "callback"} or None
+        Which of these ended the run, if either did.
+    best_iteration : int or None
+        With `patience`, the number of updates that led to `theta`. The history goes on past it.
     """
 
     theta: NDArray[np.floating[Any]]
@@ -105,6 +110,8 @@ class DescentResult:
     checkpoint: dict[str, Any] | None = None
     loss: Loss = SQUARED
     solver: str = ""
+    stopped_by: str | None = None
+    best_iteration: int | None = None
 
     @property
     def coef(self) -> NDArray[np.floating[Any]]:

@@ -13,7 +13,7 @@ LAYERS = [
     {"_tuning", "_docstrings"},
     {"_kernels", "_input"},
     {"_model"},
-    {"losses"},
+    {"losses", "optimizers", "schedules"},
     {"_data"},
     {"result", "errors"},
     {"_solve"},

@@ -8,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, is_jitted, overload
+from numba.extending import intrinsic, is_jitted, overload, register_jitable
 
 from .._kernels.runtime.boxes import box, unbox
 from .._kernels.runtime.pointers import code_address
@@ -19,19 +19,59 @@ _NO_ARGUMENTS = types.Tuple(())  # numba.typeof(()) takes as long as a short run
 
 
 def can_compile(f: Any, gradient: Any) -> bool:
-    functions = [f] if gradient is None else [f, gradient]
+    functions = [f, gradient] if callable(gradient) else [f]
     return all(is_jitted(g) and not g.targetoptions.get("forceobj") for g in functions)
 
 
 @contextmanager
 def compiled_objective(
-    interpreted: Objective, f: Any, gradient: Any, args: tuple[Any, ...]
+    interpreted: Objective, f: Any, gradient: Any, args: tuple[Any, ...], shape: tuple[int, ...]
 ) -> Iterator[Objective]:
+    if len(shape) > 1:
+        f, args = _on_flat(f), (shape, *args)
+        gradient = _on_flat(gradient) if callable(gradient) else gradient
+    if gradient is True:
+        (f, gradient), args = _split(f), (np.full((2, interpreted.x0.size), np.nan), *args)
     args_type, is_scalar = numba.typeof(args) if args else _NO_ARGUMENTS, interpreted.is_scalar
     value = _wrap_value(f, args_type, is_scalar)
-    fill = (0, None) if gradient is None else _wrap_gradient(gradient, args_type, is_scalar)
+    fill = _wrap_gradient(gradient, args_type, is_scalar) if gradient else (0, None)
     with box(args, args_type) as address:
         yield interpreted._replace(value=value[0], gradient=fill[0], context=address)
+
+
+@functools.lru_cache(maxsize=256)
+def _on_flat(function: Any) -> Any:
+    return numba.njit(lambda x, shape, *args: function(x.reshape(shape), *args))
+
+
+@functools.lru_cache(maxsize=256)
+def _split(f: Any) -> tuple[Any, Any]:
+    """Return the value and the gradient as two functions. `last` holds a point and its gradient."""
+
+    @numba.njit
+    def value(x: Any, last: Any, *args: Any) -> Any:
+        _fill(last[0], _entries(x))
+        cost, gradient = f(x, *args)
+        _fill(last[1], _entries(gradient))
+        return cost
+
+    @numba.njit
+    def gradient(x: Any, last: Any, *args: Any) -> Any:
+        for j, entry in enumerate(_entries(x)):
+            if entry != last[0, j]:
+                value(x, last, *args)
+                break
+        return last[1]
+
+    return value, gradient
+
+
+@register_jitable(forceinline=True)
+def _fill(out: Any, entries: Any) -> None:
+    if len(entries) != out.size:
+        raise ValueError("gradient must return one number for each variable.")
+    for j in range(out.size):
+        out[j] = entries[j]
 
 
 def _compile(signature: Any, function: Any) -> tuple[int, Any]:
@@ -88,10 +128,6 @@ def _wrap_gradient(gradient: Any, args_type: Any, is_scalar: bool) -> Any:
     call = _caller(gradient, args_type, is_scalar)
 
     def fill_gradient(x: Any, out: Any, context: int) -> None:
-        entries = call(x, out, context)
-        if len(entries) != x.size:
-            raise ValueError("gradient must return one number for each variable.")
-        for j in range(x.size):
-            out[j] = entries[j]
+        _fill(out, call(x, out, context))
 
     return _compile(GRADIENT_SIGNATURE, fill_gradient)

@@ -20,15 +20,15 @@ from .scales import guess_scales
 def build_result(
     problem: Problem, state: State, records: list[Floats], converged: bool
 ) -> MinimizeResult:
-    history, is_scalar = None, problem.objective.is_scalar
+    history, shape = None, problem.shape
     if every := problem.monitor.every:
         iteration = np.append(np.arange(0, state.iteration, every), state.iteration)
         last = np.hstack([state.x, state.gradient, state.cost])
         table = np.vstack([*records, last])[: len(iteration)]
         table[-1] = last  # after Ctrl-C, the records may have run ahead of the state
-        xs, gradients = table.T[:2] if is_scalar else np.hsplit(table[:, :-1], 2)
+        xs, gradients = (half.reshape(-1, *shape) for half in np.hsplit(table[:, :-1], 2))
         history = MinimizeHistory(iteration, xs, gradients, table[:, -1])
-    x, cost = float(state.x[0]) if is_scalar else state.x.copy(), float(state.cost)
+    x, cost = state.x.reshape(shape).copy() if shape else float(state.x[0]), float(state.cost)
     return MinimizeResult(x, cost, norm(state.gradient), state.iteration, converged, history)
 
 

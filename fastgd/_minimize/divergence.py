@@ -36,22 +36,24 @@ def find_divergence(problem: Problem, state: State, status: Status) -> str:
         symptom = f"f rose from {start.cost:.6g} to {state.cost:.6g}"
     else:
         return ""
+    rate = "this schedule" if isinstance(problem.rate, Schedule) else f"{problem.rate:g}"
+    opening = f"minimize diverged at learning_rate={rate}: {symptom}."
+    if problem.rule.is_adaptive:
+        return f"{opening} Lower the rate, which is about how far an update moves each variable."
     rates = inverse_curvatures(problem.objective, start.x, start.cost, start.gradient)
     stable = 1 / np.sum(1 / rates[rates > 0])  # the Hessian's trace bounds its largest eigenvalue
-    rate = "this schedule" if isinstance(problem.rate, Schedule) else f"{problem.rate:g}"
-    return (
-        f"minimize diverged at learning_rate={rate}: {symptom}. A rate of {stable:.2g} is "
-        f'stable near x0, and "auto" finds its own.'
-    )
+    return f'{opening} A rate of {stable:.2g} is stable near x0, and "auto" finds its own.'
 
 
 def _is_unstable(problem: Problem, state: State) -> bool:
     """Return whether a run that ended above its start diverged, and did not just overshoot."""
     start, objective = problem.start, problem.objective
+    if problem.rule.is_adaptive:  # its steps cannot grow, so it only hovers
+        return False
     moved = np.abs(state.x - start.x) / variable_sizes(objective, start.x, 1.0)
     if moved.max() < 1e-6:  # rounding, or a numerical gradient's bias, around a minimum
         return False
-    if state.rate_times_curvature > 2 * (1 + problem.momentum) * (1 + 1e-6):  # heavy ball's limit
+    if state.rate_times_curvature > problem.rule.stability_limit * (1 + 1e-6):
         return True
     # Compare the rise with the decrease that a Newton step from the start would give. A run that
     # has stopped, on a plateau or in a worse valley, cannot recover, so a small rise is enough.

@@ -33,7 +33,9 @@ def solve(f: Callable[..., Any], x0: Any, options: Options) -> MinimizeResult:
         update_seconds = 30 * (time.perf_counter() - began)  # a line search may call f this often
         kernel: Any = quasi_newton_loop if problem.rate is None else given_rate_loop
         if can_compile(f, options.gradient):
-            compiled = compiled_objective(problem.objective, f, options.gradient, options.args)
+            compiled = compiled_objective(
+                problem.objective, f, options.gradient, options.args, problem.shape
+            )
             run = _Run(problem, functools.partial(kernel, stack.enter_context(compiled)))
         else:
             run = _Run(problem, functools.partial(kernel.py_func, problem.objective))
@@ -56,6 +58,8 @@ class _Run:
     def __init__(self, problem: Problem, loop: Callable[..., int]) -> None:
         self.problem, self.loop, self.state = problem, loop, problem.start
         self.records: list[Floats] = []
+        if problem.rate is not None:
+            self.rule = problem.rule.kind, problem.rule.constants, np.zeros((2, self.state.x.size))
 
     def complete(self, count: int) -> Status:
         """Make the updates, with `count` in the first slice, and return why they stopped."""
@@ -89,9 +93,9 @@ class _Run:
         if restarts:
             arguments: Any = restarts.search, stop
         elif isinstance(rate, Schedule):
-            arguments = rate.rates(start, stop), self.problem.momentum, work
+            arguments = rate.rates(start, stop), *self.rule, work
         else:
-            arguments = np.full(stop - start, rate), self.problem.momentum, work
+            arguments = np.full(stop - start, rate), *self.rule, work
         segment = segment_of(start, stop, monitor.every)
         records = np.empty((count_records(segment, stop), 2 * n + 1))
         status = Status(self.loop(monitor, self.state, saved, records, *arguments))

@@ -56,17 +56,10 @@ class Schedule:
         return np.array(rates)
 
 
-def check_rate(rate: Any, momentum: Any) -> tuple[float | Schedule | None, float]:
-    """Return the learning rate, which is None for "auto", and the momentum."""
-    if isinstance(rate, str):
-        if rate != "auto":
-            raise ValueError(f'learning_rate must be "auto", a number or a function, not {rate!r}.')
-        rate = None
-    else:
-        rate = Schedule(rate) if callable(rate) else check_number(rate, "learning_rate", False)
-    momentum = check_number(momentum, "momentum", zero_is_fine=True)
-    if momentum >= 1:
-        raise ValueError(f"momentum must be under 1, but it is {momentum!r}.")
-    if momentum and rate is None:
-        raise ValueError('momentum needs a number or a schedule for learning_rate, not "auto".')
-    return rate, momentum
+def check_rate(rate: Any) -> float | Schedule | None:
+    """Return the learning rate, which is None for "auto"."""
+    if not isinstance(rate, str):
+        return Schedule(rate) if callable(rate) else check_number(rate, "learning_rate", False)
+    if rate != "auto":
+        raise ValueError(f'learning_rate must be "auto", a number or a function, not {rate!r}.')
+    return None

@@ -1,16 +1,14 @@
-"""The update rules: how a gradient and a learning rate move theta.
+"""`UpdateRule`: how a gradient and a learning rate move theta.
 
-A new rule is a subclass here, and a branch with the same mathematics in
+A new rule is a subclass in `fastgd.optimizers`, and a branch with the same mathematics in
 `_kernels/model/update_rule.py`.
 """
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from .._input.convert import Array
-from .._kernels.model import update_rule as kernel
 from .penalty import soft_threshold
 
 
@@ -27,24 +25,38 @@ class UpdateRule(ABC):
     @property
     @abstractmethod
     def constants(self) -> tuple[float, ...]:
-        """The numbers that its kernel needs: `kernel.N_CONSTANTS` at most."""
+        """The numbers that its kernel needs, from `pack_constants`."""
 
     @property
     @abstractmethod
-    def slot_names(self) -> tuple[str, ...]:
-        """The key of each slot in a result's checkpoint, which users store."""
+    def slots(self) -> dict[str, int]:
+        """Each slot's key in a result's checkpoint, and the power of the gradient that it holds."""
 
     @abstractmethod
+    def direction(
+        self, count: int, gradient: Array, slots: list[Array]
+    ) -> tuple[Array, Any, list[Array]]:
+        """Return the direction of update `count`, from 1, its gain and the new slots, in NumPy.
+
+        The gain is what a constant gradient comes to be multiplied by.
+        """
+
     def update(
         self,
-        number: int,
+        count: int,
         theta: Array,
         gradient: Array,
         slots: list[Array],
         rate: float,
         l1: Array | None,
     ) -> tuple[Array, list[Array]]:
-        """Return theta and the slots after an update, in NumPy. The gradient includes L2's."""
+        """Return theta and the slots after an update. The gradient includes L2's.
+
+        L1's threshold has the gain too, so that the updates come to rest at the optimum.
+        """
+        direction, gain, slots = self.direction(count, gradient, slots)
+        theta = theta - rate * direction
+        return theta if l1 is None else soft_threshold(theta, rate * l1 * gain), slots
 
     @property
     def stability_limit(self) -> float:
@@ -52,57 +64,19 @@ class UpdateRule(ABC):
         return math.inf
 
     @property
-    def amplification(self) -> float:
-        """How many times `rate * gradient` the updates grow to, under a constant gradient."""
-        return 1.0
-
-
-@dataclass(frozen=True)
-class SGD(UpdateRule):
-    """Gradient descent with heavy-ball momentum, and a proximal step for L1.
-
-    velocity = momentum * velocity + gradient
-    theta = soft_threshold(theta - rate * velocity, rate * l1 / (1 - momentum))
-    """
-
-    momentum: float = 0.0
-
-    kind = kernel.SGD
-
-    @property
-    def name(self) -> str:
-        return "gradient descent with momentum" if self.momentum else "gradient descent"
-
-    @property
-    def constants(self) -> tuple[float, ...]:
-        return (self.momentum,)
-
-    @property
-    def slot_names(self) -> tuple[str, ...]:
-        return ("velocity",) if self.momentum else ()
-
-    def update(
-        self,
-        number: int,
-        theta: Array,
-        gradient: Array,
-        slots: list[Array],
-        rate: float,
-        l1: Array | None,
-    ) -> tuple[Array, list[Array]]:
-        velocity = self.momentum * slots[0] + gradient if self.momentum else gradient
-        theta = theta - rate * velocity
-        if l1 is not None:
-            theta = soft_threshold(theta, rate * l1 / (1 - self.momentum))
-        return theta, [velocity] if self.momentum else []
-
-    @property
-    def stability_limit(self) -> float:
-        return 2 * (1 + self.momentum)
+    def is_adaptive(self) -> bool:
+        """Whether it divides by the gradients' size, so that the rate alone bounds a step."""
+        return self.stability_limit == math.inf
 
     @property
     def amplification(self) -> float:
-        return 1 / (1 - self.momentum)
+        """The gain, unless the rule is adaptive."""
+        return 1 / (1 - self.constants[0])
 
 
-PLAIN = SGD()  # theta -= rate * gradient
+def pack_constants(
+    momentum: float = 0.0, decay: float = 0.0, eps: float = 0.0
+) -> tuple[float, ...]:
+    """`decay` is that of the mean square. The logarithms of the first two follow the three."""
+    logarithms = [math.log(value) if value else -math.inf for value in (momentum, decay)]
+    return momentum, decay, eps, *logarithms

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._input.convert import FLOAT32, FLOAT64
 from .._model.schedule import Schedule
-from .._model.update_rule import PLAIN, SGD
 from ..errors import DivergenceError
 from ..losses import Softmax
+from ..optimizers import PLAIN
 from ..result import DescentResult
 from .curvature import stable_rate
 from .least_squares.stability import describe_instability
@@ -49,7 +49,7 @@ def conclude(problem: Problem, options: Options, ending: Ending) -> DescentResul
 
 
 def _advise_rate(problem: Problem, options: Options) -> str:
-    if not problem.loss.is_smooth or type(options.rule) is not SGD:  # no rate is known to be stable
+    if not problem.loss.is_smooth or options.rule.is_adaptive:  # no rate is known to be stable
         return "Lower the rate, or standardise the columns."
     stable = stable_rate(problem, options)
     advice = "Standardising the columns usually allows a larger one."
@@ -73,7 +73,7 @@ def describe_shortfall(options: Options, result: DescentResult) -> str:
             f"when {other}. The cost is at its limit, but those coefficients are "
             "arbitrary. Add an l2 penalty (an estimator's alpha) to fix them."
         )
-    if result.converged or not options.wants_convergence:
+    if result.converged or result.stopped_by or not options.wants_convergence:
         return ""
     goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"
     if options.rate is not None and options.order:
@@ -82,6 +82,11 @@ def describe_shortfall(options: Options, result: DescentResult) -> str:
         )
     elif not result.loss.is_smooth and (options.rate is not None or options.tol is not None):
         advice = 'A loss with a kink has no small gradient at its optimum: use "auto" with no tol.'
+    elif options.rule.is_adaptive:
+        advice = (
+            f"{options.rule.name} can hover near the optimum: give a schedule that falls, give "
+            'n_iterations and no tol, or use "auto" with no optimizer.'
+        )
     elif options.rate is not None:
         advice = 'Allow more updates, raise the learning rate, or use learning_rate="auto".'
     elif result.n_iterations == options.length:

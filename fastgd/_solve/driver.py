@@ -27,7 +27,8 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
             ending = run.ending(interrupted=True)
             interrupt.result = build_result(problem, options, ending)  # type: ignore[attr-defined]
             raise
-        return conclude(problem, options, ending)
+        result = conclude(problem, options, ending)
+        return run.early_stopping.finish(result, run.point) if run.early_stopping else result
 
 
 def _run_phases(run: Run) -> None:

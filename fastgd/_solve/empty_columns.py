@@ -59,7 +59,7 @@ def choose_subset(problem: Problem, options: Options) -> Subset:
     dataset = problem.dataset
     if dataset.d < _FEWEST_COLUMNS or not (options.rate is None or _is_mostly_empty(dataset)):
         return Subset(dataset)
-    starts = [options.checkpoint["theta0"]]
+    starts = list(options.checkpoint.values())
     if earlier := options.earlier:
         starts += [earlier.theta, earlier.history and earlier.history.theta.any(axis=0)]
         starts += (earlier.checkpoint or {}).values()
@@ -95,7 +95,11 @@ def run_on_used_columns(
     def widen_result(result: DescentResult) -> DescentResult:
         return replace(_map_result(result, widen), feature_names=whole.names)
 
+    validation, callback = options.validation, options.callback
     options = options._replace(
+        validation=validation
+        and (lambda loss, thetas: validation(loss, widen(thetas).reshape(len(thetas), -1))),
+        callback=callback and (lambda result: callback(widen_result(result))),
         theta0=narrow(options.theta0[np.newaxis]).reshape(-1),
         checkpoint=_map_checkpoint(options.checkpoint, narrow),
         earlier=options.earlier and _map_result(options.earlier, narrow),

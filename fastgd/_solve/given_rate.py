@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.loops.batch import KernelTest
-from .._kernels.model.update_rule import N_CONSTANTS, Rule
+from .._kernels.model.update_rule import Rule
 from .._kernels.runtime.simd import Floats, aligned_rows
 from .._model.schedule import Schedule
 from .options import Options
@@ -34,15 +34,12 @@ class GivenRateSolver(Solver[State]):
     def __init__(self, problem: Problem, options: Options, width: int | None = None) -> None:
         """`width` is that of the padded variable, if that is not theta."""
         super().__init__(problem, options)
-        vectors = aligned_rows(3 + len(options.rule.slot_names), width or self.dataset.width)
+        vectors = aligned_rows(3 + len(options.rule.slots), width or self.dataset.width)
         l1, l2, self.subgradient, self._zero_slots = vectors[0], vectors[1], vectors[2], vectors[3:]
         if problem.penalty.is_used:
             l1[:], l2[:] = map(self.dataset.pad, problem.penalty.strengths(self.dataset.size))
-        constants = (options.rule.constants + (0.0,) * N_CONSTANTS)[:N_CONSTANTS]
-        self._identity, self._penalties = (
-            (options.rule.kind, constants),
-            (l1, l2, problem.penalty.positive),
-        )
+        self._identity = options.rule.kind, options.rule.constants
+        self._penalties = l1, l2, problem.penalty.positive
 
     def name(self, state: State) -> str:
         return describe_updates(self.options)
@@ -57,13 +54,13 @@ class GivenRateSolver(Solver[State]):
     def load_slots(self, checkpoint: Checkpoint) -> Floats:
         """Return the rule's padded slots. Those that a checkpoint lacks are zeros."""
         slots = _copy(self._zero_slots)
-        for k, name in enumerate(self.options.rule.slot_names):
+        for k, name in enumerate(self.options.rule.slots):
             if checkpoint.get(name) is not None:
                 slots[k] = self.dataset.pad(checkpoint[name])
         return slots
 
     def save_slots(self, slots: Floats) -> Checkpoint:
-        names = self.options.rule.slot_names
+        names = self.options.rule.slots
         return {name: self.dataset.unpad(slots[k]) for k, name in enumerate(names)}
 
     def slice_end(self, start: int, stop: int) -> int:
@@ -77,7 +74,8 @@ class GivenRateSolver(Solver[State]):
         """Return the rule for a slice, with a copy of the slots, and where its rates end."""
         rate, start = self.options.rate, point.iteration
         rates = rate.rates(start, stop) if isinstance(rate, Schedule) else np.array([rate])
-        rule = Rule._make([*self._identity, rates, start, *self._penalties, _copy(slots)])
+        n_made = self.options.rule_updates(start) if len(slots) else 0
+        rule = Rule._make([*self._identity, rates, start, n_made, *self._penalties, _copy(slots)])
         return rule, start + len(rates) if isinstance(rate, Schedule) else stop
 
     def kernel_test(self, test: StoppingTest | None) -> KernelTest:

@@ -20,8 +20,8 @@ from .._kernels.runtime.fork_join import request_workers, run_parallel
 from .._kernels.runtime.simd import Floats, aligned_zeros
 from .._kernels.sampling.order import SEQUENTIAL, Order
 from .._kernels.sampling.queue import CHUNK, empty_queue
-from .._model.update_rule import PLAIN
 from .._tuning import TUNING
+from ..optimizers import PLAIN
 from .given_rate import GivenRateSolver
 from .options import Options
 from .problem import Problem

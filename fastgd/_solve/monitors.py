@@ -1,4 +1,4 @@
-"""Monitors watch a run between slices: for overflow, the history, progress and convergence.
+"""Monitors watch a run between slices: for overflow, the history, progress and when to stop.
 
 To add one, subclass `Monitor` and list it in `select_monitors`.
 """
@@ -13,8 +13,10 @@ import numpy as np
 from .._data import cost_model
 from .._input.convert import Array
 from .._tuning import TUNING
+from .early_stopping import EarlyStopping
 from .least_squares.history_costs import ExpandedCosts, repays_expansion
 from .options import THETA_LIMIT, Options
+from .results import Ending
 from .run import Run
 from .solver import Solver, Status, Step
 from .stopping import StoppingTest, norm, stopping_test
@@ -62,6 +64,8 @@ def select_monitors(run: Run) -> list[Monitor]:
         monitors.append(Progress(run))
     if options.wants_convergence:
         monitors.append(Convergence(run))
+    if options.patience or options.callback:
+        monitors.append(EpochEnds(run))
     return monitors
 
 
@@ -98,7 +102,7 @@ class History(Monitor):
         count, size = options.records_before(options.length) + 1, dataset.size
         if not options.keeps_thetas:  # costs alone are small enough to grow as needed
             count, size = min(count, 256), 0
-        run.records = np.empty((count, size), dataset.dtype), np.empty(count)
+        run.records = np.empty((count, size), dataset.dtype), np.empty((2, count))
         self.costs: Callable[[Array], Array] = run.problem.costs
 
     def begin(self, solver: Solver[Any]) -> float:
@@ -107,6 +111,8 @@ class History(Monitor):
         if record_time and repays_expansion(problem, solver.expected_updates() // every):
             self.costs = ExpandedCosts(problem)
             record_time = cost_model.gram_product(problem.dataset.size)
+        if self.run.options.validation:
+            record_time += problem.dataset.cost_time()
         # Charging each record its share of a slice also bounds a slice's memory.
         memory_time = TUNING.slice_time * problem.dataset.width / self._SLICE_ITEMS
         return max(record_time, memory_time) / every
@@ -123,11 +129,32 @@ class History(Monitor):
         )
         if options.keeps_thetas:
             thetas[span] = new
-        elif span.stop >= len(costs):
-            costs = np.resize(costs, 2 * span.stop)
-            run.records = np.empty((len(costs), 0), thetas.dtype), costs
-        costs[span] = self.costs(new) if step.costs is None else step.costs
+        elif span.stop >= len(thetas):
+            costs = np.pad(costs, ((0, 0), (0, span.stop)))
+            run.records = np.empty((costs.shape[1], 0), thetas.dtype), costs
+        costs[0, span] = self.costs(new) if step.costs is None else step.costs
+        if options.validation:
+            costs[1, span] = options.validation(run.problem.loss, new)
         return True
+
+
+class EpochEnds(Monitor):
+    """Takes each epoch's end to `patience` and `callback`."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.rule = run.early_stopping = EarlyStopping(run.problem, run.options)
+
+    def next_stop(self, start: int) -> int:
+        return self.run.options.epoch_end(start)
+
+    def observe(self) -> Action:
+        point = self.run.point
+        stops = self.rule.stops(point.iteration, point.theta, self._ending)
+        return Action.STOP if stops else Action.CONTINUE
+
+    def _ending(self) -> Ending:
+        return self.run.ending()._replace(goes_on=True)
 
 
 class Progress(Monitor):

@@ -2,23 +2,27 @@
 
 import math
 import secrets
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.dataset import Dataset
 from .._data.outputs import for_loss
+from .._data.sources import open_dataset
 from .._input.checks import check_count, check_flag, check_number, require_finite
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._kernels.runtime.limits import memory
 from .._kernels.sampling.order import SEQUENTIAL, Order
 from .._model.penalty import check_penalty
 from .._model.schedule import Schedule, check_rate
-from .._model.update_rule import PLAIN, SGD, UpdateRule
+from .._model.update_rule import UpdateRule
 from ..losses import check_loss
+from ..optimizers import PLAIN, check_rule
 from ..result import DescentResult
 from .problem import Problem
 from .resume import check_resume
+from .validation import Opener, Validation, check_validation
 
 # The limits on runs that are given neither n_iterations nor n_epochs.
 BUDGET_UPDATES = 100_000
@@ -55,6 +59,10 @@ class Arguments(NamedTuple):
     rng: Any = None
     loss: Any = "squared"
     positive: Any = False
+    optimizer: Any = "sgd"
+    validation: Any = None
+    patience: Any = None
+    callback: Any = None
 
 
 class Chunk(NamedTuple):
@@ -84,6 +92,9 @@ class Options(NamedTuple):
     checkpoint: dict[str, Any]  # the part of the result's that is known at the start
     earlier: DescentResult | None
     keeps_thetas: bool = True  # in the history, or only their costs
+    validation: Validation | None = None
+    patience: int | None = None
+    callback: Callable[[DescentResult], Any] | None = None
     chunk: Chunk | None = None
 
     @property
@@ -93,9 +104,18 @@ class Options(NamedTuple):
 
     def solver_checkpoint(self) -> dict[str, Any]:
         """Return what the earlier run's solver left, if this run uses it."""
-        stored = (self.earlier.checkpoint or {}) if self.earlier else {}
-        keys = ["search"] if self.rate is None else self.rule.slot_names
+        stored = self._stored()
+        keys = ["search"] if self.rate is None else self.rule.slots
         return {key: stored[key] for key in keys if key in stored}
+
+    def rule_updates(self, update: int) -> int:
+        """Return how many updates the rule's slots have had, when the run reaches an update."""
+        before = self._stored().get("rule_updates", 0)
+        return update - self.start + (before if before and self.solver_checkpoint() else 0)
+
+    def _stored(self) -> dict[str, Any]:
+        """A stream has no earlier result, so it puts its state in this run's checkpoint."""
+        return (self.earlier.checkpoint or {}) if self.earlier else self.checkpoint
 
     def epoch_end(self, update: int) -> int:
         """Return the first update after this one that begins an epoch."""
@@ -107,8 +127,9 @@ class Options(NamedTuple):
 
 
 def check_arguments(
-    dataset: Dataset, given: Arguments, keeps_thetas: bool = True
+    dataset: Dataset, given: Arguments, keeps_thetas: bool = True, opener: Opener = open_dataset
 ) -> tuple[Problem, Options]:
+    """`opener` is for any validation rows."""
     m = batch_size = dataset.m
     sampling = None
     if given.method != "batch":
@@ -119,7 +140,8 @@ def check_arguments(
         if not isinstance(sampling, str) or sampling not in _SAMPLINGS:
             raise ValueError(f"sampling must be one of {_SAMPLINGS}, but it is {sampling!r}.")
     per_epoch = -(-m // batch_size)
-    rate, momentum = check_rate(given.learning_rate, given.momentum)
+    rate = check_rate(given.learning_rate)
+    rule = check_rule(given.optimizer, given.momentum, is_auto=rate is None)
     loss = check_loss(given.loss, is_auto=rate is None)
     start_theta = given.theta0 if given.resume is None else getattr(given.resume, "theta", None)
     dataset = for_loss(dataset, loss, start_theta)
@@ -132,6 +154,8 @@ def check_arguments(
     theta0 = _check_start(given.theta0, dataset)
     checkpoint = {"rows": m, "batch_size": batch_size, "sampling": sampling, "theta0": theta0}
     checkpoint["is_mse"] = loss.is_quadratic and not (dataset.is_weighted or penalty.is_used)
+    if penalty.is_used:
+        checkpoint |= {"l1": float(given.l1), "l2": penalty.l2, "positive": penalty.positive}
     start, earlier = 0, given.resume
     if earlier is not None:
         theta0 = check_resume(earlier, dataset, given.method, loss.name, checkpoint)
@@ -151,7 +175,12 @@ def check_arguments(
             further = AUTO_BUDGET_UPDATES if per_epoch == 1 else AUTO_BUDGET_EPOCHS * per_epoch
     # A length that no machine could reach is a way to say "until tol holds".
     length = max(start, min(start + further, _MOST_ROWS // batch_size))
-    every = min(check_history(given.history, per_epoch), length or 1)
+    every = check_history(given.history, per_epoch)
+    validation, patience = None, _check_stopping(given)
+    if given.validation is not None:
+        validation = check_validation(given.validation, dataset, loss, opener)
+        every = every or (0 if patience else per_epoch)
+    every = min(every, length or 1)
     if every and keeps_thetas:
         require_room(length - start, every, dataset.size * dataset.dtype.itemsize)
 
@@ -161,7 +190,7 @@ def check_arguments(
     return problem, Options(
         given.method,
         rate,
-        SGD(momentum) if momentum else PLAIN,
+        rule,
         start,
         length,
         per_epoch,
@@ -176,7 +205,21 @@ def check_arguments(
         checkpoint,
         earlier,
         keeps_thetas,
+        validation,
+        patience,
+        given.callback,
     )
+
+
+def _check_stopping(given: Arguments) -> int | None:
+    """Return the patience."""
+    if not (given.callback is None or callable(given.callback)):
+        raise TypeError(f"callback must be a function or None, but it is {given.callback!r}.")
+    if given.patience is None:
+        return None
+    if given.validation is None:
+        raise ValueError("patience needs validation=(X, y): the rows whose cost it watches.")
+    return check_count(given.patience, "patience", 1)
 
 
 def _check_length(n_iterations: Any, n_epochs: Any, per_epoch: int) -> int | None:

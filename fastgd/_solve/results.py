@@ -1,6 +1,7 @@
 """From where a run ended to its `DescentResult`."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,12 @@ class Ending(NamedTuple):
     point: Point
     evaluation: Evaluation
     checkpoint: Checkpoint  # the solver's
-    records: tuple[Array, Array] | None  # thetas and costs: those before the end, then spare rows
+    # Thetas, and a row each of costs and validation costs: those before the end, then spare room.
+    records: tuple[Array, Array] | None
     overflowed: bool  # in the next update
     solver: str
     is_partial: bool = False  # whether Ctrl-C rules out any more passes over the rows
+    goes_on: bool = False  # whether this is only the run so far, for a callback
 
 
 def build_result(problem: Problem, options: Options, ending: Ending) -> DescentResult:
@@ -40,6 +43,8 @@ def build_result(problem: Problem, options: Options, ending: Ending) -> DescentR
     else:
         converged = _passes_test(problem, options, gradient, gradient_norm)
     checkpoint = options.checkpoint | ending.checkpoint
+    if ending.checkpoint and options.rate is not None:
+        checkpoint["rule_updates"] = options.rule_updates(point.iteration)
     if point.status is Status.UNBOUNDED and not converged:
         checkpoint["is_unbounded"] = True
     if dataset.dtype is FLOAT32:
@@ -53,7 +58,7 @@ def build_result(problem: Problem, options: Options, ending: Ending) -> DescentR
         converged,
         options.method,
         options.seed,
-        _build_history(options, ending, cost, dataset.shape) if has_history else None,
+        _build_history(problem, options, ending, theta, cost) if has_history else None,
         bool(dataset.ones),
         dataset.names,
         False,
@@ -72,21 +77,27 @@ def _passes_test(problem: Problem, options: Options, gradient: Array, gradient_n
 
 
 def _build_history(
-    options: Options, ending: Ending, cost: float, shape: tuple[int, ...]
+    problem: Problem, options: Options, ending: Ending, theta: Array, cost: float
 ) -> History:
     assert ending.records is not None
     (thetas, costs), point, every = ending.records, ending.point, options.every
     count = options.records_before(point.iteration) + 1
     iteration = (np.arange(count) - -options.start // every) * every
-    iteration[-1], costs[count - 1] = point.iteration, cost
+    iteration[-1], costs[0, count - 1] = point.iteration, cost
+    validate = partial(options.validation, problem.loss) if options.validation else None
+    if validate:
+        costs[1, count - 1] = np.nan if ending.is_partial else validate(theta[np.newaxis])[0]
     if options.keeps_thetas:
-        thetas[count - 1] = point.theta
-    finite = np.isfinite(costs[:count])
+        thetas[count - 1] = theta
+    finite = np.isfinite(costs[0, :count])
     finite[-1] = True
-    if count < len(costs) or not finite.all():
-        iteration, thetas, costs = iteration[finite], thetas[:count][finite], costs[:count][finite]
-    thetas = thetas.reshape(-1, *shape) if options.keeps_thetas else thetas
-    history = History(iteration, iteration / options.per_epoch, thetas, costs)
+    # A callback gets views where no later record would change them, or its copies would add up.
+    is_shared = count == len(thetas) or (ending.goes_on and point.iteration % every == 0)
+    kept = slice(count) if is_shared and finite.all() else np.flatnonzero(finite)
+    iteration, thetas = iteration[kept], thetas[kept]
+    thetas = thetas.reshape(-1, *problem.dataset.shape) if options.keeps_thetas else thetas
+    held_out = costs[1, kept] if validate else None
+    history = History(iteration, iteration / options.per_epoch, thetas, costs[0, kept], held_out)
     if options.earlier is None or not options.keeps_thetas:
         return history
-    return join_history(options.earlier, history, options.per_epoch)
+    return join_history(options.earlier, history, options.per_epoch, validate)

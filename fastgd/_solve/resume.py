@@ -7,13 +7,16 @@ rows, batch_size, sampling    what fixes the order of the rows, with the result'
 is_mse                        whether the cost had neither weights nor penalties
 is_unbounded                  whether "auto" found that there is no finite optimum
 theta0                        where the whole run began, or None if that was not given
-theta                         the parameters before they were rounded to float32
+l1, l2, positive              the penalty, if there was one
+theta                         where the run ended, if the result's is rounded or is an earlier best
 velocity                      momentum's; each slot of an update rule has such a key
+rule_updates                  how many updates those slots have had
 search                        the next direction of batch descent under "auto"
 
 Every array among them is flat, with an entry for each parameter.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -59,14 +62,20 @@ def check_resume(
     return kept.get("theta", earlier.theta).astype(FLOAT64).reshape(-1)
 
 
-def join_history(earlier: DescentResult, later: History, per_epoch: int) -> History:
+def join_history(
+    earlier: DescentResult,
+    later: History,
+    per_epoch: int,
+    validate: Callable[[Array], Array] | None,
+) -> History:
     """Return the history that one run would have recorded, with no extra point at the join."""
     head = earlier.history
     points: list[Any]
     if head is not None and len(head.iteration) > 1:
         points = [head.iteration[:-1], head.theta[:-1], head.cost[:-1]]
     elif later.iteration[0] > earlier.n_iterations:
-        points = [[earlier.n_iterations], [earlier.theta], [earlier.cost]]
+        at = earlier.n_iterations if earlier.best_iteration is None else earlier.best_iteration
+        points = [[at], [earlier.theta], [earlier.cost]]
     else:
         return later
     rest: list[Array] = [later.iteration, later.theta, later.cost]
@@ -74,4 +83,10 @@ def join_history(earlier: DescentResult, later: History, per_epoch: int) -> Hist
         np.concatenate([before, after], dtype=after.dtype)
         for before, after in zip(points, rest, strict=True)
     )
-    return History(iteration, iteration / per_epoch, theta, cost)
+    held_out, count = later.validation_cost, len(points[0])
+    if validate and held_out is not None:
+        if head is not None and head.validation_cost is not None and len(head.iteration) > 1:
+            held_out = np.append(head.validation_cost[:-1], held_out)
+        else:
+            held_out = np.append(validate(theta[:count].reshape(count, -1)), held_out)
+    return History(iteration, iteration / per_epoch, theta, cost, held_out)

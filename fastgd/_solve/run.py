@@ -4,6 +4,7 @@ import numpy as np
 
 from .._input.convert import Array
 from .._model.loss import Evaluation
+from .early_stopping import EarlyStopping
 from .least_squares.surrogate import evaluate_stats
 from .options import Options
 from .problem import Problem
@@ -16,7 +17,8 @@ class Run:
     """`point` moves only when a slice is complete and recorded, so it is always safe to report."""
 
     test: StoppingTest | None = None  # at which solvers should pause
-    records: tuple[Array, Array] | None = None  # the history's thetas and costs
+    records: tuple[Array, Array] | None = None  # the history's, as in `Ending`
+    early_stopping: EarlyStopping | None = None
     solver = ""  # the name of the one that made the updates
     overflowed = False  # in the update after `point`
     _evaluated: tuple[Point, Evaluation] | None = None

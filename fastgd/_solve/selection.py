@@ -53,9 +53,7 @@ def choose_solver(problem: Problem, options: Options) -> type[Solver[Any]]:
     for solver in SOLVERS:
         if solver.supports(problem, options):
             return solver
-    raise ValueError(
-        f'{options.rule.name} needs a number or a schedule for learning_rate, not "auto".'
-    )
+    raise AssertionError("every run that passes check_arguments has a solver")
 
 
 SeveralTargets.choose = SampledSoftmax.choose = staticmethod(choose_solver)

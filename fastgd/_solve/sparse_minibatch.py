@@ -1,4 +1,4 @@
-"""Stochastic and mini-batch gradient descent on sparse rows, with the lazy updates of SGD.
+"""Stochastic and mini-batch gradient descent on sparse rows, with lazy updates where they exist.
 
 `_kernels/loops/sparse.py` has the method. It runs on one thread.
 """
@@ -14,8 +14,8 @@ from .._kernels.passes.sparse_outputs import scratch_size
 from .._kernels.runtime.simd import Floats, aligned_zeros, padded
 from .._kernels.sampling.queue import batch_queue
 from .._model.schedule import Schedule
-from .._model.update_rule import SGD
 from .._tuning import TUNING
+from ..optimizers import SGD, AdaGrad
 from .given_rate import GivenRateSolver
 from .options import Options
 from .problem import Problem
@@ -51,13 +51,16 @@ class SparseDescent(GivenRateSolver[SparseState]):
         self.window = 1 << max(longest, int(dataset.d / n_entries / 4)).bit_length() - 1
         self.update_time = min(nanoseconds, 2 * window_time / self.window)
 
-        is_sgd = type(options.rule) is SGD
-        momentum = options.rule.constants[0] if is_sgd else 0.0
-        is_eager = not is_sgd or bool(momentum and l1)
+        rule = options.rule
+        momentum = rule.momentum if isinstance(rule, SGD) else 0.0
+        eps = rule.eps if isinstance(rule, AdaGrad) and not l2 else 0.0
+        is_eager = bool(momentum and l1) if isinstance(rule, SGD) else not eps
+        if eps:  # L1 is postponed, so the rule itself must not apply it
+            self._penalties[0][:] = 0
         if is_eager:
             self.update_time = nanoseconds + 3 * cost_model.sampled_row(dataset.d * stride)
         has_tree = type(options.rate) is Schedule
-        self.settings = is_eager, has_tree, dataset.d * stride, l1, l2, positive, momentum
+        self.settings = is_eager, has_tree, dataset.d * stride, l1, l2, positive, momentum, eps
         n_leaves = min(self.window, 1 << (options.length - options.start).bit_length())
         matrices = np.empty((2 * n_leaves if momentum else 0, 4))
         of_rows = aligned_zeros(batch_size * stride), aligned_zeros(scratch_size(k))
@@ -88,7 +91,7 @@ class SparseDescent(GivenRateSolver[SparseState]):
             array[:] = earlier
         lazy = LazyState(*self.settings, *arrays[1:], *self.scratch)
         rows, order, segment = self.feed.take(segment_of(point.iteration, stop, self.options.every))
-        records = empty_records(segment, dataset.width)
+        records, rule = empty_records(segment, dataset.width), rule._replace(first=segment.start)
         run_sparse_updates(rows, order, theta, rule, segment, records, lazy, self.queues)
 
         is_inside = stop % self.window and stop < self.options.length

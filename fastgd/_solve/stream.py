@@ -12,7 +12,9 @@ from .._input.checks import require_finite
 from .._input.convert import FLOAT64, Array
 from .._model.penalty import check_penalty
 from .._model.schedule import Schedule, check_rate
+from .._model.update_rule import UpdateRule
 from ..losses import Softmax, check_loss
+from ..optimizers import AdaGrad, Adam, RMSProp, check_rule
 from ..result import DescentResult
 from .diagnostics import describe_shortfall
 from .empty_columns import Subset, choose_subset, run_on_used_columns
@@ -39,8 +41,9 @@ def start_stream(
     if is_auto and loss.is_quadratic:
         build_cheap_sums(subset)
     result = run_on_used_columns(problem, options, subset)
-    assert result.history is not None
-    costs = np.maximum(result.history.cost[1:], result.cost * is_auto).tolist()
+    history = result.history
+    assert history is not None
+    costs = np.maximum(history.cost[1:], history.cost[-1] * is_auto).tolist()
     state = count_rows(
         EMPTY_STREAM,
         dataset,
@@ -51,11 +54,12 @@ def start_stream(
     if is_auto:
         state |= _model_of_fit(problem, subset, result, state)
     else:
-        state |= _after_updates(state, result, result.n_iterations) | {"start": _flat(theta0)}
+        state |= _after_updates(state, result, result.n_iterations, options.rule)
+        state["start"] = _flat(theta0)
     warning = describe_shortfall(options, result) or _describe_misfit(problem, result)
-    return Outcome(
-        Parameters(result.coef, result.intercept), state, costs, is_auto, warning, result.loss
-    )
+    held_out = None if history.validation_cost is None else history.validation_cost[1:].tolist()
+    parameters, is_exact = Parameters(result.coef, result.intercept), is_auto and not given.patience
+    return Outcome(parameters, state, costs, is_exact, warning, result.loss, held_out)
 
 
 def _flat(theta: Array | None) -> Array | None:
@@ -83,7 +87,8 @@ def extend_stream(
 ) -> Outcome:
     """Take in one more chunk, from where the stream stands, if anywhere."""
     given = given._replace(n_epochs=None, tol=None)
-    is_auto = check_rate(given.learning_rate, 0.0)[0] is None
+    is_auto = check_rate(given.learning_rate) is None
+    check_rule(given.optimizer, given.momentum, is_auto)
     loss = check_loss(given.loss, is_auto)
     dataset = for_loss(dataset, loss)
     penalty = check_penalty(given.l1, given.l2, dataset.n_intercepts, given.positive)
@@ -117,7 +122,7 @@ def _extend_targets(
         own = old | NO_MODEL | {"loss": repr(loss)} | own
         arguments = given._replace(loss=loss), start and start.of_target(t), own
         outcomes.append(extend_stream(dataset.target(t), *arguments))
-    parameters, states, costs, are_exact, warnings, losses = zip(*outcomes, strict=True)
+    parameters, states, costs, are_exact, warnings, losses, _ = zip(*outcomes, strict=True)
     coefs, intercepts = zip(*parameters, strict=True)
     return Outcome(
         Parameters(np.column_stack(coefs), np.array(intercepts)),
@@ -141,13 +146,24 @@ def _unrounded(
     return penalty.project(own.reshape(theta.shape) if is_own else theta), is_own
 
 
-def _after_updates(state: State, result: DescentResult, n_updates: int) -> State:
+def _after_updates(
+    state: State, result: DescentResult, n_updates: int, rule: UpdateRule, weight: float = 1.0
+) -> State:
+    """`weight` is what the run's gradients had been divided by."""
+    checkpoint = result.checkpoint or {}
     return {
-        "theta": (result.checkpoint or {}).get("theta", result.theta).astype(FLOAT64).reshape(-1),
+        "theta": checkpoint.get("theta", result.theta).astype(FLOAT64).reshape(-1),
+        "slots": _scaled_slots(checkpoint, rule, weight),
         "updates": state["updates"] + n_updates,
         "seed": state["seed"] if result.seed is None else result.seed,
         **dict.fromkeys(["learner", "rows", "curvature", "targets"]),
     }
+
+
+def _scaled_slots(stored: State, rule: UpdateRule, factor: float) -> State:
+    """Return what is stored of the rule's state, as it would be for gradients times a factor."""
+    slots = {key: stored[key] * factor**power for key, power in rule.slots.items() if key in stored}
+    return slots and slots | {"rule_updates": stored["rule_updates"]}
 
 
 def _next_epoch(
@@ -161,7 +177,6 @@ def _next_epoch(
     state["start"] = first = old["start"] if is_own else _flat(theta)
     rng = given.rng if old["seed"] is None else old["seed"]
     problem, options = check_arguments(dataset, given._replace(n_epochs=1, theta0=theta, rng=rng))
-    subset = choose_subset(problem, options)
     if first is not None:
         highest = old["start_cost"] if is_own else 0.0
         state["start_cost"] = max(highest, dataset.evaluate(problem.loss, first).cost)
@@ -171,21 +186,28 @@ def _next_epoch(
         rate = Schedule(lambda update: schedule(update + shift))
     # Weights count against the mean over all rows seen, or a chunk of one row would lose its own.
     mean_weight = dataset.total_weight / dataset.m / (state["weight"] / state["n_rows"])
-    if abs(mean_weight - 1) > 1e-14:
-        rate = _scaled(rate, mean_weight)
+    mean_weight, rule = mean_weight if abs(mean_weight - 1) > 1e-14 else 1.0, options.rule
+    if mean_weight != 1:
         problem = Problem(dataset, problem.loss, problem.penalty.over(mean_weight))
+        if isinstance(rule, AdaGrad | RMSProp | Adam):
+            rule = replace(rule, eps=rule.eps / mean_weight)
+        else:
+            rate = _scaled(rate, mean_weight)
+    slots = _scaled_slots((is_own and old["slots"]) or {}, rule, 1 / mean_weight)
+    subset = choose_subset(problem, options._replace(checkpoint=options.checkpoint | slots))
     options = options._replace(
         rate=rate,
+        rule=rule,
         start=number,
         length=number + options.per_epoch,
         theta0=options.theta0 if theta is None else theta.reshape(-1),
-        checkpoint=options.checkpoint | {"theta0": first},
+        checkpoint=options.checkpoint | slots | {"theta0": first},
         chunk=Chunk(
             dataset.total_weight / state["weight"], max(state["cost_at_zero"], state["start_cost"])
         ),
     )
     result = run_on_used_columns(problem, options, subset)
-    state |= _after_updates(old, result, options.per_epoch)
+    state |= _after_updates(old, result, options.per_epoch, rule, mean_weight)
     return Outcome(
         Parameters(result.coef, result.intercept), state, [result.cost], False, "", result.loss
     )

@@ -3,6 +3,7 @@
 The state is a dict that users store inside estimators, so a key keeps its meaning:
 
 theta                 in float64, after a call at a given rate; else None
+slots                 the update rule's part of the last checkpoint, which goes with theta; or None
 start                 where the updates at a given rate began, or None for zeros
 start_cost            the highest that it has had on a chunk
 epochs, updates       made so far
@@ -42,7 +43,7 @@ NO_MODEL: State = dict.fromkeys(
 )
 EMPTY_STREAM: State = {
     **NO_MODEL,
-    **dict.fromkeys(["theta", "start", "seed"]),
+    **dict.fromkeys(["theta", "start", "slots", "seed"]),
     "loss": repr(SQUARED),
     **dict.fromkeys(["epochs", "updates", "n_rows", "weight", "cost_at_zero", "start_cost"], 0),
 }
@@ -71,6 +72,7 @@ class Outcome(NamedTuple):
     is_exact: bool  # whether the parameters aim at the optimum over all rows seen
     warning: str = ""
     loss: Loss = SQUARED  # with any delta that was chosen
+    validation_costs: list[float] | None = None  # after each epoch
 
 
 def count_rows(state: State, dataset: Dataset, cost_at_zero: float, epochs: int) -> State:

@@ -28,6 +28,7 @@ from .._minimize.optimality import check_optimality
 from .._minimize.problem import Options, Problem, check_problem
 from .._minimize.scales import update_scales
 from .._model.schedule import Rate, Schedule
+from .._model.update_rule import UpdateRule
 from ..result import MinimizeResult
 
 
@@ -40,6 +41,7 @@ def _descend(f: Callable[..., Any], x0: ArrayLike, options: Options) -> Minimize
             update_scales(objective, x, cost)
         previous, rate, status = gradient, 0.0, Status.RUNNING
         records: list[Any] = []
+        slots = [0 * x for _ in problem.rule.slots]
 
         def state() -> State:
             # The decrease is not tracked. An infinite one turns off the test for an asymptote.
@@ -62,7 +64,8 @@ def _descend(f: Callable[..., Any], x0: ArrayLike, options: Options) -> Minimize
                 else:
                     rate = problem.rate
 
-                velocity = problem.momentum * velocity + gradient
+                # Under "sgd", this is momentum * velocity + gradient.
+                velocity, _, slots = problem.rule.direction(iteration + 1, gradient, slots)
                 new_x = x - rate * velocity
 
                 if problem.rate is None and np.array_equal(new_x, x):
@@ -111,14 +114,17 @@ def minimize(
     x0: ArrayLike,
     /,
     *,
-    gradient: Callable[..., Any] | None = None,
+    gradient: Callable[..., Any] | bool | None = None,
     args: tuple[Any, ...] = (),
     learning_rate: Rate = "auto",
     n_iterations: int | None = None,
     tol: float | None = None,
     momentum: float = 0.0,
     history: bool | int = False,
+    optimizer: str | UpdateRule = "sgd",
 ) -> MinimizeResult:
     """Find a local minimum of any function, as `fastgd.minimize` does."""
-    options = Options(gradient, args, learning_rate, n_iterations, tol, momentum, history)
+    options = Options(
+        gradient, args, learning_rate, n_iterations, tol, momentum, history, optimizer
+    )
     return _descend(f, x0, options)

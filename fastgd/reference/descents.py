@@ -14,6 +14,7 @@ from .._model.loss import Evaluation
 from .._model.schedule import Schedule
 from .._solve.descent import descend
 from .._solve.diagnostics import conclude
+from .._solve.early_stopping import EarlyStopping
 from .._solve.given_rate import describe_updates
 from .._solve.monitors import progress_bar
 from .._solve.options import THETA_LIMIT, Arguments, Options
@@ -35,10 +36,13 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
     data, (l1, l2) = rows_of(dataset, problem.loss), penalty.strengths(dataset.size)
     theta, made = options.theta0, options.start  # in float64, as float32 would lose small steps
     stored = options.solver_checkpoint()
-    slots = [0 * theta if stored.get(name) is None else stored[name] for name in rule.slot_names]
+    slots = [0 * theta if stored.get(name) is None else stored[name] for name in rule.slots]
     step = np.float64(rate if isinstance(rate, float) else 0)
     thetas: list[Array] = []
     costs: list[float] = []
+    held_out: list[float] = []
+    validation, early_stopping = options.validation, EarlyStopping(problem, options)
+    offset, is_watched = options.rule_updates(made) - made, options.patience or options.callback
     auto: Steps | None = None
     previous, overflowed, limit = None, False, THETA_LIMIT[dataset.dtype]
 
@@ -48,10 +52,11 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
         return Evaluation(cost, smallest_subgradient(theta, smooth, l1, penalty.positive))
 
     def ending() -> Ending:
-        records = np.array([*thetas, theta], dataset.dtype), np.array([*costs, 0.0])
+        points = np.array([*thetas, theta], dataset.dtype)
+        records = points, np.array([[*costs, 0.0], [*held_out, 0.0]])
         before = np.inf if options.order or previous is None else norm(evaluate(previous).gradient)
         point = Point(made, theta, auto.status if auto else Status.RUNNING, None, before)
-        checkpoint = dict(zip(rule.slot_names, slots, strict=True))
+        checkpoint = dict(zip(rule.slots, slots, strict=True))
         name = auto.name if auto else describe_updates(options)
         return Ending(point, evaluate(theta), checkpoint, records, overflowed, name)
 
@@ -87,7 +92,7 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
                         step = np.float64(rate.rate(made))
                     # Without momentum or L1, this is theta - step * gradient.
                     updated, new_slots = rule.update(
-                        made, theta, gradient, slots, step, l1 if penalty.l1 else None
+                        offset + made + 1, theta, gradient, slots, step, l1 if penalty.l1 else None
                     )
                     updated = penalty.project(updated)
 
@@ -97,13 +102,16 @@ def run_descent(problem: Problem, options: Options) -> DescentResult:
                 if options.every and made % options.every == 0:
                     thetas.append(theta)
                     costs.append(data.cost(theta) + penalty.costs(theta))
+                    held_out.append(validation(data.loss, theta[None])[0] if validation else 0.0)
                 previous, theta, slots, made = theta, updated, new_slots, made + 1
                 if bar is not None:
                     bar.update()
+                if is_watched and early_stopping.stops(made, theta, ending):
+                    break
         except KeyboardInterrupt as interrupt:
             interrupt.result = build_result(problem, options, ending())  # type: ignore[attr-defined]
             raise
-        return conclude(problem, options, ending())
+        return early_stopping.finish(conclude(problem, options, last := ending()), last.point)
 
 
 def _auto_steps(problem: Problem, options: Options) -> Steps:
@@ -148,7 +156,7 @@ def _descent(method: str) -> Callable[..., DescentResult]:
         X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any, **given: Any
     ) -> DescentResult:
         dataset = open_rows(X, y, fit_intercept, n_threads, sample_weight)
-        return descend(dataset, Arguments(method, **given), run_descent, stacklevel=4)
+        return descend(dataset, Arguments(method, **given), run_descent, open_rows, stacklevel=4)
 
     return run
 

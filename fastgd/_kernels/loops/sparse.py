@@ -9,7 +9,11 @@ postponed, and applied when a row next needs the column:
   that it has reached. At a constant rate, a table holds the matrix's powers. Under a schedule, a
   segment tree holds the products of 1, 2, 4, ... consecutive matrices.
 
-L1 with momentum has no such shortcut, nor have other rules. They update every column each time.
+AdaGrad leaves a column with no gradient as it is, so it updates only the vectors that a batch
+touches. Its L1 is postponed in the same way, since such a column's divisor stays the same.
+
+L1 with momentum has no such shortcut, nor has AdaGrad with L2, nor have other rules. They update
+every column each time.
 """
 
 from typing import Any, NamedTuple
@@ -17,13 +21,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.loss import row_terms
-from ..model.update_rule import Rule, apply_update, rate_at, soft_threshold
+from ..model.update_rule import Rule, apply_update, rate_at, soft_threshold, update_vector
 from ..passes.csr import REQUEST_ROWS, add_row, dot_row, entries, entry, request_row
 from ..passes.layouts import SparseOutputs, SparseRows
 from ..passes.sparse_outputs import add_outer, find_derivatives
 from ..passes.sweeps import weight_at
+from ..runtime.access import load, store
 from ..runtime.jit import implements, inline, kernel, outline
-from ..runtime.simd import LANES, Floats, Integers, padded
+from ..runtime.simd import LANES, Floats, Integers, padded, zeros_like
 from ..runtime.vectors import fill
 from ..sampling.order import Order, stream_position
 from ..sampling.queue import keep_listed
@@ -42,7 +47,8 @@ class LazyState(NamedTuple):
     l2: float
     positive: bool
     momentum: float
-    velocity: Floats  # padded
+    eps: float  # AdaGrad's, if its updates are lazy, and otherwise 0
+    velocity: Floats  # padded; under AdaGrad, the sums of squares
     clocks: Floats  # theta's scale, and the updates or thresholds since `catch_up_all`
     marks: Floats  # padded: the second clock's value when each column was last up to date
     gradient: Floats  # padded zeros, and left so
@@ -102,7 +108,11 @@ def _apply_tree(
 def _caught_up(lazy: LazyState, theta: Floats, j: int, clock: float) -> tuple[float, float]:
     """Return a column's theta and velocity. The clock counts updates, or else thresholds."""
     if not lazy.momentum:
-        return soft_threshold(theta[j], clock - lazy.marks[j], lazy.positive), 0.0
+        threshold, squares = clock - lazy.marks[j], 0.0
+        if lazy.eps:
+            squares = lazy.velocity[j]
+            threshold /= np.sqrt(squares) + lazy.eps
+        return soft_threshold(theta[j], threshold, lazy.positive), squares
     then, now = int(lazy.marks[j]), int(clock)
     if then == now:
         return theta[j], lazy.velocity[j]
@@ -198,6 +208,16 @@ def _catch_up(data: Any, row: int, lazy: LazyState, theta: Floats, clock: float)
                 lazy.velocity[j] = velocity
 
 
+@inline
+def _update_column(
+    rule: Rule, rate: float, theta: Floats, gradient: Floats, first: int, stride: int
+) -> None:
+    """Apply AdaGrad to the vectors that hold a column. Their gradient is then 0, so counts once."""
+    for j in range(first & -LANES, first + stride, LANES):
+        update_vector(rule, (1.0, 1.0), rate, theta, load(gradient, j), j)
+        store(gradient, j, zeros_like(0))
+
+
 @kernel
 def catch_up_all(lazy: LazyState, theta: Floats, scale: float, clock: float) -> None:
     """Bring every column up to date."""
@@ -262,7 +282,8 @@ def run_sparse_updates(
     next_record, n_records = segment.first_record, 0
     position, last = stream_position(order, segment.start), stream_position(order, segment.stop)
     in_epoch, cursor, queued = position % order.epoch_size, 0, 0
-    update, is_simple = segment.start, order.batch_size == 1 and not (lazy.is_eager or is_behind)
+    sums_gradient = lazy.is_eager or lazy.eps > 0
+    update, is_simple = segment.start, order.batch_size == 1 and not (sums_gradient or is_behind)
     while update < segment.stop:
         size, rate = min(order.batch_size, order.epoch_size - in_epoch), rate_at(rule, update)
         cursor, queued = keep_listed(queues, order, position, last, size, cursor, queued)
@@ -289,17 +310,25 @@ def run_sparse_updates(
             total = 0.0
             for i in range(size):
                 total += derivatives[i * stride + c] * share
-            if lazy.is_eager:
+            if sums_gradient:
                 lazy.gradient[d + c] = total
             else:
                 lazy.velocity[d + c] = momentum * lazy.velocity[d + c] + total
                 theta[d + c] -= rate * lazy.velocity[d + c]
 
+        for i in range(size if sums_gradient else 0):
+            _add_row(data, rows[i], share, derivatives, i, lazy.gradient)
         if lazy.is_eager:
-            for i in range(size):
-                _add_row(data, rows[i], share, derivatives, i, lazy.gradient)
             apply_update(rule, update, theta, lazy.gradient, 1.0, 0, theta.size)
             fill(lazy.gradient, theta.size, 0.0)
+        elif lazy.eps:
+            for i in range(size):
+                for place in entries(data, rows[i]):
+                    first: Any = np.int64(entry(data, place)[0]) * stride
+                    _update_column(rule, rate, theta, lazy.gradient, first, stride)
+            if data.ones:
+                _update_column(rule, rate, theta, lazy.gradient, d, stride)
+            clock += rate * lazy.l1
         else:
             if momentum:
                 _add_matrix(lazy, int(clock), rate)

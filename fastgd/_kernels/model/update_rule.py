@@ -1,10 +1,11 @@
-"""Each update rule of `fastgd._model.update_rule`, in SIMD vectors.
+"""Each update rule of `fastgd.optimizers`, for the kernels.
 
-The rule is a run-time value, so a new one is a branch in `apply_update`. Every loop calls that,
-except two shortcuts for SGD, which solvers choose only for SGD: `loops.stochastic` and the lazy
-updates of `loops.sparse`.
+The rule is a run-time value, so a new one is a branch in `find_direction`. The loops reach that
+through `apply_update`, except two shortcuts that solvers choose only for SGD: `loops.stochastic`
+and the lazy updates of `loops.sparse`.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,11 @@ import numpy as np
 from ..runtime.access import load, store
 from ..runtime.elementary import if_positive
 from ..runtime.jit import inline
-from ..runtime.simd import LANES, Floats, clamp, fma
+from ..runtime.simd import LANES, Floats, clamp, fma, zeros_like
 
-SGD = 0
+SGD, NESTEROV, ADAGRAD, RMSPROP, ADAM = range(5)
 
-N_CONSTANTS = 4
+_TINY = 1e-300  # slots that decay below this become 0, as arithmetic on subnormal numbers is slow
 _SATURATE = 1e300  # times any theta but 0, this exceeds every l1
 
 
@@ -24,9 +25,10 @@ class Rule(NamedTuple):
     """An update rule with its rates, the penalties and its state. Vectors are padded."""
 
     kind: int  # from the list above
-    constants: tuple[float, ...]  # N_CONSTANTS of them, such as the momentum
+    constants: tuple[float, ...]  # from `pack_constants`
     rates: Floats  # from update `first` on; the last one holds for the rest
     first: int
+    n_made: int  # the updates that the slots have had, before update `first`
     l1: Floats  # the same for every coefficient, and 0 for the intercept
     l2: Floats
     positive: bool  # whether parameters with an l1 stay at 0 or more
@@ -72,30 +74,78 @@ def apply_update(
     rule: Rule, update: int, theta: Floats, sums: Floats, n_rows: float, start: int, end: int
 ) -> None:
     """Update theta[start:end], which is whole vectors, from the summed gradient of `n_rows`."""
-    if rule.kind == SGD:
-        _sgd(rule, rate_at(rule, update), theta, sums, 1 / n_rows, start, end)
-    else:  # a rule that lacks its branch must not pass for SGD
-        theta[start] = np.nan
-
-
-@inline
-def _sgd(
-    rule: Rule, rate: float, theta: Floats, sums: Floats, share: float, start: int, end: int
-) -> None:
-    """v = momentum * v + gradient + l2 * theta, then theta = soft_threshold(theta - rate * v)."""
-    momentum = rule.constants[0]
-    if not (momentum or rule.l1[0]):  # then there are half as many vectors to read
+    rate, share, momentum = rate_at(rule, update), 1 / n_rows, rule.constants[0]
+    if rule.kind == SGD and not (momentum or rule.l1[0]):  # half as many vectors to read
         for j in range(start, end, LANES):
             point = load(theta, j)
             decayed = fma(load(rule.l2, j) * -rate, point, point)
             store(theta, j, fma(-rate * share, load(sums, j), decayed))
         return
+    corrections = bias_corrections(rule.kind, rule.constants, rule.n_made + update - rule.first + 1)
     for j in range(start, end, LANES):
-        point = load(theta, j)
-        velocity = fma(share, load(sums, j), load(rule.l2, j) * point)
-        if momentum:
-            velocity = fma(momentum, load(rule.slots[0], j), velocity)
-            store(rule.slots[0], j, velocity)
-        point = fma(-rate, velocity, point)
-        taken = shrinkage(point, load(rule.l1, j), rate / (1 - momentum), rule.positive)
-        store(theta, j, point - taken)
+        update_vector(rule, corrections, rate, theta, share * load(sums, j), j)
+
+
+@inline
+def update_vector(
+    rule: Rule, corrections: tuple[float, float], rate: float, theta: Floats, gradient: Any, j: int
+) -> None:
+    """Update the vector at theta[j], given the gradient of the loss."""
+    point, zero, n_slots = load(theta, j), zeros_like(0), len(rule.slots)
+    if rule.l2[0]:
+        gradient = fma(load(rule.l2, j), point, gradient)
+    first = load(rule.slots[0], j) if n_slots else zero
+    second = load(rule.slots[1], j) if n_slots > 1 else zero
+    direction, gain, first, second = find_direction(
+        rule.kind, rule.constants, corrections, gradient, first, second
+    )
+    if n_slots:
+        store(rule.slots[0], j, first - clamp(first, zero + _TINY))
+    if n_slots > 1:
+        store(rule.slots[1], j, second - clamp(second, zero + _TINY))
+    point = fma(-rate, direction, point)
+    if rule.l1[0]:
+        point = point - shrinkage(point, load(rule.l1, j), rate * gain, rule.positive)
+    store(theta, j, point)
+
+
+@inline
+def bias_corrections(kind: int, constants: tuple[float, ...], count: int) -> tuple[float, float]:
+    """Return Adam's 1 / (1 - beta ** count) for each beta."""
+    if kind != ADAM:
+        return 1.0, 1.0
+    return _correction(count * constants[3]), _correction(count * constants[4])
+
+
+@inline
+def _correction(exponent: float) -> float:
+    return -1 / math.expm1(exponent) if exponent > -38 else 1.0  # past that, it rounds to 1
+
+
+@inline
+def find_direction(
+    kind: int,
+    constants: tuple[float, ...],
+    corrections: tuple[float, float],
+    gradient: Any,
+    first: Any,
+    second: Any,
+) -> tuple[Any, Any, Any, Any]:
+    """Return `UpdateRule.direction`, with two slots, for numbers, SIMD vectors or arrays."""
+    momentum, decay, eps, _, _ = constants
+    if kind <= NESTEROV:
+        velocity = momentum * first + gradient
+        direction = velocity if kind == SGD else gradient + momentum * velocity
+        return direction, 0.0 * second + 1 / (1 - momentum), velocity, second
+    if kind == ADAGRAD:
+        squares = first + gradient * gradient
+        gain = 1.0 / (np.sqrt(squares) + eps)
+        return gain * gradient, gain, squares, second
+    squares = decay * first + (1 - decay) * gradient * gradient
+    if kind == RMSPROP:
+        gain = 1.0 / (np.sqrt(squares) + eps)
+        velocity = momentum * second + gain * gradient
+        return velocity, gain * (1 / (1 - momentum)), squares, velocity
+    mean = momentum * second + (1 - momentum) * gradient
+    gain = 1.0 / (np.sqrt(corrections[1] * squares) + eps)
+    return gain * (corrections[0] * mean), gain, squares, mean

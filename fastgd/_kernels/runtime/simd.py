@@ -255,6 +255,10 @@ _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
+type_callable(np.sqrt)(lambda _: lambda a: vector_type if a == vector_type else None)
+lower_builtin(np.sqrt, _Vector)(
+    lambda _, builder, __, args: emit_call(builder, f"llvm.sqrt.v{LANES}f64", VECTOR, *args)
+)
 type_callable(operator.neg)(lambda _: lambda a: vector_type if a == vector_type else None)
 lower_builtin(operator.neg, _Vector)(lambda _, builder, __, args: builder.fneg(args[0]))
 

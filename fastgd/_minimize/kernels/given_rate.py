@@ -1,6 +1,6 @@
-"""Gradient descent with heavy-ball momentum (Polyak, 1964), at rates that the user gives.
+"""Gradient descent under an update rule, at rates that the user gives.
 
-velocity <- momentum * velocity + gradient
+velocity <- the rule's direction, which for SGD is momentum * velocity + gradient
 x <- x - rate * velocity
 """
 
@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.runtime.jit import array_helper, inline, kernel
+from ..._kernels.model.update_rule import SGD, bias_corrections, find_direction
+from ..._kernels.runtime.jit import array_helper, compiled_as, inline, kernel
 from ..._kernels.runtime.simd import Floats
 from .differences import fill_gradient, inverse_curvatures
 from .objective import X_LIMIT, Objective, value_at, variable_sizes
@@ -52,6 +53,28 @@ def rate_times_curvature(velocity: Any, before: Any, after: Any) -> float:
     return float(dot(velocity / size, before - after) / size) if size else 0.0
 
 
+def _follow_rule(
+    out: Any, kind: int, constants: tuple[float, ...], count: int, gradient: Any, slots: Floats
+) -> Any:
+    """Return the rule's direction and update its two slots, in the manner of `vectors`."""
+    corrections = bias_corrections(kind, constants, count)
+    own = slots if type(gradient) is np.ndarray else slots[:, 0]
+    direction, _, own[0], own[1] = find_direction(kind, constants, corrections, gradient, *own)
+    return direction
+
+
+@compiled_as(_follow_rule)
+def _follow_rule_in_place(
+    out: Floats, kind: int, constants: Any, count: int, gradient: Floats, slots: Floats
+) -> Floats:
+    corrections = bias_corrections(kind, constants, count)
+    for j in range(out.size):
+        out[j], _, slots[0, j], slots[1, j] = find_direction(
+            kind, constants, corrections, gradient[j], slots[0, j], slots[1, j]
+        )
+    return out
+
+
 @kernel
 def given_rate_loop(
     objective: Objective,
@@ -60,7 +83,9 @@ def given_rate_loop(
     out: Floats,
     records: Floats,
     rates: Floats,
-    momentum: float,
+    kind: int,
+    constants: tuple[float, ...],
+    slots: Floats,
     work: Floats,
 ) -> int:
     """Make an update for each rate, save the last finite state to `out`, and return the status."""
@@ -79,7 +104,10 @@ def given_rate_loop(
         ):
             status = Status.CONVERGED
             break
-        velocity = add_scaled(velocity, gradient, momentum, velocity)
+        if kind == SGD:  # its one slot is the velocity, and Python's loop is quicker so
+            velocity = add_scaled(velocity, gradient, constants[0], velocity)
+        else:
+            velocity = _follow_rule(velocity, kind, constants, iteration + 1, gradient, slots)
         new_x = add_scaled(new_x, x, -rate, velocity)
         if not dot(new_x, new_x) <= X_LIMIT * X_LIMIT:
             status = Status.OVERFLOWED

@@ -13,7 +13,7 @@ from ..._kernels.loops.batch import descend
 from ..._kernels.loops.segments import segment_of
 from ..._kernels.passes.quadratic import Quadratic
 from ..._kernels.runtime.simd import Floats, aligned_zeros, padded
-from ..._model.update_rule import PLAIN
+from ...optimizers import PLAIN
 from ..batch import BatchDescent
 from ..given_rate import GivenRateSolver
 from ..options import Options

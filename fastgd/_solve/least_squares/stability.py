@@ -23,6 +23,7 @@ def describe_instability(
     # A stable update never lengthens the gradient, except by rounding or momentum, so that is the
     # cue to measure the curvature. Under L1 an unstable run can cycle without growing.
     is_suspect = after > before or (problem.penalty.l1 and before < math.inf)
+    is_suspect = is_suspect and limit < math.inf
     if not (isinstance(rate, float) and is_suspect and after * after * rate / 4 > slack):
         return ""
     # A stream's curvature is at least this chunk's, times its share of the rows.
