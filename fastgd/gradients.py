@@ -19,6 +19,7 @@ from ._data.sources import open_dataset
 from ._docstrings import with_shared_parameters
 from ._input.array_api import like
 from ._input.checks import check_row, check_row_weight
+from ._kernels.exports import callable_from_numba
 from ._model.loss import Loss
 from ._model.penalty import check_penalty
 from .losses import check_loss
@@ -34,6 +35,7 @@ def _single_code(loss: Any) -> Any:
     return checked.code if checked.takes_one_output else ()
 
 
+@callable_from_numba
 @with_shared_parameters
 def batch_gradient(
     X: ArrayLike,
@@ -47,6 +49,8 @@ def batch_gradient(
     n_threads: int | None = None,
 ) -> Gradient:
     """Return the gradient of `cost`, which by default is ``X.T @ (X @ theta - y) / m``.
+
+    A `numba.njit` function can call this on dense arrays, with only the first three arguments.
 
     Parameters
     ----------
@@ -79,6 +83,7 @@ def batch_gradient(
     return like(X, whole_gradient(X, theta, y, sample_weight, terms))
 
 
+@callable_from_numba
 @with_shared_parameters
 def stochastic_gradient(
     x: ArrayLike,
@@ -91,6 +96,8 @@ def stochastic_gradient(
     l2: float = _ZERO,
 ) -> Gradient:
     """Return the gradient of one row's cost, which by default is ``(x @ theta - y) * x``.
+
+    A `numba.njit` function can call this on dense arrays, with only the first three arguments.
 
     Parameters
     ----------
@@ -122,6 +129,7 @@ def stochastic_gradient(
     return like(x, whole_gradient(row, theta, target, None, terms, check_row_weight(sample_weight)))
 
 
+@callable_from_numba
 @with_shared_parameters
 def minibatch_gradient(
     X: ArrayLike,
@@ -136,6 +144,8 @@ def minibatch_gradient(
     n_threads: int | None = None,
 ) -> Gradient:
     """Return the mean gradient of some rows: `batch_gradient` of ``X[rows]`` and ``y[rows]``.
+
+    A `numba.njit` function can call this on dense arrays, with only the first three arguments.
 
     Parameters
     ----------
@@ -177,6 +187,7 @@ def minibatch_gradient(
     return like(X, selected_gradient(X, theta, y, rows, sample_weight, terms))
 
 
+@callable_from_numba
 @with_shared_parameters
 def cost(
     X: ArrayLike,
@@ -191,6 +202,8 @@ def cost(
     n_threads: int | None = None,
 ) -> float:
     """Return the mean loss plus any penalties, which by default is ``‖X @ theta - y‖² / 2m``.
+
+    A `numba.njit` function can call this on dense arrays, with only the first three arguments.
 
     Parameters
     ----------

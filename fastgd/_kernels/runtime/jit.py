@@ -95,7 +95,7 @@ def unchecked_kernel(*kinds: Any) -> Callable[[Callable[..., Any]], EntryPoints]
 
 def array_kernel(function: Function) -> Function:
     """Like `kernel`, for code that allocates arrays."""
-    return _cached(function, _ARRAY_FLAGS)
+    return _cached(function, _ARRAY_FLAGS | {"forceinline": False})
 
 
 def array_helper(function: Function) -> Function:
@@ -112,6 +112,13 @@ def compiled_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def inline_in_user_code(plain: Callable[..., Any], choose: Callable[..., Any]) -> None:
+    """Make users' functions that call `plain` inline what `choose` returns for the types."""
+    # Kernels would otherwise inherit the caller's fastmath, and be cached with it.
+    flags = _ARRAY_FLAGS | {"forceinline": True, "fastmath": False}
+    overload(plain, jit_options=flags, strict=False)(choose)
 
 
 def inline(function: Function) -> Function:
