@@ -11,7 +11,18 @@ from fastgd import batch_gradient, reference
 from .processes import ROOT, python
 
 # Small ones take the scalar loop. The others reach each SIMD path, with and without spare lanes.
-SHAPES = [(1, 1), (1, 2), (5, 3), (1, 203), (70, 1), (67, 3), (33, 7), (32, 20), (4500, 17)]
+SHAPES = [
+    (1, 1),
+    (1, 2),
+    (5, 3),
+    (1, 203),
+    (270, 1),
+    (167, 3),
+    (99, 7),
+    (7, 12),
+    (47, 20),
+    (4500, 17),
+]
 
 COMPILED = {
     "batch_gradient": numba.njit(lambda X, theta, y: batch_gradient(X, theta, y)),
@@ -109,7 +120,20 @@ def test_a_minibatch_of_one_row_takes_a_number_for_y():
     assert_matches("minibatch_gradient", X, theta, 2)
 
 
-@pytest.mark.parametrize("shape", [(3, 2), (40, 20)])
+@pytest.mark.slow
+def test_rows_may_be_picked_in_the_compiled_code():
+    @numba.njit
+    def picked(X, theta, y, rows):
+        row = fastgd.stochastic_gradient(X[3], theta, y[3])
+        return row, fastgd.minibatch_gradient(X[rows], theta, y[rows])
+
+    (X, theta, y), rows = draw(90, 20), np.arange(89, 0, -2)
+    row, batch = picked(np.asfortranarray(X), theta, y, rows)
+    assert_allclose(row, reference.stochastic_gradient(X[3], theta, y[3]), rtol=1e-12)
+    assert_allclose(batch, reference.minibatch_gradient(X, theta, y, rows), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (50, 20)])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("place", range(3))
 def test_nan_and_inf_pass_through_as_in_python(shape, value, place):
@@ -193,7 +217,7 @@ import numba, numpy as np, fastgd
 def gradients(X, thetas, y):
     out = np.empty_like(thetas)
     for i in numba.prange(len(thetas)):
-        out[i] = fastgd.minibatch_gradient(X[i : i + 40], thetas[i], y[i : i + 40])
+        out[i] = fastgd.minibatch_gradient(X[i : i + 90], thetas[i], y[i : i + 90])
     return out
 
 @numba.njit(cache=True)
@@ -203,7 +227,7 @@ def one_row(x, theta, y):
 rng = np.random.default_rng(0)
 X, thetas, y = rng.normal(size=(500, 9)), rng.normal(size=(500, 9)), rng.normal(size=500)
 for i, found in enumerate(gradients(X, thetas, y)):
-    expected = fastgd.reference.minibatch_gradient(X, thetas[i], y, slice(i, i + 40))
+    expected = fastgd.reference.minibatch_gradient(X, thetas[i], y, slice(i, i + 90))
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 try:
     one_row(X[0], y, 1.0)

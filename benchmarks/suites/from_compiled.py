@@ -63,10 +63,10 @@ def repeated(function, returns_array):
     return run
 
 
-def loop_of(function, X, y, dtype="float64"):
+def loop_of(function, X, y):
     n_calls = max(1, ENTRIES // (X.size + 20))
     run = repeated(function, not function.__name__.endswith("cost"))
-    call = functools.partial(run, X, np.ones(X.shape[-1], dtype), y, n_calls)
+    call = functools.partial(run, X, np.ones(X.shape[-1], y.dtype), y, n_calls)
     call()
     return call
 

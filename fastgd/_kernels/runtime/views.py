@@ -16,7 +16,10 @@ def _viewer(readonly: bool, as_row: bool) -> Any:
     @intrinsic
     def view(_: Any, source: Any) -> Any:
         is_array, source = isinstance(source, types.Array), types.unliteral(source)
-        kind = types.Array(source.dtype if is_array else types.float64, 2, "A", readonly=readonly)
+        dtype = source.dtype if is_array else types.float64
+        # Kernels take floats in any layout. Integers keep theirs, so that LLVM can vectorise.
+        layout = "A" if isinstance(dtype, types.Float) or source.ndim < 2 else source.layout
+        kind = types.Array(dtype, 2, layout, readonly=readonly)
 
         def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
             itemsize = INT64(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
@@ -33,8 +36,8 @@ def _viewer(readonly: bool, as_row: bool) -> Any:
                 shape.insert(0 if as_row else 1, INT64(1))
                 strides.insert(0 if as_row else 1, itemsize)
             matrix = context.make_array(kind)(context, builder)
-            layout = {"shape": shape, "strides": strides, "itemsize": itemsize}
-            context.populate_array(matrix, data=data, meminfo=None, **layout)
+            fields = {"shape": shape, "strides": strides, "itemsize": itemsize}
+            context.populate_array(matrix, data=data, meminfo=None, **fields)
             return matrix._getvalue()
 
         return kind(source), generate
