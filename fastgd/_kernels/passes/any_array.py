@@ -69,8 +69,8 @@ def _one_target(X: Array, theta: Array, y: Array, out: Array | None) -> float:
         i, gap = np.uint64(tile * advance), np.uint64(step)  # unsigned, so Numba tests no sign
         rows = i, i + gap, i + gap + gap, i + gap + gap + gap
         squares += _add_four_rows(X, rows, theta, y, out)
-    for i in range(m & -4, m):
-        squares += _add_one_row(X, i, theta, y, out)
+    for row in range(m & -4, m):
+        squares += _add_one_row(X, row, theta, y, out)
     return squares * (0.5 / m)
 
 
