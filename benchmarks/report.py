@@ -25,6 +25,7 @@ SCRIPTS = [
     "other_losses",
     "real_losses",
     "outputs",
+    "update_rules",
     "streams",
     "beyond_memory",
 ]

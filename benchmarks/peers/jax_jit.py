@@ -26,23 +26,22 @@ def _batch(X, y, rate, n_updates):
     return jax.lax.fori_loop(0, n_updates, update, jnp.zeros(X.shape[1], X.dtype))
 
 
-@partial(jax.jit, static_argnames="batch_size")
-def _epoch(X, y, theta, order, rate, batch_size):
+def _epoch(update, batch_size, X, y, carry, order):
     def take(array, rows):
         return array.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    def update(theta, rows):
-        return theta - rate * _gradient(take(X, rows), theta, take(y, rows)), None
+    def on_batch(carry, rows):
+        return update(carry, lambda theta: _gradient(take(X, rows), theta, take(y, rows))), None
 
-    def update_one(theta, row):
+    def on_row(carry, row):
         x = X[row]
-        return theta - rate * (x @ theta - y[row]) * x, None
+        return update(carry, lambda theta: (x @ theta - y[row]) * x), None
 
     if batch_size == 1:
-        return jax.lax.scan(update_one, theta, order)[0]
+        return jax.lax.scan(on_row, carry, order)[0]
     whole = len(y) - len(y) % batch_size
-    theta = jax.lax.scan(update, theta, order[:whole].reshape(-1, batch_size))[0]
-    return update(theta, order[whole:])[0] if whole < len(y) else theta
+    carry = jax.lax.scan(on_batch, carry, order[:whole].reshape(-1, batch_size))[0]
+    return on_batch(carry, order[whole:])[0] if whole < len(y) else carry
 
 
 _transpose = jax.jit(jnp.transpose)
@@ -59,17 +58,24 @@ def batch(X, y, rate):
 
 
 def epochs(X, y, rate, batch_size):
-    is_by_rows = X.flags.c_contiguous
+    def update(theta, gradient):
+        return theta - rate * gradient(theta)
+
+    return epochs_of(update, jnp.zeros(X.shape[1], X.dtype), X, y, batch_size)
+
+
+def epochs_of(update, start, X, y, batch_size):
+    """`update(carry, gradient)` returns the next carry, where `gradient` is a function of theta."""
+    is_by_rows, epoch = X.flags.c_contiguous, jax.jit(partial(_epoch, update, batch_size))
     stored, y = jax.block_until_ready(jax.device_put((X if is_by_rows else X.T, y)))
-    start = jnp.zeros(X.shape[1], X.dtype)
 
     def call(n_epochs):
         # On a CPU, NumPy shuffles several times faster than jax.random, and it does so
         # while JAX is still running the epoch before.
         rng = np.random.default_rng(0)
-        X, theta = stored if is_by_rows else _transpose(stored), start
+        X, carry = stored if is_by_rows else _transpose(stored), start
         for _ in range(n_epochs):
-            theta = _epoch(X, y, theta, rng.permutation(len(y)), rate, batch_size)
-        return theta.block_until_ready()
+            carry = epoch(X, y, carry, rng.permutation(len(y)))
+        return jax.block_until_ready(carry)
 
     return call
