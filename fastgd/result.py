@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._data.predict import inverse_link, predict_linear
+from ._html import html_table
 from ._input.frames import column_names, require_same_columns
 from ._model.loss import Loss
 from .losses import SQUARED
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MOST_LISTED = 10  # coefficients, in a notebook's table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,20 +36,26 @@ class History:
         The parameters.
     cost : ndarray of shape (n,)
         The cost over all rows.
+    validation_cost : ndarray of shape (n,), or None
+        The cost on the `validation` rows, without penalties, or None.
     """
 
     iteration: NDArray[np.int64]
     epoch: NDArray[np.float64]
     theta: NDArray[np.floating[Any]]
     cost: NDArray[np.float64]
+    validation_cost: NDArray[np.float64] | None = None
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a pandas frame with columns iteration, epoch, theta_0, theta_1, ..., cost.
 
-        With several outputs, theta_2_0 is parameter 2 of output 0.
+        With several outputs, theta_2_0 is parameter 2 of output 0. A run with `validation` rows
+        has a last column, validation_cost.
         """
-        thetas = _columns("theta", self.theta)
-        return _frame(iteration=self.iteration, epoch=self.epoch, **thetas, cost=self.cost)
+        columns = _columns("theta", self.theta) | {"cost": self.cost}
+        if self.validation_cost is not None:
+            columns["validation_cost"] = self.validation_cost
+        return _frame(iteration=self.iteration, epoch=self.epoch, **columns)
 
     def __repr__(self) -> str:
         return _describe_history(self)
@@ -159,6 +168,18 @@ class DescentResult:
             f"{f', solver={self.solver!r}' if self.solver else ''})"
         )
 
+    def _repr_html_(self) -> str:
+        rows = [("method", self.method), ("solver", self.solver), ("loss", repr(self.loss))]
+        rows = [(name, text) for name, text in rows if text] + _ending_rows(self)
+        if self.fit_intercept:
+            rows.append(("intercept", _brief(self.intercept)))
+        for j, value in enumerate(self.coef[:_MOST_LISTED]):
+            name = f"coef[{self.feature_names[j] if self.feature_names else j}]"
+            rows.append((name, _brief(value)))
+        if len(self.coef) > _MOST_LISTED:
+            rows.append(("...", f"{len(self.coef) - _MOST_LISTED:,} more"))
+        return html_table("DescentResult", rows)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PenaltyPath:
@@ -209,6 +230,17 @@ class PenaltyPath:
             f"{self.alphas[-1]:.3g}, l1_ratio={self.l1_ratio:g})"
         )
 
+    def _repr_html_(self) -> str:
+        first, last = (np.count_nonzero(self.coefs[k]) for k in (0, -1))
+        rows = [
+            ("loss", repr(self.loss)),
+            ("l1_ratio", f"{self.l1_ratio:g}"),
+            ("alphas", f"{len(self.alphas):,}, from {self.alphas[0]:.3g} to {self.alphas[-1]:.3g}"),
+            ("costs", f"from {self.costs[0]:.6g} to {self.costs[-1]:.6g}"),
+            ("non-zero coefs", f"from {first:,} to {last:,}, of {self.coefs[0].size:,}"),
+        ]
+        return html_table("PenaltyPath", rows)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MinimizeHistory:
@@ -218,7 +250,8 @@ class MinimizeHistory:
     ----------
     iteration : ndarray of shape (k,)
         The number of updates made before each point.
-    x, gradient : ndarray of shape (k,) if x0 was a number, and otherwise (k, n)
+    x, gradient : ndarray of shape (k, ...)
+        Each of the k entries has the shape of `x0`.
     cost : ndarray of shape (k,)
         The function's value.
     """
@@ -231,7 +264,8 @@ class MinimizeHistory:
     def to_frame(self) -> "pd.DataFrame":
         """Return a pandas frame with columns iteration, x, gradient and cost.
 
-        For a vector they are x_0, x_1, ... and gradient_0, gradient_1, ...
+        For a vector they are x_0, x_1, ... and gradient_0, gradient_1, ... For a matrix they are
+        x_0_0, x_0_1, ..., and likewise in more dimensions.
         """
         vectors = _columns("x", self.x) | _columns("gradient", self.gradient)
         return _frame(iteration=self.iteration, **vectors, cost=self.cost)
@@ -246,8 +280,8 @@ class MinimizeResult:
 
     Attributes
     ----------
-    x : float, or ndarray of shape (n,)
-        The last point, in the form of `x0`.
+    x : float or ndarray
+        The last point, in the shape of `x0`, which may have any number of dimensions.
     cost : float
         The function's value at `x`.
     gradient_norm : float
@@ -275,6 +309,21 @@ class MinimizeResult:
             f"MinimizeResult(x={_brief(self.x)}, cost={self.cost:.6g}, "
             f"n_iterations={self.n_iterations}, converged={self.converged})"
         )
+
+    def _repr_html_(self) -> str:
+        return html_table("MinimizeResult", [("x", _brief(self.x)), *_ending_rows(self)])
+
+
+def _ending_rows(result: DescentResult | MinimizeResult) -> list[tuple[str, str]]:
+    rows = [
+        ("converged", "False: it diverged" if result.diverged else str(result.converged)),
+        ("n_iterations", f"{result.n_iterations:,}"),
+        ("cost", _brief(result.cost)),
+        ("gradient_norm", _brief(result.gradient_norm)),
+    ]
+    if result.history is not None:
+        rows.append(("history", f"{len(result.history.iteration):,} points"))
+    return rows
 
 
 def _columns(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:

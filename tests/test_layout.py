@@ -10,7 +10,7 @@ from fastgd._data.dataset import Dataset
 
 PACKAGE = Path(fastgd.__file__).parent
 LAYERS = [
-    {"_tuning", "_docstrings"},
+    {"_tuning", "_docstrings", "_html"},
     {"_kernels", "_input"},
     {"_model"},
     {"losses"},

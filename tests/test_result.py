@@ -125,3 +125,13 @@ def test_a_result_whose_arrays_are_mapped_predicts(tmp_path):
     joblib.dump(result, tmp_path / "result")
     mapped = joblib.load(tmp_path / "result", mmap_mode="r")
     np.testing.assert_array_equal(mapped.predict(X), result.predict(X))
+
+
+def test_a_history_has_a_validation_cost_only_if_it_was_recorded(fitted):
+    history = fitted[1].history
+    stored = pickle.loads((Path(__file__).parent / "stored" / "result-0.1.pickle").read_bytes())
+    for plain in history, stored.history:
+        assert plain.validation_cost is None
+        assert plain.to_frame().columns[-1] == "cost"
+    frame = dataclasses.replace(history, validation_cost=2 * history.cost).to_frame()
+    assert_close(frame["validation_cost"].to_numpy(), 2 * history.cost, 0)
