@@ -1,11 +1,13 @@
 """The styles, markers and legend that all plots share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._input.convert import Array
-from ._runs import Run, thin_path
+from ._arguments import check_style
+from ._runs import Run
+from ._thinning import thin_path
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,8 +16,17 @@ if TYPE_CHECKING:
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 _DASHES = "-", "--", ":", "-."
 GREY = "#8C8C8C"
+_END_SIZE, _END_RIM, _LARGEST_END = 6, 3.5, 20  # in points
+_OVERLAP = 0.02  # the share of the axes within which two markers hide each other
+_CORNERS = {
+    "upper right": (1, 1),
+    "upper left": (0, 1),
+    "lower left": (0, 0),
+    "lower right": (1, 0),
+}
 
 Range = tuple[float, float]
+View = tuple[Range, Range]
 Style = dict[str, Any]
 
 
@@ -33,19 +44,41 @@ def line_look(number: int) -> Style:
     }
 
 
+class Trail(NamedTuple):
+    """A line through a run's records, and the marker at its end."""
+
+    run: Run
+    x: Array
+    y: Array
+    shown: Array  # the records that the whole line goes through
+    line: Any
+    end: Any = None
+
+    def stop_at(self, record: int) -> None:
+        record = min(record, self.shown[-1])
+        kept = np.append(self.shown[self.shown < record], record)
+        self.line.set_data(self.x[kept], self.y[kept])
+        if self.end:
+            self.end.set_data(self.x[[record]], self.y[[record]])
+
+
 class Canvas:
-    """An Axes, and the entries for its legend."""
+    """An Axes, its trails, and the entries for its legend."""
 
     def __init__(self, ax: "Axes | None", style: Style) -> None:
-        from matplotlib import cbook, lines
+        from matplotlib import axes
 
+        self.style = check_style(style)
         if ax is None:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(layout="constrained")[1]
-        self.ax, self.style = ax, cbook.normalize_kwargs(style, lines.Line2D)
+        elif not isinstance(ax, axes.Axes):
+            raise TypeError(f"ax must be one Matplotlib Axes, but it is {ax!r:.80}.")
+        self.ax = ax
         self.entries = list(zip(*ax.get_legend_handles_labels(), strict=True))
         self.symbols: dict[str, Any] = {}  # entries for markers and contours, each listed once
+        self.trails: list[Trail] = []
 
     def guide(self, x: Any, y: Any, label: str, **style: Any) -> None:
         """Draw data or a reference curve, beneath the runs."""
@@ -53,10 +86,10 @@ class Canvas:
         (line,) = self.ax.plot(x, y, **look)
         self.entries.append((line, label))
 
-    def line(self, number: int, run: Run, x: Any, y: Any, **defaults: Any) -> Any:
-        """Draw the numbered run. Earlier runs lie on top."""
-        own = {"zorder": 2 - run.result.diverged / 2 + 1 / (2 + number), "label": run.label}
-        return self.draw(x, y, line_look(number) | own | defaults)
+    def line(self, number: int, label: str, diverged: bool, x: Any, y: Any, **look: Any) -> Any:
+        """Draw the numbered run or model. Earlier ones lie on top."""
+        own = {"zorder": 2 - diverged / 2 + 1 / (2 + number), "label": label}
+        return self.draw(x, y, line_look(number) | own | look)
 
     def draw(self, x: Any, y: Any, look: Style) -> Any:
         """Draw a line that takes the user's style, and has an entry in the legend."""
@@ -64,32 +97,36 @@ class Canvas:
         self.entries.append((line, line.get_label()))
         return line
 
-    def trail(self, number: int, run: Run, x: Array, y: Array, view: tuple[Range, Range]) -> None:
-        """Draw a run point by point, with its start and end marked."""
+    def steps(self, number: int, run: Run, x: Array, y: Array, view: View) -> None:
+        """Draw a run point by point."""
         # Cut a diverged run once it is well outside the view, or its oscillations would fill it.
         (left, right), (bottom, top) = view
         across, up = np.abs((x - left) / (right - left)), np.abs((y - bottom) / (top - bottom))
         far = np.flatnonzero(np.maximum(across, up) > 2)
-        shown = thin_path(int(far[0]) + 1 if far.size and run.result.diverged else len(x))
+        shown = thin_path(int(far[0]) + 1 if far.size and run.diverged else len(x))
         dots = {"marker": "o", "markersize": 3} if len(shown) <= 200 else {}
-        line = self.line(number, run, x[shown], y[shown], linewidth=1.2, **dots)
-        self.ends(line, run, x, y)
+        self.trail(number, run, x, y, shown, linewidth=1.2, **dots)
 
-    def ends(self, line: Any, run: Run, x: Array, y: Array) -> None:
+    def trail(self, number: int, run: Run, x: Array, y: Array, shown: Array, **look: Any) -> Any:
+        """Draw the `shown` records of a run, with its start and end marked, and return the line."""
+        line, end = self.line(number, run.label, run.diverged, x[shown], y[shown], **look), None
         self.mark("start", x[0], y[0], marker="o", markerfacecolor="white", markersize=10)
-        if not run.result.diverged:
+        if not run.diverged:
             colour, layer = line.get_color(), line.get_zorder() + 1
-            self.mark("end", x[-1], y[-1], marker="s", markerfacecolor=colour, zorder=layer)
+            end = self.mark("end", x[-1], y[-1], marker="s", markerfacecolor=colour, zorder=layer)
+        self.trails.append(Trail(run, x, y, shown, line, end))
+        return line
 
-    def mark(self, label: str, x: float, y: float, **style: Any) -> None:
+    def mark(self, label: str, x: float, y: float, **style: Any) -> Any:
         from matplotlib.lines import Line2D
 
-        look: Style = {"linestyle": "", "markersize": 6, "markeredgecolor": "black", "zorder": 3}
-        look |= style
-        self.ax.plot([x], [y], **look)
+        look: Style = {"linestyle": "", "markeredgecolor": "black", "markeredgewidth": 0.8}
+        look |= {"markersize": _END_SIZE, "zorder": 3} | style
+        (marker,) = self.ax.plot([x], [y], **look)
         if label == "end":  # one legend entry stands for the ends of all the runs
             look["markerfacecolor"] = GREY
         self.symbols[label] = Line2D([], [], **look)
+        return marker
 
     def contours(self, x: Array, y: Array, heights: Array, levels: Array, label: str) -> None:
         levels = np.unique(levels)
@@ -100,6 +137,7 @@ class Canvas:
 
     def finish(self, x_label: str, y_label: str, **placing: Any) -> "Axes":
         """Add the labels and legend. Users' text is never parsed as mathtext."""
+        self._nest_ends()
         self.ax.set_xlabel(x_label, parse_math=False)
         self.ax.set_ylabel(y_label, parse_math=False)
         entries = self.entries + [(handle, label) for label, handle in self.symbols.items()]
@@ -108,3 +146,25 @@ class Canvas:
         for text in legend.get_texts():
             text.set_parse_math(False)
         return self.ax
+
+    def emptiest_corner(self, landmark: Array) -> str:
+        """Return the corner farthest from a point and the trails, as a place for the legend."""
+        points = [landmark[np.newaxis]]
+        for trail in self.trails:
+            line = trail.line.get_xydata()
+            points.append(np.linspace(line[:-1], line[1:], 8).reshape(-1, 2))  # steps can be long
+        places = self._to_axes(np.concatenate(points))
+        return max(_CORNERS, key=lambda name: np.abs(places - _CORNERS[name]).max(axis=1).min())
+
+    def _to_axes(self, points: Any) -> Array:
+        return (self.ax.transScale + self.ax.transLimits).transform(points)
+
+    def _nest_ends(self) -> None:
+        """Enlarge each end that lies under another, so that it shows as a rim around it."""
+        ends = [trail.end for trail in self.trails if trail.end]
+        places = np.array([self._to_axes(end.get_xydata())[0] for end in ends])
+        for k, end in enumerate(ends):
+            above = np.flatnonzero(np.abs(places[:k] - places[k]).max(axis=1) < _OVERLAP)
+            if above.size:
+                size = max(ends[j].get_markersize() for j in above) + _END_RIM
+                end.set_markersize(min(size, _LARGEST_END))

@@ -1,8 +1,5 @@
 """What each picture holds, read back from its Axes."""
 
-import io
-
-import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -12,46 +9,9 @@ from scipy import sparse
 import fastgd
 from fastgd import plot
 
-from .cases import assert_close, gaussian, line_problem
-from .functions import booth, parabola
-
-matplotlib.use("agg")
-
-X, Y, THETA0 = line_problem()
-
-
-@pytest.fixture(autouse=True)
-def _render_and_close(monkeypatch):
-    monkeypatch.setattr(plt, "show", pytest.fail)
-    yield
-    for number in plt.get_fignums():
-        plt.figure(number).savefig(io.BytesIO())
-    plt.close("all")
-
-
-def run(function, *args, **options):
-    try:
-        return function(*args, history=True, **options)
-    except fastgd.DivergenceError as error:
-        return error.result
-
-
-def line_fit(rate=0.01, length=1000):
-    return run(fastgd.batch_descent, X, Y, learning_rate=rate, n_iterations=length, theta0=THETA0)
-
-
-def legend(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
-
-
-def drawn(ax, label):
-    (line,) = (line for line in ax.lines if line.get_label() == label)
-    return line.get_xydata()
-
-
-def markers(ax, marker):
-    lines = (line for line in ax.lines if line.get_marker() == marker)
-    return np.vstack([line.get_xydata() for line in lines if len(line.get_xydata()) == 1])
+from ..cases import assert_close, gaussian
+from ..functions import booth, parabola
+from .helpers import THETA0, X, Y, drawn, legend, line_fit, markers, run
 
 
 @pytest.mark.parametrize("columns", [[0, 1], [1, 0], 1])
@@ -184,7 +144,7 @@ def test_a_million_points_are_thinned_but_keep_their_extremes():
         (lambda: plot.path({}), ValueError, "empty"),
         (lambda: plot.path(line_fit(), params=(0, 2)), ValueError, "params must be"),
         (lambda: plot.path(line_fit(), X), ValueError, "both X and y"),
-        (lambda: plot.path(line_fit(), X[:, 1], Y), ValueError, "the fit had 2"),
+        (lambda: plot.path(line_fit(), X[:, 1], Y), ValueError, r"\(n, 2\), as in the fit"),
         (lambda: plot.fit(*gaussian(9, 3)), ValueError, "3 features"),
         (lambda: plot.fit([1, np.nan], [1, 2]), ValueError, "NaN at row 1"),
         (lambda: plot.fit(X, Y, fastgd.minimize(parabola, 4)), TypeError, "plot.function"),
@@ -213,10 +173,12 @@ def test_a_steep_wall_does_not_flatten_the_run():
     assert -2 < low < -1 < -0.03 < high < 1
 
 
-def test_sparse_data_and_penalised_runs():
+def test_sparse_data_and_weighted_runs():
     X = sparse.csr_array(np.linspace(0, 2, 30)[:, np.newaxis])
-    y = 1 + 2 * X.toarray()
-    result = fastgd.batch_descent(X, y, fit_intercept=True, l2=1, history=True)
+    y = 1 + 2 * X.toarray() ** 2
+    result = fastgd.batch_descent(
+        X, y, fit_intercept=True, history=True, sample_weight=np.arange(30)
+    )
     line = plot.fit(X, y, result).lines[-1]
     np.testing.assert_allclose(line.get_ydata(), result.predict([0, 2]))
     labels = [text.get_text() for text in plot.path(result, X, y).get_legend().get_texts()]
