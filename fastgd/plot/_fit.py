@@ -61,8 +61,11 @@ def fit(
 
 
 def choose_picture(X: Any, y: Any, models: list[Model], x: Any) -> FitPicture:
-    classes = _shared_classes(models)
-    has_labels = any(model.labels is not None for model in models)
+    if models:
+        classes, has_labels = _shared_classes(models), any(m.labels is not None for m in models)
+    else:
+        classes = _text_classes(y)
+        has_labels = classes is not None
     targets = _encode(y, classes, check_matrix(X).shape[0]) if has_labels else y
     dataset = InMemoryDataset(X, targets, False)
     for model in models:
@@ -85,7 +88,8 @@ def choose_picture(X: Any, y: Any, models: list[Model], x: Any) -> FitPicture:
     if len(features) == 1:
         return Curves(models, dataset.X, _column(dataset, features[0], _name(X, "x")), target)
     if len(features) == 2:
-        if not models and len(found := np.unique(dataset.y)) <= _MOST_GUESSED_CLASSES:
+        is_unread = not (models or has_labels)
+        if is_unread and len(found := np.unique(dataset.y)) <= _MOST_GUESSED_CLASSES:
             classes = np.array([f"{value:g}" for value in found])
             target = target._replace(values=np.searchsorted(found, dataset.y))
         # The logistic loss also takes proportions, which are not classes.
@@ -110,7 +114,15 @@ def _shared_classes(models: list[Model]) -> Any:
     # A regression on 0s and 1s can be drawn beside a classifier of them.
     if len({classes or (0, 1) for classes in found}) > 1:
         raise ValueError(f"results must all have the same classes, but they have {found!r:.120}.")
-    return models[0].classes if found and None not in found else None
+    return models[0].classes if None not in found else None
+
+
+def _text_classes(y: Any) -> Any:
+    """Return the classes of a y that holds a few distinct strings, or else None."""
+    if (labels := np.asarray(fetched(y))).dtype.kind not in "OU":
+        return None
+    is_text = all(isinstance(label, str) for label in labels.flat)
+    return found if is_text and len(found := np.unique(labels)) <= _MOST_GUESSED_CLASSES else None
 
 
 def _encode(y: Any, classes: Array | None, m: int) -> Array:

@@ -92,6 +92,7 @@ def test_classes_are_drawn_without_a_model():
     ax = plot.fit(matrix, 2 * y - 1)
     assert legend(ax) == ["y = -1", "y = 1", "y = 3"]
     assert_close(ax.lines[2].get_xydata(), matrix[y == 2], 0)
+    assert legend(plot.fit(matrix, pd.Series(NAMES[y]))) == [f"y = {name}" for name in NAMES[:3]]
 
 
 def test_proportions_are_not_classes():
