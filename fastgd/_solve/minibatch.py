@@ -11,7 +11,7 @@ from .._data import cost_model
 from .._data.passes import Partition, PassRunner
 from .._kernels.loops.batch import descend
 from .._kernels.loops.feature_blocks import new_feature_blocks
-from .._kernels.loops.minibatch import Summed, Tiled, run_tested_epochs, run_updates
+from .._kernels.loops.minibatch import Singles, Summed, Tiled, run_tested_epochs, run_updates
 from .._kernels.loops.segments import count_records, segment_of
 from .._kernels.passes.base import BLOCK_ROWS
 from .._kernels.passes.selected import Batches
@@ -35,7 +35,7 @@ class MiniBatchDescent(GivenRateSolver[Floats]):
 
     - for a small batch of wide rows, the columns (`FeatureBlocks`);
     - for a large batch, its rows (`Batches`, in the loop of batch descent);
-    - otherwise nothing, but a second thread draws the coming rows' indices (`Tiled`, `Summed`).
+    - otherwise nothing, but a second thread draws the coming rows' indices (the other loops).
     """
 
     def __init__(self, problem: Problem, options: Options) -> None:
@@ -52,6 +52,8 @@ class MiniBatchDescent(GivenRateSolver[Floats]):
         elif size == 1 and options.rule == PLAIN and not problem.penalty.l1:
             rate, is_linear = options.rate, problem.loss.is_quadratic and not problem.penalty.l2
             self.loop = Tiled(empty_queue(), rate if is_linear and type(rate) is float else 0.0)
+        elif size == 1:
+            self.loop = Singles(empty_queue())
         elif self.by_rows[1] == 1:
             self.loop = Summed(empty_queue(), aligned_zeros(dataset.width))
         # Short epochs are tested without returning to Python. A longer test is left to threads.

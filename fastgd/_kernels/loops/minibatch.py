@@ -2,16 +2,26 @@
 
 from typing import Any, NamedTuple
 
-from ..model.update_rule import Rule, apply_update
+from ..model.loss import loss_terms
+from ..model.update_rule import Rule, apply_update, corrections_at, rate_at, update_vector
 from ..passes.base import run_pass
 from ..passes.layouts import RowMajor
 from ..passes.selected import add_listed
-from ..passes.sweeps import TILE, add_gradients, lookahead, prefetch_rows, span_of
-from ..runtime.access import indices, look_up
+from ..passes.sweeps import (
+    TILE,
+    add_gradients,
+    load_at,
+    lookahead,
+    prefetch_hint,
+    prefetch_rows,
+    span_of,
+    weigh,
+)
+from ..runtime.access import indices, load, look_up, take
 from ..runtime.fork_join import SERIAL, join
 from ..runtime.jit import implements, kernel
 from ..runtime.pointers import bind
-from ..runtime.simd import Floats, Integers, padded
+from ..runtime.simd import LANES, Floats, Integers, broadcast_lane, fma, padded, totals, zeros_like
 from ..runtime.vectors import fill
 from ..sampling.order import Order, stream_position, updates_per_epoch
 from ..sampling.queue import CHUNK, begin_queue, list_chunk, next_chunk
@@ -25,6 +35,12 @@ class Tiled(NamedTuple):
 
     queue: Integers
     linear_rate: float  # the rate if it is constant, the loss is squared and l2 is 0; otherwise 0
+
+
+class Singles(NamedTuple):
+    """The loop for any other stochastic descent. The sweep of an update predicts the next row."""
+
+    queue: Integers
 
 
 class Summed(NamedTuple):
@@ -70,6 +86,40 @@ def _update_by_tiles(loop: Tiled, job: Job, control: int) -> None:
         add_gradients(data, span, rows, hint, steps, theta)
         update, cursor = update + count, cursor + count
         in_epoch = in_epoch + count if in_epoch + count < order.m else 0
+    join(control)
+
+
+@implements(make_updates, Singles)
+def _update_by_rows(loop: Singles, job: Job, control: int) -> None:
+    data, order, theta, rule, segment, records = job
+    X, ones, width = data.X, data.ones, padded(data.X.shape[1] + data.ones)
+    span, distance, task = (
+        span_of(0, X.shape[1]),
+        lookahead(data),
+        bind(list_chunk, (order, loop.queue)),
+    )
+    queue = loop.queue[begin_queue(task, loop.queue, segment.start, segment.stop, control)]
+    next_record, n_records, cursor, sums = segment.first_record, 0, 0, zeros_like(0)
+    for j in range(0, width * (segment.start < segment.stop), LANES):
+        sums = fma(load_at(X, (queue[0],), j, ones)[0], load(theta, j), sums)
+    for update in range(segment.start, segment.stop):
+        if cursor >= CHUNK:
+            queue, cursor = loop.queue[next_chunk(task, loop.queue, control)], cursor - CHUNK
+        rows = look_up(queue, indices(2, cursor, 1, segment.stop - update))
+        ahead = look_up(queue, indices(1, cursor + distance, 1, 1))
+        hint = ahead, prefetch_rows(data, span, ahead, distance)
+        if update == next_record:
+            record(theta, records[n_records])
+            next_record, n_records = next_record + segment.every, n_records + 1
+        derivatives = loss_terms(data.loss, totals((sums,)), take(data.y, rows[:1], 0))[1]
+        derivative = broadcast_lane(weigh(derivatives, data.weights, rows[:1]), 0)
+        rate, corrections, sums = rate_at(rule, update), corrections_at(rule, update), zeros_like(0)
+        for j in range(0, width, LANES):
+            prefetch_hint(X, hint, j)
+            x, following = load_at(X, rows, j, ones)
+            point = update_vector(rule, corrections, rate, theta, derivative * x, j)
+            sums = fma(following, point, sums)
+        cursor += 1
     join(control)
 
 

@@ -1,7 +1,7 @@
 """Each update rule of `fastgd.optimizers`, for the kernels.
 
 The rule is a run-time value, so a new one is a branch in `find_direction`. The loops reach that
-through `apply_update`, except two shortcuts that solvers choose only for SGD: `loops.stochastic`
+through `update_vector`, except two shortcuts that solvers choose only for SGD: `loops.stochastic`
 and the lazy updates of `loops.sparse`.
 """
 
@@ -81,16 +81,21 @@ def apply_update(
             decayed = fma(load(rule.l2, j) * -rate, point, point)
             store(theta, j, fma(-rate * share, load(sums, j), decayed))
         return
-    corrections = bias_corrections(rule.kind, rule.constants, rule.n_made + update - rule.first + 1)
+    corrections = corrections_at(rule, update)
     for j in range(start, end, LANES):
         update_vector(rule, corrections, rate, theta, share * load(sums, j), j)
 
 
 @inline
+def corrections_at(rule: Rule, update: int) -> tuple[float, float]:
+    return bias_corrections(rule.kind, rule.constants, rule.n_made + update - rule.first + 1)
+
+
+@inline
 def update_vector(
     rule: Rule, corrections: tuple[float, float], rate: float, theta: Floats, gradient: Any, j: int
-) -> None:
-    """Update the vector at theta[j], given the gradient of the loss."""
+) -> Any:
+    """Update the vector at theta[j], given the gradient of the loss, and return it."""
     point, zero, n_slots = load(theta, j), zeros_like(0), len(rule.slots)
     if rule.l2[0]:
         gradient = fma(load(rule.l2, j), point, gradient)
@@ -107,6 +112,7 @@ def update_vector(
     if rule.l1[0]:
         point = point - shrinkage(point, load(rule.l1, j), rate * gain, rule.positive)
     store(theta, j, point)
+    return point
 
 
 @inline
