@@ -67,8 +67,8 @@ _PARAMETERS = {
     Rows that are not fitted. Their cost, without penalties, is in ``history.validation_cost``.
     With neither `history` nor `patience`, each epoch's end is recorded.""",
     "patience": """int, optional
-    Stop after this many epochs without a lower cost on `validation`. However the run ends, return
-    the theta that had the lowest.""",
+    Stop after this many epochs without a lower cost on `validation`. Whether or not that ends the
+    run, return the theta that had the lowest.""",
     "callback": """callable, optional
     It gets the result so far at each epoch's end, and stops the run by returning true.""",
     "resume": """DescentResult, optional

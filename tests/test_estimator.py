@@ -248,7 +248,7 @@ def test_jobs_and_random_states():
     ("options", "message"),
     [
         ({"learning_rate": "constant"}, "Write the rate itself, such as learning_rate=0.01"),
-        ({"learning_rate": "invscaling"}, "learning_rate=lambda t"),
+        ({"learning_rate": "invscaling"}, "learning_rate=fastgd.schedules.InverseScaling"),
         ({"learning_rate": "optimal"}, 'Write learning_rate="auto"'),
         ({"learning_rate": "fast"}, "learning_rate must be"),
         ({"method": "sgd"}, "method must be one of"),

@@ -24,7 +24,8 @@ def python(*args, cwd=ROOT):
 
 def test_dir_lists_the_public_names_and_the_estimators():
     public = [name for name in dir(fastgd) if not name.startswith("_")]
-    assert public == sorted([*fastgd.__all__, "GDClassifier", "GDRegressor"])
+    estimators = "GDClassifier", "GDClassifierCV", "GDRegressor", "GDRegressorCV"
+    assert public == sorted([*fastgd.__all__, *estimators])
     assert "__version__" in dir(fastgd)
 
 

@@ -73,10 +73,18 @@ def describe_shortfall(options: Options, result: DescentResult) -> str:
             f"when {other}. The cost is at its limit, but those coefficients are "
             "arbitrary. Add an l2 penalty (an estimator's alpha) to fix them."
         )
-    if result.converged or result.stopped_by or not options.wants_convergence:
+    is_chosen = result.stopped_by or result.best_iteration not in (None, result.n_iterations)
+    if result.converged or is_chosen or not options.wants_convergence:
         return ""
     goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"
-    if options.rate is not None and options.order:
+    has_moved = result.n_iterations > options.start
+    if (
+        has_moved
+        and isinstance(options.rate, Schedule)
+        and not options.rate.rate(result.n_iterations - 1)
+    ):
+        advice = "The schedule's rate has fallen to 0: give n_iterations or n_epochs, and no tol."
+    elif options.rate is not None and options.order:
         advice = (
             'Sampled updates only hover near the optimum: give n_epochs and no tol, or use "auto".'
         )

@@ -20,7 +20,7 @@ class EarlyStopping:
         self.problem, self.options, self.seen = problem, options, options.start
         self.stopped_by: str | None = None
         self.best = Point(options.start, options.theta0)
-        self.lowest: float | None = None
+        self.lowest = None if options.may_return_start else np.inf
         if (earlier := options.earlier) and earlier.best_iteration is not None:
             self.best = Point(earlier.best_iteration, earlier.theta.astype(FLOAT64).reshape(-1))
 

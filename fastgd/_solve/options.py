@@ -95,6 +95,7 @@ class Options(NamedTuple):
     validation: Validation | None = None
     patience: int | None = None
     callback: Callable[[DescentResult], Any] | None = None
+    may_return_start: bool = True  # if `patience` finds no better epoch
     chunk: Chunk | None = None
 
     @property
@@ -207,7 +208,8 @@ def check_arguments(
         keeps_thetas,
         validation,
         patience,
-        given.callback,
+        # The run turns NumPy's warnings off, but the user's code keeps its own.
+        None if given.callback is None else np.errstate(**np.geterr())(given.callback),
     )
 
 

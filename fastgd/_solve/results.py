@@ -92,12 +92,12 @@ def _build_history(
     finite = np.isfinite(costs[0, :count])
     finite[-1] = True
     # A callback gets views where no later record would change them, or its copies would add up.
-    is_shared = count == len(thetas) or (ending.goes_on and point.iteration % every == 0)
+    is_shared = point.iteration % every == 0 if ending.goes_on else count == len(thetas)
     kept = slice(count) if is_shared and finite.all() else np.flatnonzero(finite)
     iteration, thetas = iteration[kept], thetas[kept]
     thetas = thetas.reshape(-1, *problem.dataset.shape) if options.keeps_thetas else thetas
-    held_out = costs[1, kept] if validate else None
-    history = History(iteration, iteration / options.per_epoch, thetas, costs[0, kept], held_out)
+    costs, held_out = costs[0, kept].copy(), costs[1, kept].copy() if validate else None
+    history = History(iteration, iteration / options.per_epoch, thetas, costs, held_out)
     if options.earlier is None or not options.keeps_thetas:
         return history
     return join_history(options.earlier, history, options.per_epoch, validate)

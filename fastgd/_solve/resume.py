@@ -85,8 +85,9 @@ def join_history(
     )
     held_out, count = later.validation_cost, len(points[0])
     if validate and held_out is not None:
-        if head is not None and head.validation_cost is not None and len(head.iteration) > 1:
-            held_out = np.append(head.validation_cost[:-1], held_out)
-        else:
-            held_out = np.append(validate(theta[:count].reshape(count, -1)), held_out)
+        before, known = theta[:count].reshape(count, -1), head.validation_cost if head else None
+        # The earlier costs serve if they are of the same rows, which one of them shows.
+        if known is None or not np.isclose(known[count - 1], validate(before[-1:])[0], 1e-9, 0):
+            known = validate(before)
+        held_out = np.append(known[:count], held_out)
     return History(iteration, iteration / per_epoch, theta, cost, held_out)

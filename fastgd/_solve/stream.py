@@ -36,6 +36,8 @@ def start_stream(
     theta0 = start and _unrounded(start, dataset, state, given.positive)[0]
     given = given._replace(history="epoch", theta0=theta0)
     problem, options = check_arguments(dataset, given, keeps_thetas=False)
+    if options.patience:  # an estimator's zeros would pass for a fit
+        options = options._replace(may_return_start=False)
     subset, is_auto = choose_subset(problem, options), options.rate is None
     loss = problem.loss
     if is_auto and loss.is_quadratic:
