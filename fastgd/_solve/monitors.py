@@ -15,7 +15,7 @@ from .._input.convert import Array
 from .._tuning import TUNING
 from .early_stopping import EarlyStopping
 from .least_squares.history_costs import ExpandedCosts, repays_expansion
-from .options import THETA_LIMIT, Options
+from .options import THETA_LIMIT, Options, require_room
 from .results import Ending
 from .run import Run
 from .solver import Solver, Status, Step
@@ -100,8 +100,10 @@ class History(Monitor):
         super().__init__(run)
         options, dataset = run.options, run.problem.dataset
         count, size = options.records_before(options.length) + 1, dataset.size
-        if not options.keeps_thetas:  # costs alone are small enough to grow as needed
-            count, size = min(count, 256), 0
+        size *= options.keeps_thetas
+        # These may end far short of their limit, so they grow as needed.
+        if not size or (options.validation and options.is_open):
+            count = min(count, 16)
         run.records = np.empty((count, size), dataset.dtype), np.empty((2, count))
         self.costs: Callable[[Array], Array] = run.problem.costs
 
@@ -127,11 +129,12 @@ class History(Monitor):
             slice(first, first + len(step.thetas)),
             step.thetas.astype(thetas.dtype, copy=False),
         )
+        if span.stop >= len(thetas):
+            require_room(2 * span.stop * options.every, options.every, thetas[0].nbytes)
+            thetas = np.pad(thetas, ((0, span.stop), (0, 0)))
+            run.records = thetas, costs = thetas, np.pad(costs, ((0, 0), (0, span.stop)))
         if options.keeps_thetas:
             thetas[span] = new
-        elif span.stop >= len(thetas):
-            costs = np.pad(costs, ((0, 0), (0, span.stop)))
-            run.records = np.empty((costs.shape[1], 0), thetas.dtype), costs
         costs[0, span] = self.costs(new) if step.costs is None else step.costs
         if options.validation:
             costs[1, span] = options.validation(run.problem.loss, new)

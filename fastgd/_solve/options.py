@@ -182,7 +182,7 @@ def check_arguments(
         validation = check_validation(given.validation, dataset, loss, opener)
         every = every or (0 if patience else per_epoch)
     every = min(every, length or 1)
-    if every and keeps_thetas:
+    if every and keeps_thetas and not (validation and is_open):  # that history grows as needed
         require_room(length - start, every, dataset.size * dataset.dtype.itemsize)
 
     order = seed = None
