@@ -55,8 +55,6 @@ class SparseDescent(GivenRateSolver[SparseState]):
         momentum = rule.momentum if isinstance(rule, SGD) else 0.0
         eps = rule.eps if isinstance(rule, AdaGrad) and not l2 else 0.0
         is_eager = bool(momentum and l1) if isinstance(rule, SGD) else not eps
-        if eps:  # L1 is postponed, so the rule itself must not apply it
-            self._penalties[0][:] = 0
         if is_eager:
             self.update_time = nanoseconds + 3 * cost_model.sampled_row(dataset.d * stride)
         has_tree = type(options.rate) is Schedule

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..model.loss import loss_terms
-from ..model.update_rule import Rule, apply_update, corrections_at, rate_at, update_vector
+from ..model.update_rule import Rule, apply_update, terms_at, update_vector
 from ..passes.base import run_pass
 from ..passes.layouts import RowMajor
 from ..passes.selected import add_listed
@@ -113,11 +113,11 @@ def _update_by_rows(loop: Singles, job: Job, control: int) -> None:
             next_record, n_records = next_record + segment.every, n_records + 1
         derivatives = loss_terms(data.loss, totals((sums,)), take(data.y, rows[:1], 0))[1]
         derivative = broadcast_lane(weigh(derivatives, data.weights, rows[:1]), 0)
-        rate, corrections, sums = rate_at(rule, update), corrections_at(rule, update), zeros_like(0)
+        terms, sums = terms_at(rule, update), zeros_like(0)
         for j in range(0, width, LANES):
             prefetch_hint(X, hint, j)
             x, following = load_at(X, rows, j, ones)
-            point = update_vector(rule, corrections, rate, theta, derivative * x, j)
+            point = update_vector(rule, terms, theta, derivative * x, j)
             sums = fma(following, point, sums)
         cursor += 1
     join(control)

@@ -108,11 +108,10 @@ def _apply_tree(
 def _caught_up(lazy: LazyState, theta: Floats, j: int, clock: float) -> tuple[float, float]:
     """Return a column's theta and velocity. The clock counts updates, or else thresholds."""
     if not lazy.momentum:
-        threshold, squares = clock - lazy.marks[j], 0.0
-        if lazy.eps:
-            squares = lazy.velocity[j]
-            threshold /= np.sqrt(squares) + lazy.eps
-        return soft_threshold(theta[j], threshold, lazy.positive), squares
+        threshold = clock - lazy.marks[j]
+        if lazy.eps > 0:
+            threshold /= np.sqrt(lazy.velocity[j]) + lazy.eps
+        return soft_threshold(theta[j], threshold, lazy.positive), 0.0
     then, now = int(lazy.marks[j]), int(clock)
     if then == now:
         return theta[j], lazy.velocity[j]
@@ -212,9 +211,12 @@ def _catch_up(data: Any, row: int, lazy: LazyState, theta: Floats, clock: float)
 def _update_column(
     rule: Rule, rate: float, theta: Floats, gradient: Floats, first: int, stride: int
 ) -> None:
-    """Apply AdaGrad to the vectors that hold a column. Their gradient is then 0, so counts once."""
+    """Apply AdaGrad to the vectors that hold a column, without the penalty.
+
+    Their gradient is then 0, so a second visit changes nothing.
+    """
     for j in range(first & -LANES, first + stride, LANES):
-        update_vector(rule, (1.0, 1.0), rate, theta, load(gradient, j), j)
+        update_vector(rule, (rate, (1.0, 1.0), False, False), theta, load(gradient, j), j)
         store(gradient, j, zeros_like(0))
 
 
@@ -223,8 +225,10 @@ def catch_up_all(lazy: LazyState, theta: Floats, scale: float, clock: float) -> 
     """Bring every column up to date."""
     if clock:
         for j in range(lazy.n_coefs):
-            theta[j], lazy.velocity[j] = _caught_up(lazy, theta, j, clock)
+            theta[j], velocity = _caught_up(lazy, theta, j, clock)
             lazy.marks[j] = 0.0
+            if lazy.momentum:
+                lazy.velocity[j] = velocity
     if scale != 1:
         for j in range(lazy.n_coefs):
             theta[j] *= scale

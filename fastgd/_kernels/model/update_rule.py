@@ -21,6 +21,10 @@ _TINY = 1e-300  # slots that decay below this become 0, as arithmetic on subnorm
 _SATURATE = 1e300  # times any theta but 0, this exceeds every l1
 
 
+# What an update's vectors share: the rate, `bias_corrections`, and whether L1 and L2 are used.
+Terms = tuple[float, tuple[float, float], bool, bool]
+
+
 class Rule(NamedTuple):
     """An update rule with its rates, the penalties and its state. Vectors are padded."""
 
@@ -46,7 +50,7 @@ def soft_threshold(value: float, threshold: float, positive: bool) -> float:
 
     With `positive`, a negative value goes all the way to 0.
     """
-    return value - max(value if positive and value < 0 else -threshold, min(threshold, value))
+    return value - max(-np.inf if positive else -threshold, min(threshold, value))
 
 
 @inline
@@ -81,23 +85,23 @@ def apply_update(
             decayed = fma(load(rule.l2, j) * -rate, point, point)
             store(theta, j, fma(-rate * share, load(sums, j), decayed))
         return
-    corrections = corrections_at(rule, update)
+    terms = terms_at(rule, update)
     for j in range(start, end, LANES):
-        update_vector(rule, corrections, rate, theta, share * load(sums, j), j)
+        update_vector(rule, terms, theta, share * load(sums, j), j)
 
 
 @inline
-def corrections_at(rule: Rule, update: int) -> tuple[float, float]:
-    return bias_corrections(rule.kind, rule.constants, rule.n_made + update - rule.first + 1)
+def terms_at(rule: Rule, update: int) -> Terms:
+    corrections = bias_corrections(rule.kind, rule.constants, rule.n_made + update - rule.first + 1)
+    return rate_at(rule, update), corrections, rule.l1[0] > 0, rule.l2[0] > 0
 
 
 @inline
-def update_vector(
-    rule: Rule, corrections: tuple[float, float], rate: float, theta: Floats, gradient: Any, j: int
-) -> Any:
+def update_vector(rule: Rule, terms: Terms, theta: Floats, gradient: Any, j: int) -> Any:
     """Update the vector at theta[j], given the gradient of the loss, and return it."""
     point, zero, n_slots = load(theta, j), zeros_like(0), len(rule.slots)
-    if rule.l2[0]:
+    rate, corrections, has_l1, has_l2 = terms
+    if has_l2:
         gradient = fma(load(rule.l2, j), point, gradient)
     first = load(rule.slots[0], j) if n_slots else zero
     second = load(rule.slots[1], j) if n_slots > 1 else zero
@@ -109,7 +113,7 @@ def update_vector(
     if n_slots > 1:
         store(rule.slots[1], j, second - clamp(second, zero + _TINY))
     point = fma(-rate, direction, point)
-    if rule.l1[0]:
+    if has_l1:
         point = point - shrinkage(point, load(rule.l1, j), rate * gain, rule.positive)
     store(theta, j, point)
     return point
