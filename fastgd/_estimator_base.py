@@ -18,6 +18,7 @@ from ._solve.options import Arguments
 from ._solve.path.grid import check_l1_ratio
 from ._solve.stream import extend_stream, start_stream
 from ._solve.stream_state import EMPTY_STREAM, Outcome
+from .losses import check_loss
 
 _METHODS = "auto", "batch", "stochastic", "minibatch"
 _MOST_EPOCHS = 10**7
@@ -137,16 +138,14 @@ class LinearEstimator(LinearModel):
 
     def _fit(self, draft: Self, dataset: Dataset, given: Arguments) -> Self:
         start = self._parameters(dataset.d, dataset.n_outputs) if self._is_warm() else None
+        given = given._replace(loss=draft._loss_for_data())
         if given.patience:
+            dataset.check_values()  # now, while a message can give the row's own number
+            dataset.check_targets(check_loss(given.loss, is_auto=True))
             fraction = float(self.validation_fraction)
             dataset, held_out = hold_out(dataset, fraction, given.rng, is_classifier(self))
             given = given._replace(validation=held_out)
-        outcome = start_stream(
-            dataset,
-            given._replace(loss=draft._loss_for_data()),
-            start,
-            getattr(self, "_stream", EMPTY_STREAM),
-        )
+        outcome = start_stream(dataset, given, start, getattr(self, "_stream", EMPTY_STREAM))
         return self._commit(draft, outcome, [])
 
     def _partial_fit(self, draft: Self, dataset: Dataset, given: Arguments) -> Self:

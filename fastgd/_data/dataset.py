@@ -463,6 +463,10 @@ class Dataset(ABC):
         """
         raise NotImplementedError
 
+    def reweighted(self, weights: Array) -> "Dataset":
+        """Return the blocked data that a user gave, with other weights."""
+        raise NotImplementedError
+
     def piece_stats(self, pieces: list[Piece]) -> list[SufficientStats | None]:
         """Return the statistics of each piece of the rows, with XᵀX, or None if it is empty."""
         return self._reduce(self.operations.piece_stats, merge_each, pieces, n_vectors=self.d)

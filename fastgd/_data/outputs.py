@@ -293,6 +293,9 @@ class MultiOutput(Dataset):
     def select_rows(self, rows: Array) -> Dataset | None:
         return self._like(self.data.select_rows(rows))
 
+    def reweighted(self, weights: Array) -> Dataset:
+        return self._like(self.data.reweighted(weights))
+
     def piece_stats(self, pieces: list[Piece]) -> list[SufficientStats | None]:
         return self.data.piece_stats(pieces)
 

@@ -48,10 +48,10 @@ def find_divergence(problem: Problem, state: State, status: Status) -> str:
 def _is_unstable(problem: Problem, state: State) -> bool:
     """Return whether a run that ended above its start diverged, and did not just overshoot."""
     start, objective = problem.start, problem.objective
-    if problem.rule.is_adaptive:  # its steps cannot grow, so it only hovers
-        return False
     moved = np.abs(state.x - start.x) / variable_sizes(objective, start.x, 1.0)
     if moved.max() < 1e-6:  # rounding, or a numerical gradient's bias, around a minimum
+        return False
+    if problem.rule.is_adaptive and moved.max() < 10:  # such a rule hovers, even at a good rate
         return False
     if state.rate_times_curvature > problem.rule.stability_limit * (1 + 1e-6):
         return True

@@ -26,6 +26,11 @@ def interpreted_objective(f: Any, gradient: Any, args: tuple[Any, ...], x0: Floa
         cost = f(x, *args)
         if type(cost) is number:
             return cost
+        if type(cost) is tuple and len(cost) == 2:
+            raise ValueError(
+                "f must return one number, but it returned two. If they are the value and the "
+                "gradient, pass gradient=True."
+            )
         return number(cost) if type(cost) is float else _check_result(cost, "f", 1)[0]
 
     def fill_gradient(x: Any, out: Floats, context: int) -> None:

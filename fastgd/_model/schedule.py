@@ -58,6 +58,8 @@ class Schedule:
 
 def check_rate(rate: Any) -> float | Schedule | None:
     """Return the learning rate, which is None for "auto"."""
+    if isinstance(rate, type):
+        raise TypeError(f"learning_rate is a class. Make one, as in {rate.__name__}(0.01, ...).")
     if not isinstance(rate, str):
         return Schedule(rate) if callable(rate) else check_number(rate, "learning_rate", False)
     if rate != "auto":

@@ -275,12 +275,13 @@ def test_resume_leaves_the_earlier_result_alone(gd, rule):
 
 
 @pytest.mark.parametrize(("before", "after"), list(permutations([*RULES][:5], 2)))
-def test_another_rule_starts_afresh(gd, before, after):
+def test_another_rule_starts_afresh_unless_both_have_a_velocity(gd, before, after):
     options = {"learning_rate": 0.01, "n_iterations": 6}
     first = gd.batch_descent(*data(), **RULES[before], **options)
     resumed = gd.batch_descent(*data(), resume=first, **RULES[after], **options)
     fresh = gd.batch_descent(*data(), theta0=first.theta, **RULES[after], **options)
-    assert_close(resumed.theta, fresh.theta, 1e-12)
+    is_shared = "velocity" in first.checkpoint.keys() & fresh.checkpoint.keys()
+    assert np.allclose(resumed.theta, fresh.theta, rtol=0, atol=1e-12) != is_shared
 
 
 @pytest.mark.parametrize("between", [{"learning_rate": 0.01}, {}], ids=["sgd", "auto"])

@@ -121,11 +121,22 @@ def test_tol_holds_at_the_same_update(descent, kind):
     assert_watching_changes_nothing(*split(kind), descent, **options)
 
 
-@pytest.mark.parametrize("path", ["rows", "gram", "rows-gram", "dual"])
+@pytest.mark.parametrize("path", ["rows", "gram", "rows-gram"])
 def test_the_shortcuts_keep_their_path(path, force_path):
     force_path(path)
-    data = split("wide" if path == "dual" else "squared")
+    data = split("squared")
     assert_watching_changes_nothing(*data, "batch_descent", learning_rate=0.02, n_epochs=40)
+
+
+def test_the_dual_shortcut_keeps_its_path(force_path):
+    """Its records are worked out from the path by a matrix product, whose rounding varies."""
+    force_path("dual")
+    X, y, held_out, loss = split("wide")
+    options = {"learning_rate": 0.02, "n_epochs": 40, "history": True}
+    bare = fit(X, y, loss, "batch_descent", **options)
+    run = fit(X, y, loss, "batch_descent", validation=held_out, callback=[].append, **options)
+    np.testing.assert_array_equal(run.theta, bare.theta)
+    assert_close(run.history.theta, bare.history.theta, 1e-14)
 
 
 @pytest.mark.slow

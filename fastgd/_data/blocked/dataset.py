@@ -3,6 +3,7 @@
 import copy
 import operator
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -120,6 +121,11 @@ class BlockedDataset(Dataset):
             return None
         return some
 
+    reopen: Callable[[Array], Dataset]  # with other weights. `open_blocked` sets it.
+
+    def reweighted(self, weights: Array) -> Dataset:
+        return self.reopen(weights)
+
     def sample(self, n_rows: int) -> Dataset | None:
         X, y, weights = join_rows(
             self._reduce(self.operations.sample, operator.add, self.m / n_rows)
@@ -146,6 +152,7 @@ def open_blocked(
 ) -> BlockedDataset:
     ones, n_threads = int(check_flag(fit_intercept, "fit_intercept")), check_threads(n_threads)
     dataset = BlockedDataset(kind(X, y, sample_weight, n_threads), ones, n_threads, column_names(X))
+    dataset.reopen = partial(open_blocked, kind, X, y, fit_intercept, n_threads)
     if sample_weight is not None:
         dataset.check_weights()
     return dataset
