@@ -92,8 +92,8 @@ def test_auto_keeps_the_best_epoch(method, loss, split_of):
 
 
 def test_the_curve_grows_past_its_first_room():
-    X, y = gaussian(70, 3)
-    model = GDRegressor(learning_rate=1e-3, max_iter=1100, **STOPPING).fit(X, y)
+    X = gaussian(70, 3)[0]
+    model = GDRegressor(learning_rate=1e-3, max_iter=1100, **STOPPING).fit(X, X.sum(axis=1))
     assert len(model.validation_curve_) == len(model.loss_curve_) == 1100
     assert (np.diff(model.validation_curve_) < 0).all()
 
@@ -113,7 +113,9 @@ def test_the_split_is_stratified(loss, counts, split_of):
     X = gaussian(100, 3)[0] + labels[:, None]
     for seed in range(3):
         model = GDClassifier(loss, early_stopping=True, validation_fraction=0.2, random_state=seed)
-        _, held = split_of(model, X, np.array(list("abcd"))[labels])
+        _, held = split_of(
+            model.set_params(n_iter_no_change=100), X, np.array(list("abcd"))[labels]
+        )
         assert (5 * np.bincount(labels[held], minlength=len(counts))).tolist() == list(counts)
 
 
@@ -198,6 +200,14 @@ def test_auto_on_every_kind_of_data(method, source, task, tmp_path, tune):
     model.fit(PUT[source](X, tmp_path), y)
     assert len(model.validation_curve_) == len(model.loss_curve_) == model.n_iter_ == 4
     assert min(model.validation_curve_) == pytest.approx(min(optimum.validation_curve_), rel=0.15)
+
+
+def test_a_cold_start_is_never_kept():
+    """These held-out rows favour zeros, which a user would take for a fit."""
+    X, y = gaussian(40, 30)[0], np.random.default_rng(1).standard_normal(40)
+    model = GDRegressor(**STOPPING | {"validation_fraction": 0.2}).fit(X, y)
+    assert min(model.validation_curve_) > (y**2).max() / 2
+    assert model.coef_.all()
 
 
 def test_a_warm_start_keeps_coefficients_that_no_epoch_beats():

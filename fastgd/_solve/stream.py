@@ -36,7 +36,7 @@ def start_stream(
     theta0 = start and _unrounded(start, dataset, state, given.positive)[0]
     given = given._replace(history="epoch", theta0=theta0)
     problem, options = check_arguments(dataset, given, keeps_thetas=False)
-    if options.patience:  # an estimator's zeros would pass for a fit
+    if options.patience and start is None:  # an estimator's zeros would pass for a fit
         options = options._replace(may_return_start=False)
     subset, is_auto = choose_subset(problem, options), options.rate is None
     loss = problem.loss
@@ -233,8 +233,13 @@ def _describe_misfit(problem: Problem, result: DescentResult) -> str:
     rival, measure, factor = "a constant", "mean loss", 1
     if result.loss.is_quadratic:
         rival, measure, factor = "the mean" if ones else "0", "mean squared error", 2
+    advice = (
+        'Raise max_iter, standardise the columns, or leave max_iter and learning_rate="auto" as '
+        "they are by default."
+    )
+    if result.best_iteration not in (None, result.n_iterations):
+        advice = "Raise n_iter_no_change or validation_fraction, or turn early_stopping off."
     return (
         f"The fit is worse than predicting {rival}: its {measure} is {factor * cost:.3g}, against "
-        f"{factor * constant:.3g}. Raise max_iter, standardise the columns, or leave max_iter and "
-        'learning_rate="auto" as they are by default.'
+        f"{factor * constant:.3g}. {advice}"
     )

@@ -3,6 +3,7 @@
 import dataclasses
 import pickle
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -485,3 +486,30 @@ def test_refusals(gd, options, error, message):
     for call in calls:
         with pytest.raises(error, match=message):
             call()
+
+
+def stored_objects():
+    """Return what tests/stored/rules-0.3.pickle was made from, and its options."""
+    X, y = np.cos(np.arange(90.0) ** 2).reshape(30, 3), np.sin(np.arange(30.0))
+    options = {"learning_rate": InverseScaling(0.01), "optimizer": fastgd.optimizers.Adam(eps=1e-6)}
+    watching = {"validation": (X[:9], y[:9]), "patience": 9, "history": True, "rng": 0}
+    result = fastgd.minibatch_descent(X, y, 8, n_epochs=2, **options, **watching)
+    model = fastgd.GDRegressor("minibatch", batch_size=8, random_state=0, **options)
+    return (result, model.partial_fit(X, y)), (X, y), options | watching
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stored_run_and_stream_go_on():
+    stored = (Path(__file__).parents[1] / "stored" / "rules-0.3.pickle").read_bytes()
+    assert b"fastgd._" not in stored
+    (old_result, old_model), ((result, model), rows, options) = (
+        pickle.loads(stored),
+        stored_objects(),
+    )
+    old, new = (
+        fastgd.minibatch_descent(*rows, 8, n_epochs=2, resume=earlier, **options)
+        for earlier in (old_result, result)
+    )
+    assert_close(old.history.theta, new.history.theta, 1e-12)
+    assert_close(old.history.validation_cost, new.history.validation_cost, 1e-12)
+    assert_close(old_model.partial_fit(*rows).coef_, model.partial_fit(*rows).coef_, 1e-12)
