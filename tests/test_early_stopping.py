@@ -108,14 +108,13 @@ def test_the_share_that_is_held_out(fraction, count, split_of):
 
 @pytest.mark.parametrize("loss", ["logistic", *slow("hinge")])
 @pytest.mark.parametrize("counts", [(90, 10), (10, 90), (60, 30, 10), (5, 5, 85, 5)], ids=str)
+@pytest.mark.filterwarnings("ignore:The fit is worse")  # one held-out row a class can mislead
 def test_the_split_is_stratified(loss, counts, split_of):
     labels = np.repeat(np.arange(len(counts)), counts)
     X = gaussian(100, 3)[0] + labels[:, None]
     for seed in range(3):
         model = GDClassifier(loss, early_stopping=True, validation_fraction=0.2, random_state=seed)
-        _, held = split_of(
-            model.set_params(n_iter_no_change=100), X, np.array(list("abcd"))[labels]
-        )
+        _, held = split_of(model, X, np.array(list("abcd"))[labels])
         assert (5 * np.bincount(labels[held], minlength=len(counts))).tolist() == list(counts)
 
 
