@@ -26,6 +26,7 @@ SCRIPTS = [
     "real_losses",
     "outputs",
     "update_rules",
+    "from_compiled",
     "streams",
     "beyond_memory",
 ]

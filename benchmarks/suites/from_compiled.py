@@ -64,6 +64,8 @@ def repeated(function, returns_array):
 
 
 def loop_of(function, X, y):
+    if not hasattr(fastgd, "optimizers"):
+        raise NotImplementedError  # so that asv skips a commit from before such calls
     n_calls = max(1, ENTRIES // (X.size + 20))
     run = repeated(function, not function.__name__.endswith("cost"))
     call = functools.partial(run, X, np.ones(X.shape[-1], y.dtype), y, n_calls)
