@@ -60,7 +60,7 @@ def print_fits(cases):
         speed_ups = (f"{ratio:,.1f}×" for ratio in ratios[-1])
         print_row([case, milliseconds(times[0]), *speed_ups, milliseconds(times[2]), name])
     default, all_cores = zip(*ratios, strict=True)
-    print_summary(default, "Speed-up with default settings")
+    print_summary(default, "Speed-up on one thread")
     print_summary(all_cores, "Speed-up with `n_jobs=-1`")
 
 
