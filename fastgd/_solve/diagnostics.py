@@ -61,6 +61,11 @@ def _advise_rate(problem: Problem, options: Options) -> str:
     return f"A rate of {stable:.2g} is stable {where}. {advice}"
 
 
+def is_earlier_epoch(result: DescentResult) -> bool:
+    """Return whether `patience` chose a theta from before the run's end."""
+    return result.best_iteration not in (None, result.n_iterations)
+
+
 def describe_shortfall(options: Options, result: DescentResult) -> str:
     """Return the warning for a run that was to converge and did not, and otherwise ""."""
     if (result.checkpoint or {}).get("is_unbounded"):
@@ -73,7 +78,7 @@ def describe_shortfall(options: Options, result: DescentResult) -> str:
             f"when {other}. The cost is at its limit, but those coefficients are "
             "arbitrary. Add an l2 penalty (an estimator's alpha) to fix them."
         )
-    is_chosen = result.stopped_by or result.best_iteration not in (None, result.n_iterations)
+    is_chosen = result.stopped_by or is_earlier_epoch(result)
     if result.converged or is_chosen or not options.wants_convergence:
         return ""
     goal = "converge" if options.tol is None else f"reach tol={options.tol:g}"

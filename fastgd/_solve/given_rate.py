@@ -18,14 +18,10 @@ _FIRST = np.zeros(1, np.int64)
 
 
 def describe_updates(options: Options) -> str:
-    kind = (
-        ""
-        if options.order is None
-        else "stochastic "
-        if options.order.batch_size == 1
-        else "mini-batch "
-    )
-    return f"{kind}{options.rule.name}"
+    if options.order is None:
+        return options.rule.name
+    kind = "stochastic" if options.order.batch_size == 1 else "mini-batch"
+    return f"{kind} {options.rule.name}"
 
 
 class GivenRateSolver(Solver[State]):

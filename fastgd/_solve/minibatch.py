@@ -81,9 +81,7 @@ class MiniBatchDescent(GivenRateSolver[Floats]):
         dataset, theta = self.dataset, self.dataset.pad(point.theta)
         rule, stop = self.kernel_rule(point, state, stop)
         segment = segment_of(point.iteration, stop, self.options.every)
-        rows, order, local = self.feed.take(segment)
-        if local is not segment:
-            rule = rule._replace(first=0)
+        rows, order, local, rule = self.feed.take_with_rule(segment, rule)
         records, n_updates = empty_records(segment, dataset.width), stop - point.iteration
         arguments, status = (self.loop, (rows, order, theta, rule, local, records)), Status.RUNNING
         if self.loop is None:

@@ -46,11 +46,12 @@ class OutputMiniBatches(GivenRateSolver[Floats]):
     ) -> Step[Floats]:
         dataset, theta = self.dataset, self.dataset.pad(point.theta)
         rule, stop = self.kernel_rule(point, state, stop)
-        rows, order, segment = self.feed.take(segment_of(point.iteration, stop, self.options.every))
+        segment = segment_of(point.iteration, stop, self.options.every)
+        rows, order, segment, rule = self.feed.take_with_rule(segment, rule)
         window = np.array([0, 0, 0, stream_position(order, segment.stop)])
         records = empty_records(segment, dataset.width)
         self.runner.operand = OutputBatches(rows, order, self.queue, window)
-        arguments = theta, rule._replace(first=segment.start), 0.0, segment, self.kernel_test(None)
-        self.runner.call(descend, stop - point.iteration, *arguments, records)
+        arguments = theta, rule, 0.0, segment, self.kernel_test(None), records
+        self.runner.call(descend, stop - point.iteration, *arguments)
         thetas = dataset.unpad(records) if segment.every else None
         return Step(Point(stop, dataset.unpad(theta)), rule.slots, thetas)

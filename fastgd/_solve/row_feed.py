@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._kernels.loops.segments import Segment
+from .._kernels.model.update_rule import Rule
 from .._kernels.sampling.order import SEQUENTIAL, Order, stream_position
 from .._tuning import TUNING
 from .options import Options
@@ -18,9 +19,8 @@ class RowFeed:
         self.order = options.order
         n_visits = (options.length - options.start) * self.order.batch_size
         rows = self.dataset.sampled_rows(n_visits, distinct)
-        self.rows = rows and self.dataset.with_loss(
-            rows, self.loss
-        )  # None if they must be copied out
+        # None if they must be copied out.
+        self.rows = rows and self.dataset.with_loss(rows, self.loss)
 
     def slice_end(self, start: int, stop: int, least_updates: int = 1) -> int:
         """Shorten a slice whose rows are copied, to within one epoch and `TUNING.sampled_bytes`."""
@@ -30,6 +30,10 @@ class RowFeed:
         row_bytes = dataset.d * dataset.dtype.itemsize + 8 * dataset.n_outputs + _ROW_EXTRAS
         longest = max(least_updates, TUNING.sampled_bytes // (self.order.batch_size * row_bytes))
         return min(stop, start + longest, self.options.epoch_end(start))
+
+    def take_with_rule(self, segment: Segment, rule: Rule) -> tuple[Any, Order, Segment, Rule]:
+        """Like `take`, with the rule renumbered too, since updates on copied rows count from 0."""
+        return *self.take(segment), rule if self.rows else rule._replace(first=0)
 
     def take(self, segment: Segment) -> tuple[Any, Order, Segment]:
         """Return rows, and the order and segment with which a loop makes these updates on them."""

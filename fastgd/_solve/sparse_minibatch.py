@@ -88,8 +88,9 @@ class SparseDescent(GivenRateSolver[SparseState]):
         for array, earlier in zip(arrays, state.lazy or (), strict=False):
             array[:] = earlier
         lazy = LazyState(*self.settings, *arrays[1:], *self.scratch)
-        rows, order, segment = self.feed.take(segment_of(point.iteration, stop, self.options.every))
-        records, rule = empty_records(segment, dataset.width), rule._replace(first=segment.start)
+        segment = segment_of(point.iteration, stop, self.options.every)
+        rows, order, segment, rule = self.feed.take_with_rule(segment, rule)
+        records = empty_records(segment, dataset.width)
         run_sparse_updates(rows, order, theta, rule, segment, records, lazy, self.queues)
 
         is_inside = stop % self.window and stop < self.options.length

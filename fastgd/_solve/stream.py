@@ -16,7 +16,7 @@ from .._model.update_rule import UpdateRule
 from ..losses import Softmax, check_loss
 from ..optimizers import AdaGrad, Adam, RMSProp, check_rule
 from ..result import DescentResult
-from .diagnostics import describe_shortfall
+from .diagnostics import describe_shortfall, is_earlier_epoch
 from .empty_columns import Subset, choose_subset, run_on_used_columns
 from .least_squares.stream import build_cheap_sums, extend_auto, stored_sums, update_sums
 from .newton.stream import extend_newton, state_after_fit
@@ -237,7 +237,7 @@ def _describe_misfit(problem: Problem, result: DescentResult) -> str:
         'Raise max_iter, standardise the columns, or leave max_iter and learning_rate="auto" as '
         "they are by default."
     )
-    if result.best_iteration not in (None, result.n_iterations):
+    if is_earlier_epoch(result):
         advice = "Raise n_iter_no_change or validation_fraction, or turn early_stopping off."
     return (
         f"The fit is worse than predicting {rival}: its {measure} is {factor * cost:.3g}, against "

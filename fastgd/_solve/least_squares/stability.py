@@ -19,11 +19,12 @@ def describe_instability(
     `norms` are the gradient's before and after the last update. A rise in the cost of under `slack`
     may be rounding.
     """
+    if options.rule.is_adaptive:  # it has no such limit
+        return ""
     (before, after), rate, limit = norms, options.rate, options.rule.stability_limit
     # A stable update never lengthens the gradient, except by rounding or momentum, so that is the
     # cue to measure the curvature. Under L1 an unstable run can cycle without growing.
     is_suspect = after > before or (problem.penalty.l1 and before < math.inf)
-    is_suspect = is_suspect and limit < math.inf
     if not (isinstance(rate, float) and is_suspect and after * after * rate / 4 > slack):
         return ""
     # A stream's curvature is at least this chunk's, times its share of the rows.
