@@ -15,7 +15,7 @@ from ._data.fast_path import COST, GRADIENT, fast_pass, fast_row, fast_selection
 from ._data.outputs import for_loss
 from ._data.passes import check_threads
 from ._data.selection import check_terms, selected_gradient, whole_gradient
-from ._data.sources import open_dataset
+from ._data.sources import fused_gradient, open_dataset
 from ._docstrings import with_shared_parameters
 from ._input.array_api import like
 from ._input.checks import check_row, check_row_weight
@@ -79,6 +79,8 @@ def batch_gradient(
         code = None if loss is _SQUARED else _single_code(loss)
         if code != () and (found := fast_pass(GRADIENT, X, theta, y, n_threads, code)):
             return found[0]
+        if code != () and (gradient := fused_gradient(X, theta, y, code)) is not None:
+            return gradient
     terms = check_terms(loss, fit_intercept, l2, n_threads)
     return like(X, whole_gradient(X, theta, y, sample_weight, terms))
 

@@ -1,4 +1,5 @@
 import inspect
+import os
 import shutil
 from functools import cache
 from importlib.util import find_spec
@@ -20,6 +21,11 @@ def is_present(name):
     if name == "gpu":
         return any(map(shutil.which, ["nvidia-smi", "rocm-smi"]))
     return find_spec(name) is not None
+
+
+def pytest_configure():
+    if not is_present("gpu"):  # Triton reads this when a kernel is defined
+        os.environ["TRITON_INTERPRET"] = "1"
 
 
 def is_slow(item):

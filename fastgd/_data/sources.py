@@ -6,8 +6,10 @@ import numpy as np
 
 from .._input.array_api import is_on_device
 from .._input.convert import find_map, is_dask, is_read_in_place
+from .._input.cuda import as_tensor, from_tensor
 from .._input.frames import is_sparse_frame
 from .._input.sparse import is_sparse
+from .._kernels.model.loss import LossCode
 from .blocked.dataset import open_blocked
 from .blocked.device import DeviceSource
 from .blocked.memory_map import MemoryMapSource, fits_in_memory
@@ -24,7 +26,21 @@ def find_source(X: Any) -> type[ExternalSource] | None:
         from .blocked.dask_array import DaskSource  # Dask is optional
 
         return DaskSource
+    if as_tensor(X) is not None:
+        from .blocked.cuda import CudaSource  # PyTorch and Triton are optional
+
+        return CudaSource
     return DeviceSource if is_on_device(X) else None
+
+
+def fused_gradient(X: Any, theta: Any, y: Any, code: LossCode) -> Any:
+    """Return the gradient if all three are plain arrays on one GPU, and otherwise None."""
+    if not (type(X) is type(theta) is type(y) and (matrix := as_tensor(X)) is not None):
+        return None
+    from .blocked.cuda import plain_gradient
+
+    gradient = plain_gradient(matrix, as_tensor(theta), as_tensor(y), code)
+    return None if gradient is None else from_tensor(X, gradient)
 
 
 def open_dataset(

@@ -94,6 +94,17 @@ class SufficientStats(NamedTuple):
         return stats
 
 
+def stats_of_gram(weight: float, n_rows: int, origin: Array, d: int, gram: Array) -> SufficientStats:
+    """Return the statistics in the mean Gram matrix of [X, 1, y] less an origin, 0 for the ones."""
+    offsets, ys = gram[d], d + 1 if len(gram) == d + 2 else slice(d + 1, len(gram))
+    variances = np.maximum(gram.diagonal() - offsets * offsets, 0.0)
+    cross = gram[:d, ys] - np.multiply.outer(offsets[:d], offsets[ys])
+    of_y = origin[ys] + offsets[ys], variances[ys]
+    of_columns = origin[:d], offsets[:d], variances[:d]
+    of_y = of_y if cross.ndim == 2 else (float(of_y[0]), float(of_y[1]))
+    return SufficientStats(weight, n_rows, *of_columns, *of_y, cross, gram[:d, :d])
+
+
 def pool(means: Any, variances: Any, gap: Any, a: float, b: float) -> tuple[Any, Any]:
     """Return the mean and variance of two groups with shares a >= b, whose means are `gap` apart.
 

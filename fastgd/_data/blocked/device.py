@@ -76,8 +76,10 @@ def _blocks(whole: Block, n_vectors: int = 0) -> Iterator[Block]:
 
 
 class DeviceSource(ExternalSource):
+    check_matrix = staticmethod(_device_matrix)
+
     def __init__(self, X: Any, y: Any, sample_weight: Any, n_threads: int) -> None:
-        X = _device_matrix(X)
+        X = self.check_matrix(X)
         require_cells(X.shape)
         self.xp, self.shape, weights = namespace(X), tuple(X.shape), None
         self.dtype, m = FLOAT32 if X.dtype == self.xp.float32 else FLOAT64, X.shape[0]
@@ -91,8 +93,11 @@ class DeviceSource(ExternalSource):
     def map_reduce(
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
-        with computing_on(self.whole.X):
-            return reduce(combine, map(function, _blocks(self.whole, n_vectors)))
+        whole = self.whole
+        with computing_on(whole.X):
+            if without_x:  # so blocks can have many more rows
+                whole = whole._replace(X=as_matrix(whole.y))
+            return reduce(combine, map(function, _blocks(whole, n_vectors)))
 
     def take(self, order: Order, first: int, count: int) -> Rows:
         def pick(part: Any) -> Any:
@@ -103,9 +108,9 @@ class DeviceSource(ExternalSource):
             rows = like(X, sample_rows(order, first, count))
             return pick(X), pick(y), pick(weights)
 
-    @staticmethod
-    def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
-        X = _device_matrix(X)
+    @classmethod
+    def select_rows(cls, X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
+        X = cls.check_matrix(X)
         xp, m = namespace(X), X.shape[0]
         with computing_on(X):
             y = as_targets(_beside(X, y, "y"), m)
@@ -113,9 +118,9 @@ class DeviceSource(ExternalSource):
             chosen = like(X, check_rows(rows, m))
             return xp.take(X, chosen, axis=0), xp.take(y, chosen, axis=0)
 
-    @staticmethod
-    def predict(X: Any, coef: Array, intercept: Any, predict_block: BlockPredictor) -> Any:
-        matrix = _device_matrix(X)
+    @classmethod
+    def predict(cls, X: Any, coef: Array, intercept: Any, predict_block: BlockPredictor) -> Any:
+        matrix = cls.check_matrix(X)
         require_columns(tuple(matrix.shape), len(coef))
         xp, whole = namespace(matrix), Block(matrix, None, None, 0)
         is_single = matrix.dtype == xp.float32 and coef.dtype == FLOAT32
