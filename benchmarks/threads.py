@@ -1,6 +1,6 @@
 """Time each kind of work on more and more threads: python -m benchmarks.threads.
 
-The last column compares the most threads with NumPy, SciPy or scikit-learn, whose BLAS has them all.
+The last column compares the most threads with NumPy, SciPy or scikit-learn, which use them all.
 """
 
 import time

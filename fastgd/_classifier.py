@@ -1,7 +1,5 @@
 """What the classifiers share: reading labels, predicting and scoring."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -2,9 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any
 
 _PARAMETERS = {
     "X": """array-like or sparse matrix of shape (m, d), or (m,) for one column
@@ -97,7 +95,7 @@ ConvergenceWarning
     "auto" finds that there is no finite optimum, as for classes that can be separated."""
 
 
-def with_shared_parameters(function: Function) -> Function:
+def with_shared_parameters[Function: Callable[..., Any]](function: Function) -> Function:
     """Replace each {name} that is alone on a docstring's line with that parameter's entry."""
     doc = inspect.cleandoc(function.__doc__ or "")
     for name, text in _PARAMETERS.items():
@@ -106,7 +104,7 @@ def with_shared_parameters(function: Function) -> Function:
     return function
 
 
-def with_descent_docs(function: Function) -> Function:
+def with_descent_docs[Function: Callable[..., Any]](function: Function) -> Function:
     """Replace {sections} in a docstring with the function's parameters and outcomes."""
     names = inspect.signature(function).parameters
     parameters = "".join(f"{name} : {_PARAMETERS[name]}\n" for name in names)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target
+lazy import dask
 
 from ._input.checks import check_number, check_weights, fetched, require_finite
 from ._input.convert import Array, is_dask, non_finite_error, real_array
@@ -212,8 +213,6 @@ def weigh_classes(class_weight: Any, labels: Labels, sample_weight: Any) -> Any:
 def _class_totals(y: Any, weights: Any, k: int) -> Array:
     if not is_dask(y):
         return np.bincount(y.astype(np.intp), weights, k)
-    import dask
-
     return np.array(dask.compute(*((weights * (y == c)).sum() for c in range(k))))
 
 

@@ -8,6 +8,7 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
+lazy import pandas as pd
 
 from . import errors
 from ._data.dataset import Dataset
@@ -77,7 +78,7 @@ class LinearModel(BaseEstimator):
             X = real_array(X, "X")
         except EncodingError:
             raise
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass  # check_array reports these, in the words that scikit-learn's users expect
         return check_array(X, dtype="numeric", ensure_all_finite=False, estimator=self)
 
@@ -147,8 +148,6 @@ def _columns_only(X: Any) -> Any:
         return np.empty((0, X.shape[1]))
     else:
         columns = X.columns
-    import pandas as pd
-
     return pd.DataFrame(columns=columns)
 
 

@@ -1,7 +1,5 @@
 """What the regressors share: reading y, predicting and scoring."""
 
-from __future__ import annotations
-
 import operator
 from functools import partial
 from typing import Any

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
+lazy import pandas as pd
 
 from ._data.dataset import Dataset
 from ._data.sources import find_source
@@ -76,8 +77,6 @@ class FoldScorer:
         """Rows are fetched to main memory, since they are predicted once for each alpha."""
         X, source = self.X, find_source(self.X)
         if is_dask(X) and hasattr(X, "to_dask_array"):
-            import pandas as pd
-
             some = pd.DataFrame(X.to_dask_array(lengths=True)[rows].compute(), columns=X.columns)
         elif is_elsewhere(X):
             some = fetched(

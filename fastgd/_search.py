@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from scipy.stats import rankdata
@@ -21,8 +21,6 @@ from ._solve.path.grid import check_alphas, check_l1_ratio, penalties_of
 from ._solve.path.solve import solve_path
 from ._solve.path.trace import describe_shortfalls, path_problem
 from ._solve.stream_state import Parameters
-
-Estimator = TypeVar("Estimator", bound=type)
 
 _REFIT_STRIDE = 10  # alphas from one warm start of the last fit to the next
 _SECTIONS = {
@@ -54,7 +52,7 @@ loss_ : object from `fastgd.losses`
 }
 
 
-def with_search_docs(estimator: Estimator) -> Estimator:
+def with_search_docs[Estimator: type](estimator: Estimator) -> Estimator:
     doc = inspect.cleandoc(estimator.__doc__ or "")
     for name, text in _SECTIONS.items():
         doc = doc.replace(f"{{{name}}}", text)

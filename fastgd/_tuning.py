@@ -7,9 +7,7 @@ small data takes the paths of large data. Compiled code must not read them.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any, cast
 
 _caches: list[Any] = []
 
@@ -47,7 +45,7 @@ class Tuning:
 TUNING = Tuning()
 
 
-def cached_by_shape(function: Function) -> Function:
+def cached_by_shape[Function: Callable[..., Any]](function: Function) -> Function:
     """Remember a decision that depends only on the data's shape and on `TUNING`."""
     _caches.append(cached := lru_cache(maxsize=1024)(function))
     return cast(Function, cached)

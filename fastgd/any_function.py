@@ -1,7 +1,5 @@
 """Gradient descent on any function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

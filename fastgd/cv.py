@@ -3,8 +3,6 @@
 Users pickle them, so this module keeps its name.
 """
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from numpy.typing import ArrayLike

@@ -1,7 +1,5 @@
 """The three descents. They differ only in which rows an update takes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """The scikit-learn estimators. Users pickle them, so this module keeps its name."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -196,7 +194,7 @@ class GDClassifier(LinearClassifier, LinearEstimator):
         softmax, and a hinge fits each class against the rest. A multi-label y has a fit for each
         label.
     alpha : float, default 1e-4
-        The penalty's strength, which is ``1 / (C * m)`` for `LogisticRegression`'s C.
+        The penalty's strength, which is `LogisticRegression`'s alpha over the number of rows.
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows. "balanced" gives each the same total weight.
     method : {"auto", "batch", "stochastic", "minibatch"}, default "auto"

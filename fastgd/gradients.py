@@ -4,8 +4,6 @@ These let NaN and inf through without an error, and change none of their argumen
 of CuPy, PyTorch or JAX data is in that library, and on the data's device.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

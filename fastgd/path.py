@@ -1,7 +1,5 @@
 """The optimum for each of many strengths of the penalty."""
 
-from __future__ import annotations
-
 from numpy.typing import ArrayLike
 
 from ._data.sources import open_dataset

@@ -5,19 +5,17 @@ a new field needs a default.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy import pandas as pd
 
 from ._data.predict import inverse_link, predict_linear
 from ._html import html_table
 from ._input.frames import column_names, require_same_columns
 from ._model.loss import Loss
 from .losses import SQUARED
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_LISTED = 10  # coefficients, in a notebook's table
 
@@ -46,7 +44,7 @@ class History:
     cost: NDArray[np.float64]
     validation_cost: NDArray[np.float64] | None = None
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """Return a pandas frame with columns iteration, epoch, theta_0, theta_1, ..., cost.
 
         With several outputs, theta_2_0 is parameter 2 of output 0. A run with `validation` rows
@@ -216,14 +214,12 @@ class PenaltyPath:
     loss: Loss = SQUARED
     feature_names: tuple[str, ...] | None = None
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """Return a pandas frame with columns alpha, intercept, coef_0, coef_1, ..., cost.
 
         If X was a frame, its column names take the place of coef_0 and the rest. With several
         outputs, each name but alpha and cost ends with the output's number.
         """
-        import pandas as pd
-
         n, d, *outputs = self.coefs.shape
         names = ["intercept", *(self.feature_names or (f"coef_{j}" for j in range(d)))]
         names = [f"{name}_{c}" for name in names for c in range(*outputs)] if outputs else names
@@ -267,7 +263,7 @@ class MinimizeHistory:
     gradient: NDArray[np.float64]
     cost: NDArray[np.float64]
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """Return a pandas frame with columns iteration, x, gradient and cost.
 
         For a vector they are x_0, x_1, ... and gradient_0, gradient_1, ... For a matrix they are
@@ -339,9 +335,7 @@ def _columns(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
     return {"_".join([name, *map(str, index)]): values[:, *index] for index in indices}
 
 
-def _frame(**columns: NDArray[Any]) -> "pd.DataFrame":
-    import pandas as pd
-
+def _frame(**columns: NDArray[Any]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 

@@ -26,7 +26,7 @@ def _sklearn(loss, alpha, solver):
             return _theta(linear_model.PoissonRegressor(alpha=alpha, **options).fit(X, y))
         if solver == "liblinear":  # it penalises the intercept, unless that is scaled up
             options["intercept_scaling"] = 100
-        return _theta(linear_model.LogisticRegression(C=1 / alpha / len(y), **options).fit(X, y))
+        return _theta(linear_model.LogisticRegression(alpha=alpha * len(y), **options).fit(X, y))
 
     return fit
 

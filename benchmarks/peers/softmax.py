@@ -47,7 +47,7 @@ def scikit_learn(X, y, alpha, goal, limit):
             return minimize(*args, **options)
 
         with mock.patch.object(optimize, "minimize", watched):
-            LogisticRegression(C=1 / alpha / len(y), tol=0, max_iter=MOST_ITERATIONS).fit(X, y)
+            LogisticRegression(alpha=alpha * len(y), tol=0, max_iter=MOST_ITERATIONS).fit(X, y)
 
     return _time(run, goal, limit)
 

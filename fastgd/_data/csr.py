@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from .._input.convert import Array
 from .._input.sparse import Sparse
@@ -126,8 +127,6 @@ class SparseDataset(InMemoryDataset):
         A frequent column fills much of its row of XᵀX, so a kernel sums that row densely. SciPy
         multiplies the other columns, a block of rows at a time.
         """
-        from scipy.sparse import csr_array
-
         d, data, counts = self.d, self._distinct_rows(), self.entry_counts()
         frequent = np.flatnonzero(counts * lengths.mean() > d / 2)
         frequent = np.sort(frequent[np.argsort(-counts[frequent])[: _DENSE_ENTRIES // d]])

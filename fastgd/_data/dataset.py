@@ -27,7 +27,6 @@ from .operations import (
     Means,
     Operations,
     Piece,
-    Result,
     RowFunction,
     Rows,
     Scan,
@@ -76,7 +75,7 @@ class Dataset(ABC):
     _is_checked = _has_good_scales = False
 
     @abstractmethod
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int | None
     ) -> Result:
         """Return `function` of every block of rows, combined in a fixed order.
@@ -94,7 +93,7 @@ class Dataset(ABC):
         By default that is as many as could be of use to a solver.
         """
 
-    def _reduce(
+    def _reduce[Result](
         self, operation: Any, combine: Combine[Result], *args: Any, n_vectors: int | None = 0
     ) -> Result:
         with np.errstate(all="ignore"):
@@ -216,7 +215,7 @@ class Dataset(ABC):
         """Return the mean loss of each constant prediction."""
         return self._means(self.operations.constant_costs, loss, constants, n_vectors=None).values
 
-    def reduce_predictions(
+    def reduce_predictions[Result](
         self, function: RowFunction[Result], combine: Combine[Result], theta: Array
     ) -> Result:
         """Return function(z, y, weights) of every block, combined, where z is X @ theta."""
@@ -247,7 +246,7 @@ class Dataset(ABC):
             self.operations.softmax_hessian, *arguments, n_vectors=len(vectors)
         ).values
 
-    def linearised(self, loss: Loss, theta: Array, longest: float) -> "Dataset":
+    def linearised(self, loss: Loss, theta: Array, longest: float) -> Dataset:
         """Return X with the targets and weights of `Loss.linearise` at theta.
 
         Its `total_weight` over this dataset's is the loss's mean curvature.
@@ -256,11 +255,11 @@ class Dataset(ABC):
 
     def linearised_each(
         self, losses: list[Loss], theta: Array, longest: float
-    ) -> Iterator["Dataset"]:
+    ) -> Iterator[Dataset]:
         """Yield `linearised` for several losses, which may share the predictions."""
         return (self.linearised(loss, theta, longest) for loss in losses)
 
-    def sample(self, n_rows: int) -> "Dataset | None":
+    def sample(self, n_rows: int) -> Dataset | None:
         """Return about so many evenly spread rows, in memory, or None if they have no weight."""
         raise NotImplementedError
 
@@ -310,7 +309,7 @@ class Dataset(ABC):
         means[self.ones :], variances[self.ones :] = stats.means, stats.variances
         return means, variances
 
-    def share_columns(self, other: "Dataset") -> None:
+    def share_columns(self, other: Dataset) -> None:
         """Take what a dataset with the same X and weights has measured of the columns."""
         self._column_moments = other._column_moments
 
@@ -438,7 +437,7 @@ class Dataset(ABC):
 
     # For a y of several columns
 
-    def target(self, t: int) -> "Dataset":
+    def target(self, t: int) -> Dataset:
         """Return these rows with one of y's columns."""
         raise NotImplementedError
 
@@ -446,24 +445,24 @@ class Dataset(ABC):
         """Return y at the row of most weight, for a dataset in memory."""
         raise NotImplementedError
 
-    def with_intercept(self) -> "Dataset":
+    def with_intercept(self) -> Dataset:
         """Return these rows with a column of ones, for a dataset in memory."""
         raise NotImplementedError
 
-    def repeated(self, k: int) -> "Dataset":
+    def repeated(self, k: int) -> Dataset:
         """Return these rows with k copies of y's one column, for a dataset in memory."""
         raise NotImplementedError
 
     # Subsets of the rows
 
-    def select_rows(self, rows: Array) -> "Dataset | None":
+    def select_rows(self, rows: Array) -> Dataset | None:
         """Return a dataset of some rows, whose weights keep their units, or None if those are 0.
 
         For blocked data they must be sorted. The other rows then remain, with a weight of 0.
         """
         raise NotImplementedError
 
-    def reweighted(self, weights: Array) -> "Dataset":
+    def reweighted(self, weights: Array) -> Dataset:
         """Return the blocked data that a user gave, with other weights."""
         raise NotImplementedError
 
@@ -477,7 +476,7 @@ class Dataset(ABC):
         """Return the transpose of sparse X, with each row of X times the root of its weight."""
         raise NotImplementedError
 
-    def take_columns(self, columns: Array) -> "Dataset":
+    def take_columns(self, columns: Array) -> Dataset:
         """Return a dataset of any columns."""
         return self.select_columns(columns)
 
@@ -485,7 +484,7 @@ class Dataset(ABC):
         """Return in order the columns that are not all zeros, or are in `also`: one at least."""
         raise NotImplementedError
 
-    def select_columns(self, columns: Array) -> "Dataset":
+    def select_columns(self, columns: Array) -> Dataset:
         """Return a dataset of some columns. If X is sparse, the others must have no entries."""
         raise NotImplementedError
 
@@ -494,6 +493,8 @@ class Dataset(ABC):
         return None
 
 
-def _quietly(operation: Callable[..., Result], args: tuple[Any, ...], block: Block) -> Result:
+def _quietly[Result](
+    operation: Callable[..., Result], args: tuple[Any, ...], block: Block
+) -> Result:
     with np.errstate(all="ignore"):  # on whichever thread; bad values are reported with their place
         return operation(block, *args)

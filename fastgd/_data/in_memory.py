@@ -23,7 +23,6 @@ from .operations import (
     Map,
     Operations,
     Piece,
-    Result,
     RowFunction,
     Rows,
     pick_rows,
@@ -85,7 +84,7 @@ class InMemoryDataset(Dataset):
     def label(self, j: int) -> str | int:
         return (self._label or super().label)(j)
 
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int | None
     ) -> Result:
         if n_vectors is None:
@@ -139,7 +138,7 @@ class InMemoryDataset(Dataset):
                 z[rows] = self.X[rows] @ coef
         return z + theta[0] if self.ones else z
 
-    def reduce_predictions(
+    def reduce_predictions[Result](
         self, function: RowFunction[Result], combine: Combine[Result], theta: Array
     ) -> Result:
         return function(self._predict(theta), self.y, self.weights)

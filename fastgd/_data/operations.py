@@ -6,7 +6,7 @@ a GPU never replaces with TF32.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Block(NamedTuple):
     weights: Any  # or None
     start: int  # the first row's number
 
-    def cut(self, start: int, n_rows: int) -> "Block":
+    def cut(self, start: int, n_rows: int) -> Block:
         """Return up to `n_rows` rows from `start`, without copying dense ones."""
         rows = slice(start, min(start + n_rows, self.X.shape[0]))
         y, weights = (part if part is None else part[rows, ...] for part in (self.y, self.weights))
@@ -41,10 +41,10 @@ class Block(NamedTuple):
         )
 
 
-Result = TypeVar("Result")
-Map = Callable[[Block], Result]
-Combine = Callable[[Result, Result], Result]
-RowFunction = Callable[[Array, Array, Array | None], Result]  # of z, y and any weights, in NumPy
+type Map[Result] = Callable[[Block], Result]
+type Combine[Result] = Callable[[Result, Result], Result]
+# Of z, y and any weights, in NumPy.
+type RowFunction[Result] = Callable[[Array, Array, Array | None], Result]
 
 
 def spaced_rows(start: int, end: int, stride: float) -> Array:
@@ -233,7 +233,9 @@ class Operations:
         row, *column = map(int, np.unravel_index(at, tuple(block.y.shape)))
         return [((block.start + row, *column), float(y[at]))]
 
-    def of_predictions(self, block: Block, function: RowFunction[Result], theta: Array) -> Result:
+    def of_predictions[Result](
+        self, block: Block, function: RowFunction[Result], theta: Array
+    ) -> Result:
         z, y = self._predict(self._floats(block.X), theta), self._floats(block.y)
         weights = None if block.weights is None else self._to_host(self._floats(block.weights))
         return function(self._to_host(z), self._to_host(y), weights)

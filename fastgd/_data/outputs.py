@@ -19,7 +19,7 @@ from ..losses import SQUARED, Softmax
 from . import cost_model
 from .dataset import LARGEST_VALUE, SMALLEST_VALUE, Dataset
 from .gram import RowSpace
-from .operations import Combine, Map, Piece, Result, Rows
+from .operations import Combine, Map, Piece, Rows
 from .passes import Partition, PassRunner
 from .sufficient_stats import SufficientStats
 
@@ -57,7 +57,7 @@ class MultiOutput(Dataset):
     def label(self, j: int) -> str | int:
         return self.data.label(j)
 
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int | None
     ) -> Result:
         return self.data.map_reduce(function, combine, n_vectors)
@@ -248,7 +248,7 @@ class MultiOutput(Dataset):
         variances = np.maximum(2 * costs - gaps * gaps, 0)
         return stats._replace(y_mean=origin - gaps, y_variance=variances, cross=cross)
 
-    def _with_ones_added(self) -> "MultiOutput":
+    def _with_ones_added(self) -> MultiOutput:
         return MultiOutput(self.data.with_intercept())
 
     def keep_stats(self, stats: SufficientStats) -> None:

@@ -18,17 +18,15 @@ from .csr import SparseDataset
 from .dataset import Dataset
 from .dense import DenseDataset
 from .outputs import with_targets
+lazy from .blocked.cuda import CudaSource, plain_gradient
+lazy from .blocked.dask_array import DaskSource
 
 
 def find_source(X: Any) -> type[ExternalSource] | None:
     """Return the source for an X that must not be converted to a NumPy array, if it is one."""
     if is_dask(X):
-        from .blocked.dask_array import DaskSource  # Dask is optional
-
         return DaskSource
     if as_tensor(X) is not None:
-        from .blocked.cuda import CudaSource  # PyTorch and Triton are optional
-
         return CudaSource
     return DeviceSource if is_on_device(X) else None
 
@@ -37,8 +35,6 @@ def fused_gradient(X: Any, theta: Any, y: Any, code: LossCode) -> Any:
     """Return the gradient if all three are plain arrays on one GPU, and otherwise None."""
     if not (type(X) is type(theta) is type(y) and (matrix := as_tensor(X)) is not None):
         return None
-    from .blocked.cuda import plain_gradient
-
     gradient = plain_gradient(matrix, as_tensor(theta), as_tensor(y), code)
     return None if gradient is None else from_tensor(X, gradient)
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from .._input.convert import Array
 from .._input.sparse import is_sparse
@@ -48,7 +49,7 @@ class SufficientStats(NamedTuple):
         gradients = np.vstack([means, covariances + np.outer(self.means, means)])[1 - ones :]
         return (np.maximum(variances, 0) + means * means) / 2, gradients
 
-    def target(self, t: int) -> "SufficientStats":
+    def target(self, t: int) -> SufficientStats:
         """Return the statistics of one of several targets. The methods below need those."""
         of_y = float(self.y_mean[t]), float(self.y_variance[t]), self.cross[:, t]
         return SufficientStats(*self[:5], *of_y, self.matrix)
@@ -85,23 +86,23 @@ class SufficientStats(NamedTuple):
         return plain
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "SufficientStats":
+    def from_plain(cls, plain: dict[str, Any]) -> SufficientStats:
         stats = cls(**plain)
         if isinstance(stats.matrix, tuple):
-            from scipy.sparse import csr_array
-
             return stats._replace(matrix=csr_array(stats.matrix, (len(stats.means),) * 2))
         return stats
 
 
-def stats_of_gram(weight: float, n_rows: int, origin: Array, d: int, gram: Array) -> SufficientStats:
+def stats_of_gram(
+    weight: float, n_rows: int, origin: Array, d: int, gram: Array
+) -> SufficientStats:
     """Return the statistics in the mean Gram matrix of [X, 1, y] less an origin, 0 for the ones."""
-    offsets, ys = gram[d], d + 1 if len(gram) == d + 2 else slice(d + 1, len(gram))
+    k = len(gram) - d - 1
+    offsets, ys = gram[d], d + 1 if k == 1 else slice(d + 1, d + 1 + k)
     variances = np.maximum(gram.diagonal() - offsets * offsets, 0.0)
     cross = gram[:d, ys] - np.multiply.outer(offsets[:d], offsets[ys])
-    of_y = origin[ys] + offsets[ys], variances[ys]
-    of_columns = origin[:d], offsets[:d], variances[:d]
-    of_y = of_y if cross.ndim == 2 else (float(of_y[0]), float(of_y[1]))
+    of_columns, convert = (origin[:d], offsets[:d], variances[:d]), float if k == 1 else np.asarray
+    of_y = convert(origin[ys] + offsets[ys]), convert(variances[ys])
     return SufficientStats(weight, n_rows, *of_columns, *of_y, cross, gram[:d, :d])
 
 
@@ -147,6 +148,4 @@ def merge_each(
 def _outer(first: Array, second: Array, as_sparse: bool) -> Any:
     if not as_sparse:
         return np.outer(first, second)
-    from scipy.sparse import csr_array
-
     return csr_array(first[:, np.newaxis]) @ csr_array(second[np.newaxis])

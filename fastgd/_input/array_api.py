@@ -8,6 +8,8 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 from numpy.typing import NDArray
+lazy import jax
+lazy from jax.sharding import AxisType, Mesh
 
 from .frames import libraries_of
 
@@ -37,13 +39,6 @@ def computing_on(array: Any) -> Iterator[None]:
         with array.device if compat.is_cupy_array(array) else nullcontext():
             yield
         return
-    import jax
-
-    if not hasattr(jax, "enable_x64"):
-        raise TypeError(
-            f"Sums on this array's device need JAX 0.8 or later, but this is {jax.__version__}. "
-            "Upgrade JAX, or pass a NumPy array."
-        )
     mesh = _mesh(array)
     with jax.enable_x64(True), nullcontext() if mesh is None else jax.set_mesh(_automatic(mesh)):
         yield
@@ -71,8 +66,6 @@ def _mesh(array: Any) -> Any:
 
 
 def _automatic(mesh: Any) -> Any:
-    from jax.sharding import AxisType, Mesh
-
     return Mesh(mesh.devices, mesh.axis_names, axis_types=(AxisType.Auto,) * len(mesh.axis_names))
 
 
@@ -88,8 +81,6 @@ def computable(array: Any) -> Any:
 
 
 def _put_on_mesh(values: Any, mesh: Any, axes: Any) -> Any:
-    import jax
-
     layout = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*axes))
     return jax.device_put(values, layout)
 
@@ -120,7 +111,7 @@ def host_view(array: Any) -> NDArray[Any] | None:
         return None  # other libraries raise below, but JAX would silently copy
     try:
         view = np.asarray(detached(array))
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         return None
     return view if view.dtype.kind in "fiubc" else None
 

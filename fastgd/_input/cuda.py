@@ -6,6 +6,8 @@ from functools import cache
 from typing import Any
 
 import array_api_compat as compat
+lazy import torch
+lazy from triton.runtime import driver
 
 from .array_api import computing_on, detached, is_api_array, like, namespace
 
@@ -18,13 +20,10 @@ _DTYPES |= {"bool"}
 def has_kernels(device: int) -> bool:
     """Return whether PyTorch and Triton are installed, and work with a GPU."""
     try:
-        import torch
-        from triton.runtime import driver
-
         if not (torch.version.cuda and torch.cuda.is_available()):
             return False
         driver.active.get_current_target()  # Triton builds its launcher with a C compiler
-    except (ImportError, RuntimeError, subprocess.CalledProcessError):
+    except ImportError, RuntimeError, subprocess.CalledProcessError:
         return False
     return bool(torch.cuda.get_device_capability(device) >= (8, 0))  # the oldest for Triton
 
@@ -47,8 +46,6 @@ def as_tensor(array: Any) -> Any:
     kind, device = array.__dlpack_device__()
     if kind != _CUDA or not has_kernels(device):
         return None
-    import torch
-
     with computing_on(array):
         return torch.from_dlpack(array)
 
@@ -57,8 +54,6 @@ def from_tensor(model: Any, tensor: Any, by_rows: bool = False) -> Any:
     """Return a new tensor as `like` would, without a copy through main memory."""
     if compat.is_torch_array(model):
         return tensor
-    import torch
-
     tensor = tensor.clone() if tensor.storage_offset() else tensor  # JAX needs it aligned
     # The model's library may reuse the memory of the kernels' inputs once this call returns.
     torch.cuda.current_stream(tensor.device).synchronize()

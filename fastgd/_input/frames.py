@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import pyarrow
 
 Names = tuple[str, ...] | None
 
@@ -136,7 +137,5 @@ def readable(column: Any) -> Any:
     if _fills_with_numbers(dtype) and is_float32(dtype):
         return np.asarray(column, np.float32)  # a Python float as the fill value would widen it
     if hasattr(_unwrapped(dtype), "storage_type"):  # NumPy would read a period as an integer
-        import pyarrow
-
         return pyarrow.array(column).to_pandas()
     return column

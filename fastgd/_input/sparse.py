@@ -6,6 +6,7 @@ Neither SciPy's conversions nor the kernels check bounds, so a matrix's indices 
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csc_array, csr_array
 
 from . import frames
 from .convert import (
@@ -36,8 +37,6 @@ def is_sparse(value: Any) -> bool:
 
 def as_csr(X: Sparse, name: str) -> Sparse:
     """Return a plain CSR array, which shares X's memory if it can. A 1-D X is one column."""
-    from scipy.sparse import csr_array
-
     if X.dtype.kind not in REAL_KINDS:
         raise TypeError(f"{name} is sparse with dtype {X.dtype}. It must hold real numbers.")
     if X.ndim > 2:
@@ -60,8 +59,6 @@ def as_csr(X: Sparse, name: str) -> Sparse:
 
 def frame_as_csr(frame: Any, name: str) -> Sparse:
     """Convert a pandas frame, in which some columns may be dense or have a nonzero fill value."""
-    from scipy.sparse import csc_array
-
     names, series = frames.column_names(frame) or (), frames.list_columns(frame)
     refuse_categories([column.dtype for column in series], name, names)
     stored = [c.sp_values if frames.omits_zeros(c.dtype) else c for c in series]

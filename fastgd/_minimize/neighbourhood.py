@@ -140,6 +140,6 @@ class Neighbourhood:
                 gradient, firsts, seconds, _ = np.transpose(rows)
                 if not is_smooth and seconds.max() > 1e-3 * firsts.max() + 10 * self.noise:
                     gradient = gradient * np.nan
-        except (ArithmeticError, ValueError):  # as in `probe_value`
+        except ArithmeticError, ValueError:  # as in `probe_value`
             gradient = np.full(point.size, np.nan)
         return gradient * self.sizes

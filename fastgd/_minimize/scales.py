@@ -16,7 +16,7 @@ def probe_value(objective: Objective, x: Floats) -> float:
     """Return f at a point off the run's path, or NaN if that point is outside f's domain."""
     try:
         cost = value_at(objective, x)
-    except (ArithmeticError, ValueError):  # as the `math` module raises
+    except ArithmeticError, ValueError:  # as the `math` module raises
         return math.nan
     return cost if cost > -math.inf else math.nan
 

@@ -55,7 +55,7 @@ class Loss(ABC):
     def check_outputs(self, k: int) -> None:  # noqa: B027
         """Raise unless this loss can serve k targets."""
 
-    def of_target(self, t: int) -> "Loss":
+    def of_target(self, t: int) -> Loss:
         """Return the loss of one of several targets."""
         return self
 
@@ -95,7 +95,7 @@ class Loss(ABC):
         """Return whether, for this target, the loss falls for ever as z goes to an infinity."""
         return False
 
-    def smoothed(self, width: float) -> "Loss":
+    def smoothed(self, width: float) -> Loss:
         """Return a loss with any kink rounded over about this width of z, or else this one."""
         return self
 

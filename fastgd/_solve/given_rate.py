@@ -10,7 +10,7 @@ from .._kernels.runtime.simd import Floats, aligned_rows
 from .._model.schedule import Schedule
 from .options import Options
 from .problem import Problem
-from .solver import Checkpoint, Point, Solver, State
+from .solver import Checkpoint, Point, Solver
 from .stopping import StoppingTest
 
 _MOST_RATES = 2**17  # of a schedule, in one slice
@@ -24,7 +24,7 @@ def describe_updates(options: Options) -> str:
     return f"{kind} {options.rule.name}"
 
 
-class GivenRateSolver(Solver[State]):
+class GivenRateSolver[State](Solver[State]):
     """Puts the update rule and the stopping test in the kernels' terms."""
 
     def __init__(self, problem: Problem, options: Options, width: int | None = None) -> None:

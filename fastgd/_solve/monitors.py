@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
 from .._data import cost_model
 from .._input.convert import Array
@@ -174,8 +175,6 @@ class Progress(Monitor):
 
 
 def progress_bar(options: Options) -> Any:
-    from tqdm.auto import tqdm
-
     span = {"total": options.length, "initial": options.start}
     return tqdm(desc=options.method, unit=" updates", unit_scale=True, **span)  # type: ignore[call-overload]
 

@@ -31,12 +31,12 @@ class Problem:
         """Whether the loss is squared, with one target."""
         return self.loss.is_quadratic and self.dataset.n_outputs == 1
 
-    def target(self, t: int) -> "Problem":
+    def target(self, t: int) -> Problem:
         """Return the problem of one of several targets."""
         penalty = self.penalty._replace(ones=self.dataset.ones)
         return Problem(self.dataset.target(t), self.loss.of_target(t), penalty)
 
-    def targets(self) -> list["Problem"]:
+    def targets(self) -> list[Problem]:
         k = self.dataset.n_outputs
         return [self.target(t) for t in range(k)] if k > 1 else [self]
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from .options import Options
 from .problem import Problem
 from .stopping import StoppingTest
 
-State = TypeVar("State")
 Checkpoint = dict[str, Any]  # plain values, since users store them; `resume.py` lists the keys
 
 NO_RECORDS = np.zeros((0, 0))
@@ -44,7 +43,7 @@ class Point(NamedTuple):
     previous_norm: float = math.inf  # of the gradient in the last update, if that took every row
 
 
-class Step(NamedTuple, Generic[State]):
+class Step[State](NamedTuple):
     """The outcome of one slice."""
 
     point: Point
@@ -53,7 +52,7 @@ class Step(NamedTuple, Generic[State]):
     costs: Floats | None = None  # at those, or None if the history must compute them
 
 
-class Solver(ABC, Generic[State]):
+class Solver[State](ABC):
     """The constructor does any expensive set-up. All that changes during a run is in `State`.
 
     To add a solver, subclass this and list it in `selection.py`.

@@ -54,14 +54,14 @@ class Parameters(NamedTuple):
     intercept: Any  # a float, or (k,)
 
     @classmethod
-    def of(cls, theta: Array, ones: int) -> "Parameters":
+    def of(cls, theta: Array, ones: int) -> Parameters:
         intercept = theta[0] if ones else np.zeros_like(theta[0])
         return cls(theta[ones:], intercept if theta.ndim == 2 else float(intercept))
 
     def theta(self, ones: int) -> Array:
         return np.concatenate([[self.intercept], self.coef], dtype=FLOAT64)[1 - ones :]
 
-    def of_target(self, t: int) -> "Parameters":
+    def of_target(self, t: int) -> Parameters:
         return Parameters(self.coef[:, t].copy(), float(self.intercept[t]))
 
 

@@ -1,9 +1,10 @@
 """The other pictures, played update by update."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from matplotlib.animation import FuncAnimation
 
 from .._input.checks import check_count, check_matrix, check_number
 from .._input.convert import Array
@@ -17,9 +18,7 @@ from ._function import Function, FunctionPicture, require_function
 from ._models import model_of_run
 from ._path import PathPicture, check_data_arguments
 from ._runs import Paths, Run, list_runs
-
-if TYPE_CHECKING:
-    from matplotlib.animation import FuncAnimation
+lazy from ._animation import Animation, hold_still, new_figure
 
 _USAGE = "animate(results, X, y), or plot.animate(results, f=f)"
 
@@ -37,7 +36,7 @@ def animate(
     frames: int = 60,
     interval: float = 100,
     **style: Any,
-) -> "FuncAnimation":
+) -> FuncAnimation:
     """Animate the path of each run, beside its moving fit if the data is given.
 
     A model with one parameter, or with several classes, has no path in a plane. Its cost is
@@ -72,8 +71,6 @@ def animate(
         It plays in a notebook. Elsewhere, call its ``save("descent.gif")``, or keep it in a
         variable and call ``pyplot.show()``. Its ``figure`` attribute is the new figure.
     """
-    from ._animation import Animation, hold_still, new_figure
-
     require_data(_USAGE, X=X, y=y, x=x)
     runs, style = list_runs(results), check_style(style)
     frames, interval = check_count(frames, "frames", 2), check_number(interval, "interval", False)

@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib
 from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
+lazy from matplotlib import pyplot
 
 
 class Animation(FuncAnimation):
@@ -23,8 +24,6 @@ class Animation(FuncAnimation):
 
 
 def new_figure(n_panels: int) -> Figure:
-    from matplotlib import pyplot
-
     figure = pyplot.figure(figsize=(10, 4.2) if n_panels > 1 else None, layout="constrained")
     if "inline" in matplotlib.get_backend():  # or a notebook would show a still copy too
         pyplot.close(figure)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+lazy from matplotlib import cbook, lines
+
 from ..errors import DivergenceError
 from ..result import DescentResult, History, MinimizeHistory, MinimizeResult, PenaltyPath
 
@@ -63,8 +65,6 @@ def require_data(usage: str, **arguments: Any) -> None:
 
 def check_style(style: dict[str, Any]) -> dict[str, Any]:
     """Return the keywords for lines, under their full names."""
-    from matplotlib import cbook, lines
-
     style = cbook.normalize_kwargs(style, lines.Line2D)
     for name in style:
         if not hasattr(lines.Line2D, f"set_{name}"):

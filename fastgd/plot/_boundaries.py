@@ -5,9 +5,10 @@ the view, clipped against each other class by the Sutherland-Hodgman algorithm. 
 of its two coordinates and then the scores there, so that one interpolation gives them all.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from .._input.convert import Array
 from .._input.sparse import is_sparse
@@ -15,9 +16,6 @@ from ._canvas import Canvas, Style, line_look, padded_range
 from ._fit_pictures import DOTS, FitPicture, Variable
 from ._models import Model
 from ._thinning import thin_cloud
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MARKERS = "o", "^", "s", "D", "v", "P"
 _LINE_COLOURS = "black", "#882255", "#999933", "#332288"  # none of which is a class's
@@ -71,7 +69,7 @@ class Boundaries(FitPicture):
         for shade, region in zip(self.shades, self._regions(model), strict=False):
             shade.set_xy(region[:, :2] if len(region) else self.corners[:1])
 
-    def draw(self, canvas: Canvas) -> "Axes":
+    def draw(self, canvas: Canvas) -> Axes:
         across, up = self.axes
         for place, label in enumerate(self.y.classes):
             x, y = (axis.values[self.y.values == place] for axis in self.axes)

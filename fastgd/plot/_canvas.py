@@ -1,16 +1,16 @@
 """The styles, markers and legend that all plots share."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib import axes, pyplot
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.lines import Line2D
 
 from .._input.convert import Array
 from ._arguments import check_style
 from ._runs import Run
 from ._thinning import thin_path
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Okabe and Ito's palette for colour-blind readers, less its faint yellow.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
@@ -65,13 +65,9 @@ class Trail(NamedTuple):
 class Canvas:
     """An Axes, its trails, and the entries for its legend."""
 
-    def __init__(self, ax: "Axes | None", style: Style) -> None:
-        from matplotlib import axes
-
+    def __init__(self, ax: Axes | None, style: Style) -> None:
         self.style = check_style(style)
         if ax is None:
-            from matplotlib import pyplot
-
             ax = pyplot.subplots(layout="constrained")[1]
         elif not isinstance(ax, axes.Axes):
             raise TypeError(f"ax must be one Matplotlib Axes, but it is {ax!r:.80}.")
@@ -118,8 +114,6 @@ class Canvas:
         return line
 
     def mark(self, label: str, x: float, y: float, **style: Any) -> Any:
-        from matplotlib.lines import Line2D
-
         look: Style = {"linestyle": "", "markeredgecolor": "black", "markeredgewidth": 0.8}
         look |= {"markersize": _END_SIZE, "zorder": 3} | style
         (marker,) = self.ax.plot([x], [y], **look)
@@ -135,7 +129,7 @@ class Canvas:
             lines = self.ax.contour(x, y, heights, levels, **look)
             self.symbols[label] = lines.legend_elements()[0][0]
 
-    def finish(self, x_label: str, y_label: str, **placing: Any) -> "Axes":
+    def finish(self, x_label: str, y_label: str, **placing: Any) -> Axes:
         """Add the labels and legend. Users' text is never parsed as mathtext."""
         self._nest_ends()
         self.ax.set_xlabel(x_label, parse_math=False)

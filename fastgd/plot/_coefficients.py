@@ -1,20 +1,18 @@
 """A penalty path, or the cross-validated scores along one."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from .._input.convert import Array
 from ..result import PenaltyPath
 from ._canvas import GREY, Canvas, line_look
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _MOST_NAMED, _MOST_DRAWN = 10, 300  # lines
 
 
-def coefficients(path: Any, *, ax: "Axes | None" = None, **style: Any) -> "Axes":
+def coefficients(path: Any, *, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw each coefficient against alpha or, for a cross-validated estimator, the held-out loss.
 
     The ten coefficients that grow largest are named, and up to 300 are drawn. An estimator's curve
@@ -54,7 +52,7 @@ def _scale_alphas(canvas: Canvas, alphas: Array) -> None:
         canvas.ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min())
 
 
-def _draw_path(path: PenaltyPath, canvas: Canvas) -> "Axes":
+def _draw_path(path: PenaltyPath, canvas: Canvas) -> Axes:
     coefs, k = path.coefs.reshape(len(path.alphas), -1), np.size(path.intercepts[0])
     sizes = np.maximum(coefs.max(axis=0), -coefs.min(axis=0))
     drawn = np.argsort(-sizes, kind="stable")[: min(_MOST_DRAWN, max(1, np.count_nonzero(sizes)))]
@@ -73,7 +71,7 @@ def _draw_path(path: PenaltyPath, canvas: Canvas) -> "Axes":
     return canvas.finish("alpha", "coefficient", loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def _draw_scores(model: Any, canvas: Canvas) -> "Axes":
+def _draw_scores(model: Any, canvas: Canvas) -> Axes:
     results, alphas = model.cv_results_, np.atleast_2d(model.alphas_)
     _scale_alphas(canvas, alphas)
     is_loss = "mean_test_loss" in results

@@ -2,17 +2,15 @@
 
 import math
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from .._input.convert import Array
 from ._canvas import Canvas, Trail, padded_range
 from ._runs import Results, Run, list_runs, visible_records
 from ._thinning import thin_series
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _ROUNDING = 1e-6  # how far, relatively, a cost may fall under an optimum that was itself computed
 
@@ -22,9 +20,9 @@ def convergence(
     x: Literal["iteration", "epoch"] = "iteration",
     *,
     above: float | None = None,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     **style: Any,
-) -> "Axes":
+) -> Axes:
     """Draw the cost against updates or epochs, on a log scale unless it starts or falls below 0.
 
     A run that had `validation` rows also gets a dashed line, for the cost on those.
@@ -78,7 +76,7 @@ class CostPicture:
         slack = 0 if self.above is None else _ROUNDING * max(abs(self.above), start)
         return bool(start > 0 and costs.min() >= -slack)
 
-    def draw(self, canvas: Canvas) -> "Axes":
+    def draw(self, canvas: Canvas) -> Axes:
         runs, all_diverged = self.runs, all(run.diverged for run in self.runs)
         visible = [(run, slice(None)) for run in runs] if all_diverged else visible_records(runs)
         costs = np.concatenate([part[span] for run, span in visible for part in self._series(run)])

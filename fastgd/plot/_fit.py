@@ -1,9 +1,10 @@
 """The data, and what was fitted to it: reading the arguments, and choosing the picture."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from matplotlib.axes import Axes
 
 from .._data.in_memory import InMemoryDataset
 from .._input.checks import as_column, check_matrix, fetched, require_finite
@@ -15,9 +16,6 @@ from ._canvas import Canvas
 from ._fit_pictures import BasisCurves, Curves, FitPicture, Predictions, Variable
 from ._models import Model, Models, list_models
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _MOST_GUESSED_CLASSES = 10  # without a model, a y with more values is taken for a quantity
 
 
@@ -27,9 +25,9 @@ def fit(
     results: Models | None = None,
     *,
     x: ArrayLike | None = None,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     **style: Any,
-) -> "Axes":
+) -> Axes:
     """Draw the data, and each fitted line, curve or boundary between classes.
 
     With one feature, or with `x`, it draws y and the predictions against that. For a classifier

@@ -1,17 +1,15 @@
 """Pictures of the data in which each model is one line, which an animation can move."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from .._input.convert import Array
 from ._canvas import Canvas, Range, Style, padded_range
 from ._models import Model
 from ._thinning import thin_cloud, thin_series
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 DOTS: Style = {"linestyle": "", "marker": "o", "markersize": 3, "markeredgewidth": 0, "alpha": 0.6}
 _CURVE_POINTS = 500
@@ -33,7 +31,7 @@ class FitPicture(ABC):
         """Return the points of a model's line."""
 
     @abstractmethod
-    def draw(self, canvas: Canvas) -> "Axes":
+    def draw(self, canvas: Canvas) -> Axes:
         """Draw the data and the models."""
 
     def move(self, models: list[Model]) -> None:
@@ -81,7 +79,7 @@ class Curves(FitPicture):
         low, high = self.x.values[ends].astype(float)
         return np.linspace(low, high, count), model.predict(z)
 
-    def draw(self, canvas: Canvas) -> "Axes":
+    def draw(self, canvas: Canvas) -> Axes:
         x, y = self.x.values, self.y.values
         shown = thin_cloud(x, y)
         canvas.guide(x[shown], y[shown], "data", **DOTS | ({} if self.models else canvas.style))
@@ -115,7 +113,7 @@ class Predictions(FitPicture):
         shown = thin_cloud(self.y.values, predicted)
         return self.y.values[shown], predicted[shown]
 
-    def draw(self, canvas: Canvas) -> "Axes":
+    def draw(self, canvas: Canvas) -> Axes:
         self._draw_models(canvas)
         view = self._y_range()
         canvas.guide(view, view, "predicted = actual", color="black", linewidth=0.8, zorder=2.6)

@@ -1,19 +1,17 @@
 """Draw a function of one or two variables, with the paths that `minimize` took on it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from matplotlib.axes import Axes
 
 from .._input.convert import Array, real_array
 from ._canvas import Canvas, Range, padded_range
 from ._path import parameter_name
 from ._runs import Paths, Run, best_run, list_runs, visible_records
 from ._thinning import thin_path
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Function = Callable[[Any], Any]
 
@@ -23,9 +21,9 @@ def function(
     results: Paths,
     bounds: ArrayLike | None = None,
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     **style: Any,
-) -> "Axes":
+) -> Axes:
     """Draw a function of one or two variables, with the path of each run on it.
 
     Parameters
@@ -72,7 +70,7 @@ class FunctionPicture:
         points = grid.reshape(-1, *runs[0].values.shape[1:])
         self.heights = _evaluate(f, points).reshape(grid.shape[:-1])
 
-    def draw(self, canvas: Canvas) -> "Axes":
+    def draw(self, canvas: Canvas) -> Axes:
         runs, heights = self.runs, self.heights
         if heights.ndim == 1:
             low, high = _choose_y_limits(runs, heights, room=20 if self.has_bounds else 0.6)

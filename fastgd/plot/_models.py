@@ -41,7 +41,7 @@ class Model(NamedTuple):
             return np.arange(self.theta.shape[1])
         return np.arange(2) if isinstance(self.loss, Logistic | Hinge | SquaredHinge) else None
 
-    def at(self, point: Array) -> "Model":
+    def at(self, point: Array) -> Model:
         """Return this model with other parameters."""
         return self._replace(theta=point.reshape(self.theta.shape).astype(float))
 

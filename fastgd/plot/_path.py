@@ -1,9 +1,10 @@
 """The path of two parameters, over the contours of the cost."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from matplotlib.axes import Axes
 
 from .._input.checks import check_count, check_matrix
 from .._model.loss import Loss
@@ -13,9 +14,6 @@ from ._canvas import Canvas, Style, View, padded_range
 from ._cost_surface import CostSurface
 from ._models import model_of_run
 from ._runs import Paths, Run, best_run, list_runs, visible_records
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _ROOM = 0.3  # on each side of the optimum, for contours to close in, as a share of the paths' span
@@ -28,9 +26,9 @@ def path(
     params: tuple[int, int] = (0, 1),
     *,
     loss: str | Loss | None = None,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     **style: Any,
-) -> "Axes":
+) -> Axes:
     """Draw two parameters update by update, over the cost's contours if the data is given.
 
     Parameters
@@ -91,7 +89,7 @@ class PathPicture:
             points = np.vstack([points, self.centre - room, self.centre + room])
         return padded_range(points[:, 0]), padded_range(points[:, 1])
 
-    def draw(self, canvas: Canvas) -> "Axes":
+    def draw(self, canvas: Canvas) -> Axes:
         view = self._choose_view()
         for number, run in enumerate(self.runs):
             first, second = run.points[:, self.pair].T

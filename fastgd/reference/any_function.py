@@ -5,8 +5,6 @@
 s and y are the last changes in x and the gradient. This is simpler than L-BFGS, and slower.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -63,7 +63,7 @@ class AutoSteps:
             return self._search(-self.gradient)
 
         assert self.snapshot is not None
-        rate = 1 / (2 * max(1, self.free.sum()))
+        rate = 1 / (2 * max(1, int(self.free.sum())))
         self.z = self.z - rate * (
             self.gradient + self._hessian_product(self._capped(batch, rate), self.z)
         )

@@ -3,8 +3,6 @@
 These repeat the signatures of `fastgd`'s, since binding arguments would outweigh a small call.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

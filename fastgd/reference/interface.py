@@ -3,13 +3,10 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
-
-Signature = ParamSpec("Signature")
-Result = TypeVar("Result")
+from typing import Any
 
 
-def same_interface(
+def same_interface[**Signature, Result](
     compiled: Callable[Signature, Result], function: Callable[..., Result]
 ) -> Callable[Signature, Result]:
     """`function` gets every argument by name, with the defaults filled in."""

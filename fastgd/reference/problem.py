@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import hstack
 
 from .._data.dataset import Dataset
 from .._data.in_memory import InMemoryDataset
@@ -62,8 +63,6 @@ def rows_of(outputs: Dataset, loss: Loss) -> Rows:
     y = dataset.y if outputs.n_outputs == 1 else dataset.y.reshape(dataset.m, -1)
     X, ones = dataset.X, np.ones((dataset.m, dataset.ones), dataset.dtype)
     if dataset.ones and dataset.is_sparse:
-        from scipy.sparse import hstack
-
         X = hstack([type(X)(ones), X], format="csr")
     elif dataset.ones:
         X = np.hstack([ones, X])

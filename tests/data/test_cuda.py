@@ -23,7 +23,9 @@ LAYOUTS = {
     "F": lambda put, X: put(np.ascontiguousarray(X.T)).T,
     # Any read outside these views finds NaN.
     "view": lambda put, X: put(np.pad(X, 1, constant_values=np.nan))[1:-1, 1:-1],
-    "steps": lambda put, X: put(np.kron(X, np.array([[1, np.nan], [np.nan] * 2], X.dtype)))[::2, ::2],
+    "steps": lambda put, X: put(np.kron(X, np.array([[1, np.nan], [np.nan] * 2], X.dtype)))[
+        ::2, ::2
+    ],
 }
 
 
@@ -81,7 +83,9 @@ def test_each_loss(put, name):
     expected = reference.cost(X[1:], theta, y[1:], loss=loss, sample_weight=weights[1:])
     assert fastgd.cost(put(X), theta, put(y), **options) == pytest.approx(expected, rel=1e-12)
     best = fastgd.batch_descent(X, y, l2=0.01, **options).cost
-    assert fastgd.batch_descent(put(X), put(y), l2=0.01, **options).cost == pytest.approx(best, 1e-5)
+    assert fastgd.batch_descent(put(X), put(y), l2=0.01, **options).cost == pytest.approx(
+        best, 1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["logistic", "poisson", "gamma", "hinge"])

@@ -237,15 +237,12 @@ def test_y_and_weights_in_main_memory_follow_x(library, form):
 
 
 @pytest.mark.needs("jax")
-def test_jax_that_is_old_or_on_a_device_without_float64(monkeypatch):
+def test_jax_on_a_device_without_float64(monkeypatch):
     import jax
 
     A = find("jax as if a device", monkeypatch).put(X)
     monkeypatch.setattr(jax, "enable_x64", lambda _: nullcontext())  # so float64 is narrowed
     with pytest.raises(TypeError, match="no float64"):
-        fastgd.batch_descent(A, Y)
-    monkeypatch.delattr(jax, "enable_x64")
-    with pytest.raises(TypeError, match=r"JAX 0\.8 or later"):
         fastgd.batch_descent(A, Y)
 
 

@@ -42,7 +42,7 @@ def test_the_list_of_overrides_is_whole():
         if inspect.isclass(kind) and kind.__module__ == module.__name__
         if any(base.__module__.startswith("numba.") for base in kind.__mro__)
         for name, value in vars(kind).items()
-        if inspect.isfunction(value)
+        if inspect.isfunction(value) and name != "__annotate_func__"
     }
     assert found == {*OVERRIDES, (cache.KernelCache, "_path"), (cache.KernelCache, "__init__")}
 

@@ -76,7 +76,7 @@ def test_without_an_intercept(name, terms):
 @pytest.mark.parametrize(
     ("name", "model", "terms"),
     [
-        ("logistic", LogisticRegression(C=1 / 15, tol=1e-12), {"l2": 0.05}),
+        ("logistic", LogisticRegression(alpha=15, tol=1e-12), {"l2": 0.05}),
         ("poisson", PoissonRegressor(alpha=0.05, tol=1e-12), {"l2": 0.05}),
         ("gamma", GammaRegressor(alpha=0.05, tol=1e-12), {"l2": 0.05}),
         ("tweedie", TweedieRegressor(power=1.4, alpha=0.05, tol=1e-12), {"l2": 0.05}),

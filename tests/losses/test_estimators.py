@@ -146,7 +146,7 @@ def test_class_weights_are_sample_weights_are_repeated_rows(loss):
 
 def test_balanced_classes():
     model = GDClassifier(alpha=0, class_weight="balanced").fit(X, Y, some_weights(300))
-    theirs = LogisticRegression(C=np.inf, class_weight="balanced", tol=1e-12)
+    theirs = LogisticRegression(alpha=0, class_weight="balanced", tol=1e-12)
     counts = some_weights(300).astype(int)
     theirs.fit(X.repeat(counts, axis=0), Y.repeat(counts))
     assert_close(theta_of(model), theta_of(theirs), 1e-6)

@@ -176,7 +176,7 @@ def test_a_pair_is_computed_once_for_each_point(gd, rate):
         return pair(x, centre_for((5,)))
 
     gd.minimize(counted, np.zeros(5), gradient=True, history=True, learning_rate=rate)
-    assert all(map(bytes.__ne__, points, points[1:]))
+    assert all(map(bytes.__ne__, points[:-1], points[1:], strict=True))
 
 
 def careless_pair(x, centre, out):

@@ -20,7 +20,7 @@ SOFTMAX = ALL_LOSSES["softmax"]
 def assert_optimal(result, X, y, l2, weights=None):
     total = len(y) if weights is None else weights.sum()
     theirs = LogisticRegression(
-        C=1 / (l2 * total), solver="newton-cholesky", tol=1e-12, fit_intercept=result.fit_intercept
+        alpha=l2 * total, solver="newton-cholesky", tol=1e-12, fit_intercept=result.fit_intercept
     ).fit(X, y, weights)
     best = theta_of(theirs)[1 - result.fit_intercept :]
     cost, lowest = (

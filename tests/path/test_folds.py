@@ -106,11 +106,10 @@ def test_elastic_net_cv(shape, positive, is_weighted):
 
 @pytest.mark.parametrize("k", [2, *slow(3)])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_logistic_regression_cv(k, l1_ratio):
     (X, y), alphas = classes(k), np.geomspace(0.1, 1e-3, 6)
     theirs = LogisticRegressionCV(
-        Cs=1 / (alphas * 90),
+        alphas=alphas * 90,
         l1_ratios=[l1_ratio],
         cv=shuffled(),
         scoring="neg_log_loss",
@@ -118,11 +117,10 @@ def test_logistic_regression_cv(k, l1_ratio):
         tol=1e-9,
         max_iter=10**5,
         random_state=0,
-        use_legacy_attributes=False,
     ).fit(X, y)
     ours = GDClassifierCV(alphas=alphas, l1_ratio=l1_ratio, cv=shuffled()).fit(X, y)
     assert_allclose(split_scores(ours.cv_results_), theirs.scores_[:, 0].T, rtol=1e-4)
-    assert ours.alpha_ == pytest.approx(1 / (theirs.C_ * 90))
+    assert ours.alpha_ == pytest.approx(theirs.alpha_ / 90)
     refit = GDClassifier(alpha=ours.alpha_, l1_ratio=l1_ratio).fit(X, y)
     assert_allclose(ours.predict_proba(X), refit.predict_proba(X), atol=1e-5)
 

@@ -177,7 +177,7 @@ def test_softmax(l1_ratio):
     assert path.coefs.shape == (5, 5, 3)
     for alpha, coef in zip(path.alphas[1:], path.coefs[1:], strict=True):
         theirs = LogisticRegression(
-            C=1 / (alpha * len(y)), l1_ratio=l1_ratio, solver="saga", tol=1e-9, max_iter=10**4
+            alpha=alpha * len(y), l1_ratio=l1_ratio, solver="saga", tol=1e-9, max_iter=10**4
         )
         assert_allclose(coef, theirs.set_params(random_state=0).fit(X, y).coef_.T, atol=1e-4)
 

@@ -22,7 +22,7 @@ from ..._model.loss import Evaluation, Loss
 from ..._tuning import TUNING
 from ...losses import SQUARED
 from ..dataset import Dataset
-from ..operations import Block, Combine, Result, RowFunction
+from ..operations import Block, Combine, RowFunction
 from ..sufficient_stats import SufficientStats, stats_of_gram
 from .dataset import BlockedDataset
 from .device import DeviceSource
@@ -66,7 +66,7 @@ def _mean_gram(whole: Block, shares: Tensor | None, origin: Tensor) -> Tensor:
 
 
 class CudaDataset(BlockedDataset):
-    source: "CudaSource"
+    source: CudaSource
 
     @cached_property
     def _shares(self) -> Tensor | None:
@@ -105,7 +105,7 @@ class CudaDataset(BlockedDataset):
         if math.isnan(cost) or not is_from_kernel:
             super().check_targets(loss, cost, numbers)
 
-    def reduce_predictions(
+    def reduce_predictions[Result](
         self, function: RowFunction[Result], combine: Combine[Result], theta: Array
     ) -> Result:
         X, y, weights, _ = self.source.whole

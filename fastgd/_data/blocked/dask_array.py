@@ -13,6 +13,7 @@ import dask.array as da
 import numpy as np
 from dask.array.core import Array as GraphArray
 from dask.highlevelgraph import HighLevelGraph
+lazy import dask.dataframe as dd
 
 from ..._input import advice
 from ..._input.checks import as_matrix, as_targets, check_rows, check_weight_shape, require_cells
@@ -27,7 +28,7 @@ from ..._input.convert import (
 )
 from ..._input.frames import REAL_KINDS, is_float32
 from ..._kernels.sampling.order import Order
-from ..operations import Block, Combine, Map, Result, Rows
+from ..operations import Block, Combine, Map, Rows
 from .shuffle import BlockShuffle
 from .source import BlockPredictor, ExternalSource
 
@@ -67,8 +68,6 @@ def _from_frames(frames: dict[str, Any]) -> dict[str, Any]:
 
     Converted separately, X and y would each repeat a shared shuffle, and their rows would differ.
     """
-    import dask.dataframe as dd
-
     dtypes = [_float_dtype(frame, name) for name, frame in frames.items()]
     n = next(iter(frames.values())).npartitions
     cut = [f if f.npartitions == n else f.repartition(npartitions=n) for f in frames.values()]
@@ -144,11 +143,11 @@ def _open_block(X: Any, y: Any, weights: Any, start: int, n_rows: int) -> Block:
     return Block(X, y, weights, start)
 
 
-def _map_block(function: Map[Result], *parts: Any) -> Result:
+def _map_block[Result](function: Map[Result], *parts: Any) -> Result:
     return function(_open_block(*parts))
 
 
-def _fold(combine: Combine[Result], *results: Result) -> Result:
+def _fold[Result](combine: Combine[Result], *results: Result) -> Result:
     with np.errstate(all="ignore"):
         return reduce(combine, results)
 
@@ -190,7 +189,7 @@ class DaskSource(ExternalSource):
         window = max(1, min(_WINDOW_BLOCKS, len(filled) // 2, max(2, affordable)))
         self._shuffle = BlockShuffle(np.append(starts[filled], m), window)
 
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
         """Combine in a fixed tree, so that rounding does not depend on the scheduler."""

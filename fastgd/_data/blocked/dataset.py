@@ -26,7 +26,6 @@ from ..operations import (
     Map,
     Means,
     Operations,
-    Result,
     Rows,
     Scan,
     combine_scans,
@@ -73,7 +72,7 @@ class BlockedDataset(Dataset):
     def names(self) -> Names:
         return self._names
 
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int | None
     ) -> Result:
         if n_vectors is None:
@@ -175,7 +174,7 @@ class _ChangedSource(BlockSource):
         self.shape, self.dtype, self.xp = source.shape, source.dtype, source.xp
         self.is_parallel, self.is_lazy = source.is_parallel, source.is_lazy
 
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
         changed = partial(_after, self.change, function)
@@ -190,7 +189,7 @@ def _choose_target(t: int, block: Block) -> Block:
     return block._replace(y=block.y[:, t])
 
 
-def _after(change: Map[Block], function: Map[Result], block: Block) -> Result:
+def _after[Result](change: Map[Block], function: Map[Result], block: Block) -> Result:
     with np.errstate(all="ignore"):
         return function(change(block))
 

@@ -32,7 +32,7 @@ from ..._input.checks import (
 from ..._input.convert import FLOAT32, FLOAT64, Array, real_array
 from ..._kernels.sampling.order import Order, sample_rows
 from ..._tuning import TUNING
-from ..operations import Block, Combine, Map, Operations, Result, Rows, combine_scans
+from ..operations import Block, Combine, Map, Operations, Rows, combine_scans
 from .source import BlockPredictor, ExternalSource
 
 
@@ -90,7 +90,7 @@ class DeviceSource(ExternalSource):
             self.whole = Block(X, as_targets(_beside(X, y, "y"), m), weights, 0)
         self.n_targets = math.prod(self.whole.y.shape[1:])
 
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
         whole = self.whole

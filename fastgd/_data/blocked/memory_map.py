@@ -14,7 +14,7 @@ from ..._kernels.runtime.limits import cpu_quota, memory
 from ..._kernels.runtime.pool import Pool, result_of
 from ..._kernels.sampling.order import Order, sample_rows
 from ..._tuning import TUNING
-from ..operations import Block, Combine, Map, Result, Rows, pick_rows
+from ..operations import Block, Combine, Map, Rows, pick_rows
 from .shuffle import BlockShuffle
 from .source import BlockSource
 
@@ -26,7 +26,9 @@ def fits_in_memory(X: Array) -> bool:
     return X.nbytes <= _ALWAYS_FITS_BYTES or X.nbytes <= memory().total // 2
 
 
-def _map_ahead(n_readers: int, function: Map[Result], blocks: Iterator[Block]) -> Iterator[Result]:
+def _map_ahead[Result](
+    n_readers: int, function: Map[Result], blocks: Iterator[Block]
+) -> Iterator[Result]:
     """Like `map`, on threads that keep a few blocks ahead."""
     waiting: deque[Any] = deque()
     with closing(Pool(n_readers)) as pool:
@@ -54,7 +56,7 @@ class MemoryMapSource(BlockSource):
         self.is_parallel = not is_in_place and 4 * d <= self.pass_rows < m
         self.n_readers = min(n_threads, cpu_quota()) if self.is_parallel else 1
 
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
         # Blocks need a few rows for each vector, or combining their results would dominate.

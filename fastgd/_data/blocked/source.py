@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.sampling.order import Order
-from ..operations import Combine, Map, Result, Rows
+from ..operations import Combine, Map, Rows
 
 # Predicts a NumPy block, given the number of its first row or None if that is unknown.
 BlockPredictor = Callable[[Any, int | None], Any]
@@ -32,7 +32,7 @@ class BlockSource(ABC):
     def __init__(self, X: Any, y: Any, sample_weight: Any, n_threads: int) -> None: ...
 
     @abstractmethod
-    def map_reduce(
+    def map_reduce[Result](
         self, function: Map[Result], combine: Combine[Result], n_vectors: int, without_x: bool
     ) -> Result:
         """As in `Dataset`. With `without_x`, blocks may leave out X."""

@@ -18,7 +18,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter, sleep
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numba import config, types
@@ -51,8 +51,6 @@ _YIELD_EVERY = 50_000  # nanoseconds. On a free core, a yield takes under a hund
 _CROWDED = 500_000  # nanoseconds. A yield that takes longer shows that the core is contended.
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.25e-3, 0.128  # seconds
 _CALM = 0.02  # seconds without contention that reset the backoff
-
-Result = TypeVar("Result")
 
 
 class _Leader(threading.local):
@@ -87,7 +85,7 @@ def request_workers(nanoseconds: float, n_parts: int, n_threads: int) -> int:
     return min(n_threads, n_parts, MAX_PARTS, 1 + int(nanoseconds / hand_off), cpu_quota())
 
 
-def run_parallel(n_workers: int, function: Callable[..., Result], *args: Any) -> Result:
+def run_parallel[Result](n_workers: int, function: Callable[..., Result], *args: Any) -> Result:
     """Wake the helpers and return function(*args, control), for a kernel that uses `fork_join`."""
     if n_workers == 1:
         return function(*args, SERIAL)

@@ -7,7 +7,7 @@ jitclasses. So kernels take named tuples, and `implements` picks the code by the
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numba
 import numpy as np
@@ -16,8 +16,6 @@ from numba.extending import overload, register_jitable
 
 from .cache import KernelCache
 from .pipeline import HelperCompiler, KernelCompiler
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: it would reorder sums and make isfinite(nan) true. No Numba runtime (_nrt), and so
 # no reference counting: only an `array_kernel` or an `array_helper` can allocate.
@@ -42,7 +40,7 @@ class _Disabled:
     compile = __call__
 
 
-def _cached(function: Function, flags: dict[str, Any]) -> Function:
+def _cached[Function: Callable[..., Any]](function: Function, flags: dict[str, Any]) -> Function:
     if numba.config.DISABLE_JIT:
         return cast(Function, _Disabled(function))
     dispatcher = numba.njit(nogil=True, **flags)(function)
@@ -51,7 +49,7 @@ def _cached(function: Function, flags: dict[str, Any]) -> Function:
     return cast(Function, dispatcher)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first call, cache on disk and release the GIL."""
     return _cached(function, _KERNEL_FLAGS)
 
@@ -93,17 +91,19 @@ def unchecked_kernel(*kinds: Any) -> Callable[[Callable[..., Any]], EntryPoints]
     return lambda function: EntryPoints(function, kinds)
 
 
-def array_kernel(function: Function) -> Function:
+def array_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel`, for code that allocates arrays."""
     return _cached(function, _ARRAY_FLAGS | {"forceinline": False})
 
 
-def array_helper(function: Function) -> Function:
+def array_helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function that allocates. Python callers still get the plain one."""
     return cast(Function, register_jitable(**_ARRAY_FLAGS)(function))
 
 
-def compiled_as(plain: Callable[..., Any]) -> Callable[[Function], Function]:
+def compiled_as[Function: Callable[..., Any]](
+    plain: Callable[..., Any],
+) -> Callable[[Function], Function]:
     """Make kernels that call `plain` inline the decorated function instead."""
 
     def register(function: Function) -> Function:
@@ -121,17 +121,19 @@ def inline_in_user_code(plain: Callable[..., Any], choose: Callable[..., Any]) -
     overload(plain, jit_options=flags, strict=False)(choose)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels inline a function. Python callers still get the plain one."""
     return cast(Function, register_jitable(**_INLINE_FLAGS)(function))
 
 
-def outline(function: Function) -> Function:
+def outline[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inline`, for a function too large or too rarely called to gain from it."""
     return cast(Function, register_jitable(**_HELPER_FLAGS)(function))
 
 
-def implements(generic: Callable[..., Any], *records: type) -> Callable[[Function], Function]:
+def implements[Function: Callable[..., Any]](
+    generic: Callable[..., Any], *records: type
+) -> Callable[[Function], Function]:
     """Make kernels inline this function for `generic`, if its first argument is of the `records`.
 
     They are NamedTuple classes, or `float` for a number, or `np.ndarray` for an array.

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from numba import config
+lazy import psutil
 
 _VISIBLE_CORES: int = config.NUMBA_DEFAULT_NUM_THREADS
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -43,8 +44,6 @@ class Memory(NamedTuple):
 
 def memory() -> Memory:
     """Return the machine's memory, cut to the limits of this process's control groups."""
-    import psutil
-
     machine = psutil.virtual_memory()
     limits = [Memory(machine.total, machine.available), *_cgroup_memory()]
     return Memory(*map(min, zip(*limits, strict=True)))

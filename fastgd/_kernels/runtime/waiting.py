@@ -19,12 +19,8 @@ def _export(name: str, function: Any) -> str:
     return name
 
 
-# The C function behind `time.perf_counter`, which needs no GIL. It is private before Python 3.13.
-_HAS_PUBLIC_CLOCK = sys.version_info >= (3, 13)
-_CLOCK = _export(
-    "fastgd_clock",
-    ctypes.pythonapi["PyTime_PerfCounterRaw" if _HAS_PUBLIC_CLOCK else "_PyTime_GetPerfCounter"],
-)
+# The C function behind `time.perf_counter`, which needs no GIL.
+_CLOCK = _export("fastgd_clock", ctypes.pythonapi.PyTime_PerfCounterRaw)
 if sys.platform == "win32":
     _YIELD = _export("fastgd_yield", ctypes.windll.kernel32.SwitchToThread)
 else:
@@ -36,8 +32,6 @@ def clock(_: Any) -> Any:
     """Return `time.perf_counter_ns()`."""
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
-        if not _HAS_PUBLIC_CLOCK:
-            return emit_call(builder, _CLOCK, INT64)
         now = cgutils.alloca_once(builder, INT64)
         emit_call(builder, _CLOCK, INT32, now)
         return builder.load(now)

@@ -110,9 +110,11 @@ class ConjugateGradients:
             variances = dataset.column_sizes**2
         else:
             gradient = gradient - means * (gradient[constant] / means[constant])
-        dof, n_tests = dataset.effective_rows - 1, self.is_frozen.sum()
+        dof, n_tests = dataset.effective_rows - 1, int(self.is_frozen.sum())
         threshold = f_test_threshold(dataset, 2 * smooth.cost, dof, n_tests)
-        is_freed = self.is_frozen & (gradient * gradient > threshold * variances)
+        # In such a column the gradient's own rounding error can pass for signal.
+        rounding = 2 * smooth.cost * (EPSILON[FLOAT64] * dataset.column_sizes) ** 2
+        is_freed = self.is_frozen & (gradient * gradient > threshold * variances + rounding)
         if is_freed.any():
             self.is_frozen, self._is_jacobi = self.is_frozen & ~is_freed, False
             self.state["mean_rounding"] = (2 * EPSILON[FLOAT64]) ** 2

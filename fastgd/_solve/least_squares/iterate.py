@@ -1,7 +1,6 @@
 """The current iterate of "auto", and the tolerances that it must meet."""
 
 from collections.abc import Generator
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,9 +21,8 @@ LOOSE_TARGET = 5e-10  # for float32, and for large data, where each digit costs 
 MOST_ROUNDS = 30  # of Newton steps, and of restarts
 _SHORT_RUN = 100  # updates
 
-Result = TypeVar("Result")
 # A stage of the method yields before each update, so that the driver can record it or stop.
-Stage = Generator[None, None, Result]
+type Stage[Result] = Generator[None, None, Result]
 
 
 class Iterate:

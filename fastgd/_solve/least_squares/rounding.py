@@ -8,6 +8,7 @@ cannot tell which, so it is fitted only if an F test shows that y depends on it.
 import math
 
 import numpy as np
+lazy from scipy.special import fdtri
 
 from ..._data.dataset import Dataset
 from ..._input.convert import FLOAT32, FLOAT64, Array
@@ -67,8 +68,6 @@ def f_test_threshold(
     This is the F test with Bonferroni's correction. The residuals have a mean square of `variance`,
     and `dof` degrees of freedom.
     """
-    from scipy.special import fdtri
-
     if dof < 1:
         return math.inf
     variance = max(variance, GRAM_RESOLUTION**2 * dataset.y_moments()[1])

@@ -45,7 +45,7 @@ class Diagonal(NamedTuple):
     scales: Array  # (d + ones, k)
 
     @classmethod
-    def of(cls, centres: Array, scales: Array, l2s: Array, outputs: Array) -> "Diagonal":
+    def of(cls, centres: Array, scales: Array, l2s: Array, outputs: Array) -> Diagonal:
         """`scales` invert the columns' diagonal with L2, and `outputs` is the other's."""
         return cls(centres, _inverse_curvatures(l2s * scales, outputs) * scales[:, np.newaxis])
 
@@ -64,7 +64,7 @@ class Kronecker(NamedTuple):
     scales: Array
 
     @classmethod
-    def of(cls, basis: Array, l2s: Array, outputs: Array) -> "Kronecker":
+    def of(cls, basis: Array, l2s: Array, outputs: Array) -> Kronecker:
         """`basis` whitens the columns' factor with L2. `outputs` is the other, or its diagonal."""
         shares, vectors = np.zeros(basis.shape[1]), np.eye(len(outputs))
         if l2s.any():
@@ -87,7 +87,7 @@ class Blocks(NamedTuple):
     is_free: Array
 
     @classmethod
-    def of(cls, outputs: Iterable[Dataset], weight: float, l2: float, is_free: Array) -> "Blocks":
+    def of(cls, outputs: Iterable[Dataset], weight: float, l2: float, is_free: Array) -> Blocks:
         """Each dataset has the rows weighted by one output's curvature. `weight` is their own."""
         found = cls([], [], is_free)
         for working in outputs:
@@ -121,7 +121,7 @@ class Whole(NamedTuple):
     factor: Array  # Cholesky's, on the basis for each class
 
     @classmethod
-    def of(cls, rows: Dataset, theta: Array, basis: Array, l2s: Array, added: float) -> "Whole":
+    def of(cls, rows: Dataset, theta: Array, basis: Array, l2s: Array, added: float) -> Whole:
         k = rows.n_outputs
         vectors, classes = divmod(np.arange(basis.shape[1] * k), k)
         hessian = rows.softmax_hessian(theta, None, basis, vectors, classes, added)

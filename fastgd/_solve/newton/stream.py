@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array, vstack
 
 from ..._data.dataset import LARGEST_VALUE, Dataset
 from ..._data.outputs import MultiOutput
@@ -187,8 +188,6 @@ def _join(kept: tuple[Array, ...], chunk: Dataset) -> Dataset:
         chunk, 4 * _MOST_KEPT_ENTRIES // chunk.shape[0] if chunk.is_blocked else chunk.m
     )
     if is_sparse(X):
-        from scipy.sparse import csr_array, vstack
-
         X = vstack([csr_array(kept[0]), X], format="csr")
     else:
         X = np.concatenate([kept[0], X])

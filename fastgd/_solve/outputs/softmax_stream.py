@@ -51,19 +51,19 @@ class Past(NamedTuple):
         )
         return products @ (self.classes * stats.weight)
 
-    def at(self, theta: Array) -> "Past":
+    def at(self, theta: Array) -> Past:
         """Return the same quadratic, about another theta."""
         if np.array_equal(theta, self.theta):
             return self
         return self._replace(theta=theta, gradient=self.gradient + self.product(theta - self.theta))
 
-    def on(self, places: Array, columns: Array) -> "Past":
+    def on(self, places: Array, columns: Array) -> Past:
         """Return the quadratic in some of theta's rows, if there is no matrix."""
         vectors = {name: getattr(self.columns, name)[columns] for name in _VECTORS}
         stats = self.columns._replace(**vectors)
         return Past(self.theta[places], self.gradient[places], stats, self.classes)
 
-    def plus(self, other: "Past") -> "Past":
+    def plus(self, other: Past) -> Past:
         """Add a quadratic about the same theta."""
         columns = merge(self.columns, other.columns)
         share = other.columns.weight / columns.weight
@@ -74,7 +74,7 @@ class Past(NamedTuple):
         return self._asdict() | {"columns": self.columns.to_plain()}
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "Past":
+    def from_plain(cls, plain: dict[str, Any]) -> Past:
         return cls(**plain)._replace(columns=SufficientStats.from_plain(plain["columns"]))
 
 

@@ -17,7 +17,7 @@ class Solution(NamedTuple):
     loss: Loss  # with any delta that was chosen
 
     @classmethod
-    def of(cls, result: DescentResult) -> "Solution":
+    def of(cls, result: DescentResult) -> Solution:
         status = Status.OPTIMAL if result.converged else Status.STALLED
         status = Status.UNBOUNDED if (result.checkpoint or {}).get("is_unbounded") else status
         return cls(result.theta.astype(FLOAT64).reshape(-1), result.cost, status, result.loss)
@@ -30,4 +30,6 @@ def evaluate_many(problem: Problem, thetas: Array) -> list[Evaluation]:
         return [dataset.evaluate(loss, theta) for theta in thetas]
     copies = MultiOutput(dataset.repeated(len(thetas)))
     costs, gradients = copies.evaluate_each(loss, thetas.T.reshape(-1))
-    return list(map(Evaluation, costs.tolist(), gradients.reshape(copies.shape).T.copy()))
+    return list(
+        map(Evaluation, costs.tolist(), gradients.reshape(copies.shape).T.copy(), strict=True)
+    )
