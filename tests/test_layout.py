@@ -23,6 +23,7 @@ LAYERS = [
     {"_regressor", "_classifier", "_estimator_base", "_search", "_scoring"},
     {"estimator", "cv", "reference"},
     {"__init__"},
+    {"_demo", "_precompile"},
     {"__main__"},
 ]
 

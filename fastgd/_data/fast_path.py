@@ -17,7 +17,15 @@ from .._input.convert import FLOAT32, FLOAT64, Array
 from .._input.frames import frame_view
 from .._input.sparse import is_plain_csr, is_sparse
 from .._kernels.model.loss import LossCode
-from .._kernels.passes.fast_path import by_columns, by_entries, by_rows, of_one_row, of_some_rows
+from .._kernels.passes.fast_path import (
+    by_columns,
+    by_entries,
+    by_rows,
+    of_one_row,
+    of_some_rows,
+    predict_dense,
+    predict_sparse,
+)
 from .._kernels.runtime.fork_join import SERIAL, request_workers, run_parallel
 from .._kernels.runtime.simd import LANES, address_of, aligned_zeros, padded
 from .._tuning import cached_by_shape
@@ -69,12 +77,12 @@ def _call(
 ) -> _Call:
     (m, d), dtype, theta_dtype = shape, x_dtypes[0], forms[1]
     if task == PREDICTIONS:
-        y_dtype, out_size, dtype = None, m, np.promote_types(dtype, theta_dtype)
+        others, out_size, dtype = [], m, np.promote_types(dtype, theta_dtype)
     else:
-        y_dtype, out_size = forms[3], d if task == GRADIENT else 0
+        others, out_size = [forms[3], *loss], d if task == GRADIENT else 0
     n_scratch = partition.n_scratch + PAGE_ITEMS * (partition.n_parts > 1)
     n_items = padded(d) + partition.n_parts * (padded(d) + LANES + n_scratch)
-    entry_point = kernel[(*x_dtypes, theta_dtype, y_dtype, *loss, dtype)]
+    entry_point = kernel[(*x_dtypes, theta_dtype, *others, dtype)]
     return (
         entry_point,
         out_size,
@@ -99,15 +107,9 @@ def _prepare_dense(
     m, d = shape
     for axis, kernel in (1, by_rows), (0, by_columns):
         if _has_contiguous(axis, shape, strides, dtype):
-            return _call(
-                task,
-                kernel,
-                shape,
-                [dtype],
-                forms,
-                partition_dense(m, d, padded(d), not axis),
-                loss,
-            )
+            partition = partition_dense(m, d, padded(d), not axis)
+            chosen = predict_dense if task == PREDICTIONS else kernel
+            return _call(task, chosen, shape, [dtype], forms, partition, loss)
     return None
 
 
@@ -118,7 +120,8 @@ def _prepare_sparse(
     if not _fits(shape, dtype, *forms):
         return None
     partition = partition_sparse(shape[0], n_entries, padded(shape[1]))
-    return _call(task, by_entries, shape, [dtype, index, index], forms, partition, loss)
+    kernel = predict_sparse if task == PREDICTIONS else by_entries
+    return _call(task, kernel, shape, [dtype, index, index], forms, partition, loss)
 
 
 @cached_by_shape
@@ -151,29 +154,30 @@ def _run(call: _Call, arrays: tuple[Any, ...], n_threads: Any) -> Answer | None:
 def fast_pass(
     task: int, X: Any, theta: Any, y: Any, n_threads: Any, loss: LossCode = None
 ) -> Answer | None:
-    """Run a task. For PREDICTIONS, y is minus the intercept, so that they are the residuals."""
+    """Run a task. For PREDICTIONS, y is the intercept."""
     if type(theta) is not ndarray:
         return None
+    others: tuple[Any, ...]
     if task == PREDICTIONS:
-        y_shape = y_dtype = None
+        y_shape, y_dtype, others = None, None, (theta, y)
     elif type(y) is ndarray:
-        y_shape, y_dtype = y.shape, y.dtype
+        y_shape, y_dtype, others = y.shape, y.dtype, (theta, y, loss)
     else:
         return None
     if type(X) is not ndarray:
         if is_sparse(X):
             forms = theta.shape, theta.dtype, y_shape, y_dtype
-            return _sparse_pass(task, X, theta, y, forms, n_threads, loss)
+            return _sparse_pass(task, X, others, forms, n_threads, loss)
         if (X := frame_view(X)) is None:
             return None
     call = _prepare_dense(
         task, loss, X.shape, X.strides, X.dtype, theta.shape, theta.dtype, y_shape, y_dtype
     )
-    return call and _run(call, (X, theta, y, loss), n_threads)
+    return call and _run(call, (X, *others), n_threads)
 
 
 def _sparse_pass(
-    task: int, X: Any, theta: Array, y: Any, forms: Any, n_threads: Any, loss: LossCode
+    task: int, X: Any, others: tuple[Any, ...], forms: Any, n_threads: Any, loss: LossCode
 ) -> Answer | None:
     if not is_plain_csr(X):
         return None
@@ -181,7 +185,7 @@ def _sparse_pass(
     call = _prepare_sparse(task, loss, shape, values.size, columns.dtype, values.dtype, *forms)
     if call is None or starts.size != shape[0] + 1 or starts[0]:
         return None
-    return _run(call, (values, columns, starts, theta, y, loss), n_threads)
+    return _run(call, (values, columns, starts, *others), n_threads)
 
 
 def fast_selection(

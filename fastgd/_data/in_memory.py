@@ -121,7 +121,7 @@ class InMemoryDataset(Dataset):
         if self.rows is None:
             return super().constant_costs(loss, constants)
         # A pass with y in X's place and a coefficient of 0 has the kernels' speed.
-        rows = RowMajor(self.y[:, np.newaxis], self.y, 1, self.weights, None, loss.code)
+        rows = RowMajor(self.y[:, np.newaxis], self.y, 1, self.weights, loss.code)
         runner, theta, sums = PassRunner(rows, LANES, self.n_threads, LANES), np.zeros(LANES), []
         for theta[1] in constants:
             sums.append(runner.run(theta)[LOSS_SUM])

@@ -9,22 +9,33 @@ import numba
 import numpy as np
 
 from .._input.array_api import computing_on, like
-from .._input.checks import check_matrix, require_columns, require_finite, row_blocks
+from .._input.checks import BLOCK_ITEMS, check_matrix, require_columns, require_finite, row_blocks
 from .._input.convert import Array, float_array, float_dtype, is_dask, is_read_in_place, real_array
 from .._input.frames import Names, column_names
 from .._input.sparse import is_sparse
+from .._kernels.runtime.cache import KernelCache
+from .._kernels.runtime.simd import LANES
 from .._model.loss import Loss
 from .fast_path import LONGEST_PASS, PREDICTIONS, fast_pass
 from .sources import find_source
 
-_HAS_KERNELS = not numba.config.DISABLE_JIT  # the reference's results must predict without them
+_COMPILE_ENTRIES = 2e8  # that NumPy predicts in about the time that a kernel takes to compile
+_entries_so_far = 0
+
+
+def _uses_kernels(n_entries: int = 0) -> bool:
+    """A process that only predicts starts in NumPy, and compiles once that has cost as much."""
+    global _entries_so_far
+    _entries_so_far += n_entries
+    is_due = KernelCache.is_in_use or _entries_so_far > _COMPILE_ENTRIES
+    return is_due and not numba.config.DISABLE_JIT
 
 
 def predict_linear(X: Any, coef: Array, intercept: Any, n_threads: int | None = None) -> Any:
     """The intercept is a float, or an array of shape (k,) if `coef` is (d, k)."""
     is_single = type(intercept) is float
-    found = is_single and _HAS_KERNELS and fast_pass(PREDICTIONS, X, coef, -intercept, n_threads)
-    if found and found[1] < math.inf:  # a finite cost shows that X is finite
+    found = is_single and _uses_kernels() and fast_pass(PREDICTIONS, X, coef, intercept, n_threads)
+    if found:
         return found[0]
     coef = real_array(coef, "coef_")  # it may be mapped, or set by hand
     coef = float_array(coef.reshape(-1) if is_single else coef)
@@ -57,22 +68,43 @@ def _predict(
     require_columns(matrix.shape, len(coef))
     dtype, wide = np.promote_types(float_dtype(matrix.dtype), coef.dtype), coef.astype(np.float64)
     out, is_finite = np.empty((matrix.shape[0], *coef.shape[1:]), dtype), True
+    uses_kernels = coef.ndim == 1 and _uses_kernels(matrix.size)
     for rows, block in _readable_blocks(matrix, coef.size // len(coef)):
-        if _HAS_KERNELS and (found := fast_pass(PREDICTIONS, block, coef, -intercept, n_threads)):
-            out[rows], cost = found
-        else:
-            with np.errstate(all="ignore"):
-                out[rows] = block @ wide + intercept
-                # BLAS may skip a coefficient of 0, and so miss a NaN in its column.
-                cost = (
-                    abs(out[rows].sum()) if wide.any(axis=-1).all() and wide.ndim == 2 else math.nan
-                )
-        is_finite &= cost < math.inf
+        if uses_kernels and (found := fast_pass(PREDICTIONS, block, coef, intercept, n_threads)):
+            out[rows] = found[0]
+            continue
+        with np.errstate(all="ignore"):
+            out[rows] = (block @ wide if wide.ndim == 2 else _dot_rows(block, wide)) + intercept
+            is_finite &= abs(out[rows].sum()) < math.inf
+    # BLAS may skip a coefficient of 0, and so miss a NaN in its column.
+    is_finite &= wide.ndim == 1 or bool(wide.any(axis=1).all())
     if not is_finite:
         require_finite(
             matrix, "A chunk of X" if start is None else "X", names or column_names(X), start or 0
         )
     return out
+
+
+def _dot_rows(X: Any, coef: Array) -> Array:
+    """Return X @ coef, with the same bits as `_kernels.passes.predict` gives."""
+    (m, d), z = X.shape, np.empty(X.shape[0])
+    if is_sparse(X):
+        for start in range(0, m, step := 1 + BLOCK_ITEMS * m // (X.nnz + m)):
+            counts = np.diff(starts := X.indptr[start : start + step + 1])
+            own, rows = slice(starts[0], starts[-1]), np.repeat(np.arange(len(counts)), counts)
+            z[start : start + step] = np.bincount(
+                rows, X.data[own] * coef[X.indices[own]], len(counts)
+            )
+        return z
+    n_sums = LANES if X.strides[1] == X.itemsize else 1
+    for rows in row_blocks(X, n_sums):
+        products = np.zeros((len(X[rows]), d + -d % n_sums))
+        np.multiply(X[rows], coef, out=products[:, :d])
+        sums = products.reshape(len(products), -1, n_sums).cumsum(axis=1)[:, -1]
+        while (half := sums.shape[1] // 2) > 0:
+            sums = sums[:, :half] + sums[:, half:]
+        z[rows] = sums[:, 0]
+    return z
 
 
 def _readable_blocks(X: Any, n_outputs: int) -> Iterator[tuple[slice, Any]]:

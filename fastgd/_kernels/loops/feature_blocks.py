@@ -71,7 +71,7 @@ def _sweep_tile(job: Any, block: _Block, places: Tile, k: int, is_update: bool) 
     X, queue, (number, low, high) = data.X, loop.queue[0], block
     span = span_of(low, min(high, X.shape[1]))
     ones = data.ones * (high == theta.size)  # the intercept is in the last block
-    own = RowMajor(X, data.y, ones, None, None, data.loss)
+    own = RowMajor(X, data.y, ones, None, data.loss)
     rows, ahead = look_up(queue, places), look_up(queue, shifted(places, batch_size))
     hint = ahead, low if X.size * X.itemsize >= CACHED_BYTES else NO_HINT
     if is_update:

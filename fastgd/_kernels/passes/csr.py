@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..model.loss import LossCode, row_terms
 from ..runtime.access import load, prefetch, store
@@ -124,12 +123,6 @@ def has_valid_indices(data: SparseRows, part: int, n_parts: int) -> bool:
 
 
 @inline
-def _write(out: NDArray[Any] | None, row: int, value: float) -> None:
-    if out is not None:
-        out[np.uint64(row)] = value
-
-
-@inline
 def _sum_block(
     loss: LossCode, data: SparseRows, theta: Floats, first: int, last: int, width: int, out: Floats
 ) -> float:
@@ -144,7 +137,6 @@ def _sum_block(
         for row in range(first, last):
             y, weight = target_at(data.y, row), weight_at(data.weights, row)
             value, derivative = row_terms(loss, dot_row(data, row, theta) + intercept, y)
-            _write(data.derivatives, row, derivative)
             if width:
                 add_row(data, row, weight * derivative, out)
             intercept_total += weight * derivative

@@ -1,7 +1,7 @@
 """A gradient, cost or prediction in one call, for when building a dataset would take longer.
 
-Given an array y, a kernel sets `out` to the mean gradient, unless `out` is empty. Given a number,
-it sets `out` to X @ theta - y. It returns the cost, or NaN if an index lies outside X.
+A kernel sets `out` to the predictions, or to the mean gradient unless `out` is empty. It returns
+the cost, or NaN if an index lies outside X.
 
 `memory` is the address of room for theta, and for each part's sums and `n_scratch` more items.
 """
@@ -29,6 +29,7 @@ from ..runtime.simd import LANES, Floats, fma, keep_first, padded, total, zeros_
 from .base import LOSS_SUM, sum_one_part, sum_part, sum_parts
 from .csr import has_valid_indices
 from .layouts import ColumnMajor, RowMajor, SparseRows
+from .predict import DensePredictions, SparsePredictions
 from .selected import Selection
 
 Array = NDArray[Any]
@@ -52,21 +53,6 @@ def _check_and_sum(
         out[out.size - 1] = 1.0
 
 
-def _outputs(y: Any, out: Array) -> tuple[Array | None, Array]:
-    """Return where the residuals go, and where the gradient does."""
-    raise NotImplementedError
-
-
-@implements(_outputs, np.ndarray)
-def _for_gradient(y: Array, out: Array) -> tuple[None, Array]:
-    return None, out
-
-
-@implements(_outputs, float)
-def _for_residuals(y: float, out: Array) -> tuple[Array, Array]:
-    return out, out[:0]
-
-
 @inline
 def _run_pass(operand: Any, m: int, theta: Array, gradient: Array, plan: Any) -> float:
     (n_parts, n_scratch, memory, control), d = plan, theta.size
@@ -86,7 +72,7 @@ def _run_pass(operand: Any, m: int, theta: Array, gradient: Array, plan: Any) ->
 def by_rows(
     X: Array,
     theta: Array,
-    y: Any,
+    y: Array,
     loss: LossCode,
     out: Array,
     n_parts: int,
@@ -94,15 +80,15 @@ def by_rows(
     memory: int,
     control: int,
 ) -> float:
-    (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
-    return _run_pass(RowMajor(X, y, 0, None, residuals, loss), len(X), theta, gradient, plan)
+    plan = n_parts, n_scratch, memory, control
+    return _run_pass(RowMajor(X, y, 0, None, loss), len(X), theta, out, plan)
 
 
 @unchecked_kernel(MATRIX, STRIDED, STRIDED, VALUE, OUT, *_PLAN)
 def by_columns(
     X: Array,
     theta: Array,
-    y: Any,
+    y: Array,
     loss: LossCode,
     out: Array,
     n_parts: int,
@@ -110,8 +96,8 @@ def by_columns(
     memory: int,
     control: int,
 ) -> float:
-    (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
-    return _run_pass(ColumnMajor(X.T, y, 0, None, residuals, loss), len(X), theta, gradient, plan)
+    plan = n_parts, n_scratch, memory, control
+    return _run_pass(ColumnMajor(X.T, y, 0, None, loss), len(X), theta, out, plan)
 
 
 @unchecked_kernel(*[CONTIGUOUS] * 3, STRIDED, STRIDED, VALUE, OUT, *_PLAN)
@@ -120,7 +106,7 @@ def by_entries(
     columns: Array,
     starts: Array,
     theta: Array,
-    y: Any,
+    y: Array,
     loss: LossCode,
     out: Array,
     n_parts: int,
@@ -128,9 +114,42 @@ def by_entries(
     memory: int,
     control: int,
 ) -> float:
-    (residuals, gradient), plan = _outputs(y, out), (n_parts, n_scratch, memory, control)
-    data = SparseRows(values, columns, starts, theta.size, y, 0, None, residuals, loss)
-    return _run_pass(_Unchecked(data), starts.size - 1, theta, gradient, plan)
+    plan = n_parts, n_scratch, memory, control
+    data = SparseRows(values, columns, starts, theta.size, y, 0, None, loss)
+    return _run_pass(_Unchecked(data), starts.size - 1, theta, out, plan)
+
+
+@unchecked_kernel(MATRIX, STRIDED, float64, OUT, *_PLAN)
+def predict_dense(
+    X: Array,
+    theta: Array,
+    intercept: float,
+    out: Array,
+    n_parts: int,
+    n_scratch: int,
+    memory: int,
+    control: int,
+) -> float:
+    plan = n_parts, n_scratch, memory, control
+    return _run_pass(DensePredictions(X, intercept, out), len(X), theta, out[:0], plan)
+
+
+@unchecked_kernel(*[CONTIGUOUS] * 3, STRIDED, float64, OUT, *_PLAN)
+def predict_sparse(
+    values: Array,
+    columns: Array,
+    starts: Array,
+    theta: Array,
+    intercept: float,
+    out: Array,
+    n_parts: int,
+    n_scratch: int,
+    memory: int,
+    control: int,
+) -> float:
+    data = SparseRows(values, columns, starts, theta.size, intercept, 0, None, None)
+    plan = n_parts, n_scratch, memory, control
+    return _run_pass(SparsePredictions(data, out), out.size, theta, out[:0], plan)
 
 
 @unchecked_kernel(MATRIX, STRIDED, STRIDED, STRIDED, OUT, *_PLAN)
@@ -150,7 +169,7 @@ def of_some_rows(
         is_inside &= np.uint64(row) < np.uint64(y.size)
     if not is_inside:
         return np.nan
-    selection = Selection(RowMajor(X, y, 0, None, None, None), rows)
+    selection = Selection(RowMajor(X, y, 0, None, None), rows)
     return _run_pass(selection, rows.size, theta, out, (n_parts, n_scratch, memory, control))
 
 

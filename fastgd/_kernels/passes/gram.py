@@ -17,6 +17,7 @@ from ..runtime.simd import LANES, Floats, fma, zeros_like
 from .layouts import Strided
 from .panels import pack_rows, panel_size
 from .quadratic import SQUARE, first_block_row, square_at
+from .sweeps import weight_at
 
 DEPTH = 128  # rows packed at a time: three panels of them fit in the L1 cache
 PANEL = panel_size(DEPTH)
@@ -38,7 +39,7 @@ def _pack(source: Strided, start: int, count: int, n_panels: int, panels: Floats
 def _weigh(weights: Floats | None, start: int, count: int, n_panels: int, panels: Floats) -> None:
     if weights is not None:
         for k in range(count):
-            root = math.sqrt(weights[start + k])
+            root = math.sqrt(weight_at(weights, start + k))
             for at in range(k * LANES, n_panels * PANEL, PANEL):
                 store(panels, at, load(panels, at) * root)
 

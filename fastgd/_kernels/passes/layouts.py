@@ -13,15 +13,13 @@ from ..runtime.simd import Floats
 class RowMajor(NamedTuple):
     """X (m, d) with contiguous rows, y (m,), and 1 if a column of ones follows X.
 
-    Weights have a mean of 1. A pass writes the loss's derivative at each row to `derivatives`.
-    Code for a member that is None is not compiled. In a pass, y may be one number for every row.
+    Weights have a mean of 1.
     """
 
     X: NDArray[Any]
     y: Any
     ones: int
     weights: Floats | None = None
-    derivatives: NDArray[Any] | None = None
     loss: LossCode = None
 
 
@@ -32,7 +30,6 @@ class ColumnMajor(NamedTuple):
     y: Any
     ones: int
     weights: Floats | None = None
-    derivatives: NDArray[Any] | None = None
     loss: LossCode = None
 
 
@@ -59,7 +56,6 @@ class SparseRows(NamedTuple):
     y: Any
     ones: int
     weights: Floats | None = None
-    derivatives: NDArray[Any] | None = None
     loss: LossCode = None
 
 
@@ -99,7 +95,7 @@ class SparseOutputs(NamedTuple):
 @typeof_impl.register(ColumnMajor)
 @typeof_impl.register(Strided)
 def _type_by_dtype(record: Any, _: Any) -> Any:
-    """Give users' arrays one type for each dtype.
+    """Give users' arrays one type for each dtype, whether or not there are weights.
 
     Numba would compile separately for read-only, writable and strided arrays.
     """
@@ -107,6 +103,9 @@ def _type_by_dtype(record: Any, _: Any) -> Any:
         kind.copy(layout="A", readonly=True) if isinstance(kind, types.Array) else kind
         for kind in map(typeof, record)
     ]
+    if "weights" in record._field_defaults:
+        vector = types.Array(types.float64, 1, "A", readonly=True)
+        members[record._fields.index("weights")] = types.Optional(vector)
     return types.NamedTuple(members, type(record))
 
 

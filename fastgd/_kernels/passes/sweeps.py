@@ -15,7 +15,7 @@ from ..runtime.access import (
     load_rows,
     load_tails,
     prefetch,
-    put,
+    present,
     store,
     take,
     take_strided,
@@ -59,7 +59,7 @@ def prefetch_rows(data: RowMajor, span: Span, rows: Tile, distance: int) -> int:
     prefetch(data.X, rows, tail)
     prefetch(data.X, rows, tail + LANES - 1)
     prefetch(data.y, rows, 0)
-    prefetch(data.weights, rows, 0)
+    prefetch(present(data.weights), rows, 0)
     return 0
 
 
@@ -73,7 +73,7 @@ def weigh(values: Any, weights: Floats | None, rows: Any) -> Any:
     """Return a vector with each lane times its row's weight. At weight 0, even inf gives 0."""
     if weights is None:
         return values
-    own = take(weights, rows, 0)
+    own = take(present(weights), rows, 0)
     return if_positive(own, values * own, 0.0)
 
 
@@ -82,21 +82,7 @@ def weigh_strided(values: Any, weights: Floats | None, first: int, step: int, co
     """Like `weigh`, for evenly spaced rows."""
     if weights is None:
         return values
-    return values * take_strided(weights, first, step, count)
-
-
-@inline
-def write_derivatives(
-    out: NDArray[Any] | None, row: int, step: int, count: int, derivatives: Any
-) -> None:
-    """Write out the derivatives at evenly spaced rows, unless `out` is None."""
-    if out is None:
-        return
-    if step == 1:
-        put(out, (0,), row, count, (derivatives,))
-    else:
-        for k in range(count):
-            out[np.uint64(row + k * step)] = lane(derivatives, k)
+    return values * take_strided(present(weights), first, step, count)
 
 
 @inline
@@ -108,7 +94,7 @@ def _weigh_terms(terms: Any, weights: Floats | None, row: int, step: int, count:
     values, derivatives, weightless = terms
     if weights is None:
         return values, derivatives
-    own = take_strided(weights, row, step, count)
+    own = take_strided(present(weights), row, step, count)
     return if_positive(own, values * own, weightless), if_positive(own, derivatives * own, 0.0)
 
 
@@ -122,7 +108,6 @@ def apply_loss(
     """
     targets = take_strided(data.y, row, step, count)
     values, derivatives = loss_terms(data.loss, predictions, targets)
-    write_derivatives(data.derivatives, row, step, count, derivatives)
     terms = values, derivatives, (predictions - targets) * 0.0
     values, derivatives = _weigh_terms(terms, data.weights, row, step, count)
     deviations, (loss_sum, y_sum, y_squares) = keep_first(count, targets - origin), moments
@@ -142,7 +127,7 @@ def target_at(y: Any, row: int) -> float:
 def weight_at(weights: Floats | None, row: int) -> float:
     if weights is None:
         return 1.0
-    return weights[np.uint64(row)]
+    return present(weights)[np.uint64(row)]
 
 
 @inline

@@ -93,6 +93,16 @@ def floats_at(_: Any, address: Any, shape: Any) -> Any:
 
 
 @intrinsic
+def present(_: Any, value: Any) -> Any:
+    """Return an optional value without checking that it is not None."""
+    if not isinstance(value, types.Optional):
+        return value(value), lambda _, __, ___, args: args[0]
+    return value.type(value), lambda context, builder, _, args: _member(
+        context, builder, value, args[0], "data"
+    )
+
+
+@intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
     """Return array[start : start + LANES] of a contiguous 1-D array."""
 

@@ -58,6 +58,8 @@ class KernelCache(caching.FunctionCache):
     lists a kernel's signatures in one index, which processes that compile at once can corrupt.
     """
 
+    is_in_use = False  # whether this process has loaded or compiled any kernel
+
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         # A kernel inlines helpers from `_kernels`, and from its own package if that is another.
@@ -70,7 +72,7 @@ class KernelCache(caching.FunctionCache):
         return Path(self.cache_path, f"{self._impl.filename_base}.{key.hexdigest()[:20]}.nbc")
 
     def _load_overload(self, signature: Any, context: Any) -> Any:
-        path = self._path(signature, context.codegen())
+        path, KernelCache.is_in_use = self._path(signature, context.codegen()), True
         with suppress(Exception):  # unpickling can raise anything
             stored = path.read_bytes()
             checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]

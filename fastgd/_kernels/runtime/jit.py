@@ -75,7 +75,7 @@ class EntryPoints(dict[tuple[Any, ...], Callable[..., Any]]):
             given = next(left)
             if kind is VALUE:
                 return kind(given)
-            return types.float64 if given is None else kind(numba.from_dtype(given))
+            return kind(numba.from_dtype(given))
 
         left = iter(dtypes)
         self[dtypes] = self.dispatcher.compile(tuple(map(complete, self.kinds)))
@@ -86,8 +86,7 @@ def unchecked_kernel(*kinds: Any) -> Callable[[Callable[..., Any]], EntryPoints]
     """Like `kernel`, but skips Numba's type dispatch, which takes a microsecond in each call.
 
     Index the result with the arrays' dtypes to get a function. That function does not check that
-    its arguments have those dtypes and these `kinds`. A dtype of None stands for a float.
-    """
+    its arguments have those dtypes and these `kinds`."""
     return lambda function: EntryPoints(function, kinds)
 
 
