@@ -13,7 +13,17 @@ import numpy as np
 from ..runtime.access import floats_at, indices, load, load_rows, load_square, put, shifted, store
 from ..runtime.fork_join import tiles_of
 from ..runtime.jit import implements, inline, outline
-from ..runtime.simd import LANES, Floats, Integers, fma, lane, padded, totals, zeros_like
+from ..runtime.simd import (
+    LANES,
+    Floats,
+    Integers,
+    add_products,
+    fma,
+    lane,
+    padded,
+    totals,
+    zeros_like,
+)
 from ..runtime.vectors import fill
 from ..sampling.order import Order
 from .base import sum_part
@@ -81,7 +91,7 @@ def _predict(theta: Any, panels: Any, first: int, count: int, z: Floats, depth: 
                 ):
                     x = load_square(panels[panel], i * LANES)
                     factors = load_rows(theta, outputs, np.int64(panel) * LANES)
-                    a, b, e = fma(x, factors[0], a), fma(x, factors[1], b), fma(x, factors[2], e)
+                    a, b, e = add_products(x, factors, (a, b, e))
                 scores = floats_at(z, (k, depth))
                 sums = fma(1.0, (totals(a), totals(b), totals(e)), load_rows(scores, outputs, i))
                 put(scores, outputs, i, LANES, sums)
@@ -101,7 +111,7 @@ def _add_tile(panels: Any, tile: Tile, count: int, derivatives: Any, gradient: A
         a = b = e = zeros_like(tile)
         for i in range(np.uint64(count)):
             x = load_rows(panels, tile, np.int64(i) * LANES)
-            a, b, e = fma(x, of_a[i], a), fma(x, of_b[i], b), fma(x, of_e[i], e)
+            a, b, e = add_products(x, (of_a[i], of_b[i], of_e[i]), (a, b, e))
         _add_vectors(gradient, shifted(tile, c * len(panels)), a)
         if c + 1 < k:
             _add_vectors(gradient, shifted(tile, (c + 1) * len(panels)), b)

@@ -9,11 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.access import indices, load, load_square, prefetch, scalars, store, store_square
+from ..runtime.access import (
+    indices,
+    load,
+    load_square,
+    prefetch,
+    scalars,
+    store,
+    store_square,
+)
 from ..runtime.fork_join import fork_join, part_of
 from ..runtime.jit import inline, kernel
 from ..runtime.pointers import bind
-from ..runtime.simd import LANES, Floats, fma, zeros_like
+from ..runtime.simd import LANES, Floats, add_products, fma, zeros_like
 from .layouts import Strided
 from .panels import pack_rows, panel_size
 from .quadratic import SQUARE, first_block_row, square_at
@@ -53,22 +61,20 @@ def _add_square(matrix: Floats, at: int, square: Any) -> None:
 def _add_squares(panels: Floats, count: int, row: int, column: int, matrix: Floats) -> None:
     """Add to three squares of a block row, or to as many as are left up to the diagonal."""
     left, right, at = row * PANEL, column * PANEL, square_at(row, column)
-    first = second = third = zeros_like(indices(LANES, 0, 1, 1))
-    k = 0
+    zeros, k = zeros_like(indices(LANES, 0, 1, 1)), 0
     if column + 2 <= row:  # three fill the registers: 3 + LANES loads feed 3 * LANES products
+        squares = zeros, zeros, zeros
         while k < count * LANES:
             prefetch(matrix, (at + (k >> 2),), 0)
-            factors = scalars(panels, left + k)
-            first = fma(factors, load(panels, right + k), first)
-            second = fma(factors, load(panels, right + PANEL + k), second)
-            third = fma(factors, load(panels, right + 2 * PANEL + k), third)
-            k += LANES
-        _add_square(matrix, at, first)
-        _add_square(matrix, at + SQUARE, second)
-        _add_square(matrix, at + 2 * SQUARE, third)
+            j = right + k
+            tile = load(panels, j), load(panels, j + PANEL), load(panels, j + 2 * PANEL)
+            squares, k = add_products(scalars(panels, left + k), tile, squares), k + LANES
+        _add_square(matrix, at, squares[0])
+        _add_square(matrix, at + SQUARE, squares[1])
+        _add_square(matrix, at + 2 * SQUARE, squares[2])
         return
     while column <= row:
-        only, right, k = first, column * PANEL, 0
+        only, right, k = zeros, column * PANEL, 0
         while k < count * LANES:
             only = fma(scalars(panels, left + k), load(panels, right + k), only)
             k += LANES

@@ -159,6 +159,24 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def add_products(_: Any, members: Any, factors: Any, tiles: Any) -> Any:
+    """Return `tiles` with members[k] * factors[c] added to each tiles[c][k].
+
+    Each member is used for all the factors before the next. In the other order, three tiles of
+    four vectors would need one more than AVX2's 16 registers, and take twice as long.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        sums = [unpack(builder, tile) for tile in unpack(builder, args[2])]
+        for k, member in enumerate(unpack(builder, args[0])):
+            for factor, tile in zip(unpack(builder, args[1]), sums, strict=True):
+                tile[k] = _fma(builder, member, factor, tile[k])
+        return cgutils.pack_array(builder, [cgutils.pack_array(builder, tile) for tile in sums])
+
+    return tiles(members, factors, tiles), generate
+
+
+@intrinsic
 def add_weighted(_: Any, vector: Any, weights: Any, tile: Any) -> Any:
     """Return vector + sum(weights[k] * tile[k]), for a tile of even length.
 
