@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from ..._data.dataset import Dataset
+from ..._data.dataset import SMALLEST_VALUE, Dataset
 from ..._data.sufficient_stats import SufficientStats
 from ..._input.convert import FLOAT64, Array
 from ..._input.sparse import is_sparse
@@ -101,6 +101,16 @@ def factorise(
     )
 
 
+def factorise_if_regular(dataset: Dataset, l2: float, is_free: Array) -> Array | None:
+    """Return the basis of `factorise` if XᵀX alone resolves every direction, and otherwise None."""
+    dataset.build_stats()
+    assert dataset.stats is not None
+    # A column that is free elsewhere may be all zeros here, and a tolerance must be positive.
+    noise = np.maximum(noise_deviations(dataset), SMALLEST_VALUE)
+    basis, dependent = _factorise_gram(dataset, dataset.stats, l2, is_free, noise)
+    return None if dependent.size else basis
+
+
 def _whiten(gram: Array, tolerances: Array) -> tuple[Array, Array]:
     """Orthonormalise some vectors by pivoted Cholesky on their Gram matrix, which is overwritten.
 
@@ -113,7 +123,7 @@ def _whiten(gram: Array, tolerances: Array) -> tuple[Array, Array]:
     if not gram.diagonal().max(initial=0) > 1:  # LAPACK does not test its first pivot
         return np.zeros((n, 0)), np.diag(scales)
     factor, order, rank, _ = lapack.dpstrf(gram.T, tol=1.0, overwrite_a=True)
-    combinations = np.triu(lapack.dtrtri(factor[:rank, :rank])[0])
+    combinations = np.tril(lapack.dtrtri(factor[:rank, :rank], overwrite_c=True)[0].T).T
     if rank < n:
         above = np.hstack([combinations, -combinations @ factor[:rank, rank:]])
         combinations = np.vstack([above, np.eye(n - rank, n, rank)])

@@ -84,12 +84,18 @@ class Iterate:
             smooth = self.dataset.evaluate(self.loss, theta)
             self.theta, self.smooth, self.is_evaluated = theta, smooth, True
 
-    def update(self, theta: Array) -> None:
-        """Move to theta, and count that as an update. A slice has room for only one of these."""
+    def update(self, theta: Array, smooth: Evaluation | None = None) -> None:
+        """Move to theta, and count that as an update. A slice has room for only one of these.
+
+        Given the cost and gradient there from a recurrence, make no pass.
+        """
         if self.segment.first_record == self.reached:
             self.records[0, :-1] = self.dataset.pad(self.theta)
             self.records[0, -1] = self.evaluation.cost
-        self.evaluate(theta)
+        if smooth is None:
+            self.evaluate(theta)
+        else:
+            self.theta, self.smooth, self.is_evaluated = theta, smooth, False
         self.reached += 1
 
     def try_update(self, theta: Array) -> bool:

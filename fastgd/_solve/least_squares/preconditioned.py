@@ -3,6 +3,7 @@
 Where the Hessian is cheap to factorise, it is the preconditioner, and the updates are Newton
 steps. Elsewhere, conjugate gradients with a diagonal preconditioner go first. They hand over to
 Newton steps if they are slow, or cannot show that they have reached the optimum of least norm.
+On tall data, the Hessian of a sample is tried as a preconditioner before that.
 Past the budget for XᵀX nothing is factorised, and a small gradient must do.
 """
 
@@ -26,6 +27,7 @@ from .certificates import find_unproven
 from .iterate import Iterate, Stage
 from .newton import newton_steps, newton_time, proximal_newton_steps
 from .restarts import RestartedCG
+from .subsampled import subsampled_steps, subsampled_time
 
 _NEWTON = "Newton's method"
 # XᵀX is formed, and then factorised, without trying the rows if each takes at most so many passes.
@@ -54,6 +56,10 @@ def _descend(
         return cg.is_stationary()
     if unproven is not None and not unproven.any() and point.options.tol is None:
         return True
+    if subsampled_time(point) < newton_time(point) and not cg.is_frozen.any():
+        names.append("preconditioned conjugate gradients")
+        if (yield from subsampled_steps(point)):
+            return True
     names.append(_NEWTON)
     return (yield from (proximal_newton_steps if l1 else newton_steps)(point))
 

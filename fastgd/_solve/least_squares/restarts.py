@@ -19,6 +19,7 @@ from .dual_solve import dual_time, solve_dual
 from .hessian import stats_product_time
 from .iterate import LOOSE_TARGET, MOST_ROUNDS, TARGET, Iterate, Stage
 from .newton import newton_time
+from .subsampled import subsampled_time
 from .working_set import has_working_sets, solve_working_set
 
 # For one round, if another method may follow it and needs some of the budget of updates.
@@ -121,7 +122,7 @@ class RestartedCG(ConjugateGradients):
             self.restart_at_point()
 
     def _run(self, shares_scale: bool) -> Stage[bool]:
-        """Make updates until the kernel stops. Return True if Newton steps would be quicker.
+        """Make updates until the kernel stops. Return True if a factorisation would be quicker.
 
         The convergence rate is measured at geometrically spaced counts of products, to estimate
         the time left. XᵀX is built on the way if its quicker products would repay that.
@@ -150,7 +151,9 @@ class RestartedCG(ConjugateGradients):
                 yield
                 point.try_update(solve_dual(dataset, np.array([self.penalty.l2]))[0])
                 self.restart_at_point()
-            elif newton_time(point) < self._time_to_beat(time_left, last_count):
+            elif min(newton_time(point), subsampled_time(point)) < self._time_to_beat(
+                time_left, last_count
+            ):
                 return True
             elif 0 < dataset.stats_time() < time_left - remaining * stats_product_time(dataset):
                 dataset.build_stats()
