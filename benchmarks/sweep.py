@@ -212,7 +212,7 @@ def auto(case):
 
 def fit(case):
     X, _, y = case.data()
-    model = fastgd.GDRegressor(alpha=1e-4, fit_intercept=case.intercept, n_jobs=-1)
+    model = fastgd.GDRegressor(alpha=1e-4, fit_intercept=case.intercept)
     call = partial(model.fit, X, y, case.options()["sample_weight"])
     return call, _ridges(case, X, y), 1, ("intercept", "weights")
 

@@ -23,7 +23,7 @@ def problem(shape, dtype="float64", order="C"):
 
 def stable_rate(X):
     """Return a rate at which any batch size is stable, and no run sits at its optimum."""
-    return 0.01 / X.shape[1]
+    return 0.01 / (X.nnz / X.shape[0] if hasattr(X, "nnz") else X.shape[1])
 
 
 def count_epochs(X):

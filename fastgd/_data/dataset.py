@@ -138,6 +138,10 @@ class Dataset(ABC):
             out[..., : self.d] = theta
         return out
 
+    def coefficients(self, values: Floats) -> Floats:
+        """View the coefficients among padded parameters."""
+        return values[: self.d]
+
     def unpad(self, values: Floats) -> Floats:
         """Return an unpadded copy of padded parameters."""
         if self.ones:

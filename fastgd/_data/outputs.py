@@ -92,6 +92,9 @@ class MultiOutput(Dataset):
         padded[..., self.d :, :] = given[..., : self.ones, :]
         return out
 
+    def coefficients(self, values: Floats) -> Floats:
+        return self._as_matrix(values)[: self.d]
+
     def unpad(self, values: Floats) -> Floats:
         padded, out = self._as_matrix(values), np.empty((*values.shape[:-1], *self.shape))
         out[..., self.ones :, :] = padded[..., : self.d, :]

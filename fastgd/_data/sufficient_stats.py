@@ -97,12 +97,18 @@ def stats_of_gram(
     weight: float, n_rows: int, origin: Array, d: int, gram: Array
 ) -> SufficientStats:
     """Return the statistics in the mean Gram matrix of [X, 1, y] less an origin, 0 for the ones."""
-    k = len(gram) - d - 1
-    offsets, ys = gram[d], d + 1 if k == 1 else slice(d + 1, d + 1 + k)
-    variances = np.maximum(gram.diagonal() - offsets * offsets, 0.0)
-    cross = gram[:d, ys] - np.multiply.outer(offsets[:d], offsets[ys])
-    of_columns, convert = (origin[:d], offsets[:d], variances[:d]), float if k == 1 else np.asarray
-    of_y = convert(origin[ys] + offsets[ys]), convert(variances[ys])
+    means = gram[d]
+    variances, offsets = np.maximum(gram.diagonal() - means * means, 0.0), means[:d]
+    of_columns, of_y = (origin[:d], offsets, variances[:d]), tuple[Any, Any]()
+    if len(gram) == d + 2:  # one target, whose moments are plain numbers
+        shift = means.item(-1)
+        of_y, cross = (
+            (origin.item(d + 1) + shift, variances.item(-1)),
+            gram[-1, :d] - offsets * shift,
+        )
+    else:
+        of_y = (origin + means)[d + 1 :], variances[d + 1 :]
+        cross = gram[:d, d + 1 :] - np.outer(offsets, means[d + 1 :])
     return SufficientStats(weight, n_rows, *of_columns, *of_y, cross, gram[:d, :d])
 
 

@@ -32,8 +32,9 @@ class GivenRateSolver[State](Solver[State]):
         super().__init__(problem, options)
         vectors = aligned_rows(3 + len(options.rule.slots), width or self.dataset.width)
         l1, l2, self.subgradient, self._zero_slots = vectors[0], vectors[1], vectors[2], vectors[3:]
-        if problem.penalty.is_used:
-            l1[:], l2[:] = map(self.dataset.pad, problem.penalty.strengths(self.dataset.size))
+        for vector, strength in (l1, problem.penalty.l1), (l2, problem.penalty.l2):
+            if strength:
+                self.dataset.coefficients(vector)[:] = strength
         self._identity = options.rule.kind, options.rule.constants
         self._penalties = l1, l2, problem.penalty.positive
 

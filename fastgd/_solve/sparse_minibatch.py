@@ -48,7 +48,7 @@ class SparseDescent(GivenRateSolver[SparseState]):
         nanoseconds = cost_model.sparse_update(n_entries * (1 + (k - 1) / 4))
         window_time = TUNING.sparse_window_time
         longest = min(2**16, max(1, int(window_time / nanoseconds)))
-        self.window = 1 << max(longest, int(dataset.d / n_entries / 4)).bit_length() - 1
+        self.window = 1 << max(longest, int(4 * dataset.d / n_entries)).bit_length() - 1
         self.update_time = min(nanoseconds, 2 * window_time / self.window)
 
         rule = options.rule
@@ -62,7 +62,8 @@ class SparseDescent(GivenRateSolver[SparseState]):
         n_leaves = min(self.window, 1 << (options.length - options.start).bit_length())
         matrices = np.empty((2 * n_leaves if momentum else 0, 4))
         of_rows = aligned_zeros(batch_size * stride), aligned_zeros(scratch_size(k))
-        self.scratch = aligned_zeros(dataset.width), matrices, *of_rows
+        self.scratch = aligned_zeros(dataset.width * bool(is_eager or eps)), matrices, *of_rows
+        self.n_marks = dataset.width * bool(momentum or l1)
         self.queues = batch_queue(batch_size)
 
     @classmethod
@@ -83,8 +84,8 @@ class SparseDescent(GivenRateSolver[SparseState]):
     ) -> Step[SparseState]:
         dataset, theta = self.dataset, self.dataset.pad(point.theta)
         rule, stop = self.kernel_rule(point, state.slots, stop)
-        velocity = rule.slots[0] if len(rule.slots) else np.zeros(dataset.width)
-        arrays = theta, velocity, np.array([1.0, 0.0]), np.zeros(dataset.width)
+        velocity = rule.slots[0] if len(rule.slots) else np.zeros(0)
+        arrays = theta, velocity, np.array([1.0, 0.0]), np.zeros(self.n_marks)
         for array, earlier in zip(arrays, state.lazy or (), strict=False):
             array[:] = earlier
         lazy = LazyState(*self.settings, *arrays[1:], *self.scratch)

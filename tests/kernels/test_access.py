@@ -103,9 +103,14 @@ def test_take_strided_repeats_the_last_of_a_short_run(dtype, stride, step):
         assert_array_equal(out, [x[run], pad(x[list(ROWS)])])
 
 
+@kernel
+def take_number(number, out):
+    store(out, 0, access.take(number, ROWS, 0))
+
+
 def test_a_number_is_taken_as_a_constant_array():
-    out = np.empty(2 * LANES)
-    take_items[None, FLOAT64](2.5, 100, 1, 1, out)
+    out = np.empty(LANES)
+    take_number(2.5, out)
     assert_array_equal(out, 2.5)
 
 

@@ -48,6 +48,7 @@ class LazyState(NamedTuple):
     positive: bool
     momentum: float
     eps: float  # AdaGrad's, if its updates are lazy, and otherwise 0
+    # Those that a run does not need are empty.
     velocity: Floats  # padded; under AdaGrad, the sums of squares
     clocks: Floats  # theta's scale, and the updates or thresholds since `catch_up_all`
     marks: Floats  # padded: the second clock's value when each column was last up to date
@@ -108,7 +109,7 @@ def _apply_tree(
 def _caught_up(lazy: LazyState, theta: Floats, j: int, clock: float) -> tuple[float, float]:
     """Return a column's theta and velocity. The clock counts updates, or else thresholds."""
     if not lazy.momentum:
-        threshold = clock - lazy.marks[j]
+        threshold = clock - lazy.marks[j] if clock else 0.0
         if lazy.eps > 0:
             threshold /= np.sqrt(lazy.velocity[j]) + lazy.eps
         return soft_threshold(theta[j], threshold, lazy.positive), 0.0
@@ -316,9 +317,10 @@ def run_sparse_updates(
                 total += derivatives[i * stride + c] * share
             if sums_gradient:
                 lazy.gradient[d + c] = total
-            else:
-                lazy.velocity[d + c] = momentum * lazy.velocity[d + c] + total
-                theta[d + c] -= rate * lazy.velocity[d + c]
+                continue
+            if momentum:
+                lazy.velocity[d + c] = total = momentum * lazy.velocity[d + c] + total
+            theta[d + c] -= rate * total
 
         for i in range(size if sums_gradient else 0):
             _add_row(data, rows[i], share, derivatives, i, lazy.gradient)
@@ -348,7 +350,7 @@ def run_sparse_updates(
                     _catch_up(data, rows[i], lazy, theta, clock)
                     _add_row(data, rows[i], share, derivatives, i, lazy.velocity)
                 _add_row(data, rows[i], -step * share, derivatives, i, theta)
-            clock += abs(step) * lazy.l1
+            clock += abs(step) * lazy.l1 if lazy.l1 else 0.0  # the step may be infinite
 
         update, cursor, position = update + 1, cursor + size, position + size
         in_epoch = in_epoch + size if in_epoch + size < order.epoch_size else 0

@@ -166,10 +166,10 @@ def _sum_sparse_rows(
     block, width = max(BLOCK_ROWS, data.d), out.size - LANES
     fill(out, out.size, 0.0)
     for first in range(start, end, block):
-        fill(scratch, out.size, 0.0)
-        last = min(first + block, end)
-        of_intercept = _sum_block(data.loss, data, theta, first, last, width, scratch)
-        add_scaled(out, out.size, 1.0, scratch)
+        last, sums = min(first + block, end), out if first == start else scratch
+        fill(scratch, out.size * (first > start), 0.0)
+        of_intercept = _sum_block(data.loss, data, theta, first, last, width, sums)
+        add_scaled(out, out.size * (first > start), 1.0, scratch)
         if data.ones and width:
             out[data.d] += of_intercept
 

@@ -207,8 +207,6 @@ def take_strided(_: Any, values: Any, first: Any, step: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         array, first, step, count = args
-        if not isinstance(values, types.Array):
-            return emit_splat(builder, array)
         start = _item(context, builder, values, array, [first])
         if config.BOUNDSCHECK:  # only then, or every call would compute the gather's addresses
             _item(context, builder, values, array, _emit_indices(builder, LANES, *args[1:])[-1:])

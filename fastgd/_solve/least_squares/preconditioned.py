@@ -27,6 +27,7 @@ from .certificates import find_unproven
 from .iterate import Iterate, Stage
 from .newton import newton_steps, newton_time, proximal_newton_steps
 from .restarts import RestartedCG
+from .small import Optimum, solve_small
 from .subsampled import subsampled_steps, subsampled_time
 
 _NEWTON = "Newton's method"
@@ -109,6 +110,18 @@ class AutoState:
         return point.reached
 
 
+class SolvedState(AutoState):
+    """The same, for a run whose one update `solve_small` has already found."""
+
+    def __init__(self, problem: Problem, optimum: Optimum) -> None:
+        self.point, self.names, self.status = optimum, [], Status.RUNNING  # type: ignore[assignment]
+        self._start_cost = problem.baseline.cost_at_zero
+
+    def advance(self, segment: Segment, records: Floats) -> int:
+        records[:1], self.status = self._start_cost, Status.OPTIMAL  # `step` sets the first theta
+        return segment.start + 1
+
+
 class PreconditionedDescent(Solver[AutoState]):
     """Past the optimum, the rest of `n_iterations` are counted but change nothing."""
 
@@ -119,7 +132,9 @@ class PreconditionedDescent(Solver[AutoState]):
         super().__init__(problem, options)
         if _has_cheap_stats(self.dataset, (options.length - options.start) / options.per_epoch):
             self.dataset.build_stats()
-        self.dataset.check_scales()
+        self.optimum = solve_small(problem, options)
+        if self.optimum is None:
+            self.dataset.check_scales()
         # The method's own costs have the rounding of the first one. That will do for a loss curve.
         self.knows_costs = not (options.keeps_thetas or options.order)
 
@@ -132,10 +147,14 @@ class PreconditionedDescent(Solver[AutoState]):
         return one_blas_thread(problem.dataset.size)
 
     def init(self, point: Point, checkpoint: Checkpoint) -> AutoState:
+        if self.optimum:
+            return SolvedState(self.problem, self.optimum)
         return AutoState(self.problem, self.options, checkpoint)
 
     def checkpoint(self, state: AutoState) -> Checkpoint:
-        has_begun = state.conjugate_gradients.cache_info().currsize and not self.options.order
+        if self.optimum or self.options.order:
+            return {}
+        has_begun = state.conjugate_gradients.cache_info().currsize
         return {"search": state.conjugate_gradients().direction} if has_begun else {}
 
     def name(self, state: AutoState) -> str:

@@ -18,7 +18,7 @@ from ..stopping import EPSILON, norm
 NOISE = {FLOAT64: 1e-13, FLOAT32: 3e-6}
 # A column with a standard deviation under this may carry the largest column's error, as principal
 # components do. Others may not, or a flag would count as noise beside a time in nanoseconds.
-_TINY_DEVIATION = 1e-4
+TINY_DEVIATION = 1e-4
 # The smallest relative standard deviation that XᵀX resolves. Forming XᵀX squares the condition
 # number, so this is about the square root of float64's precision.
 GRAM_RESOLUTION = 1e-7
@@ -53,9 +53,9 @@ def noise_deviations(dataset: Dataset, original: Dataset | None = None) -> Array
     """
     deviations, sizes = np.sqrt(dataset.column_moments()[1]), dataset.column_sizes
     own = np.maximum(NOISE[dataset.dtype] * deviations, 2 * EPSILON[dataset.dtype] * sizes)
-    is_tiny = deviations < _TINY_DEVIATION
+    is_tiny = deviations < TINY_DEVIATION
     if original is not None and is_tiny[dataset.ones :].any():
-        is_tiny &= original.column_moments()[1] < _TINY_DEVIATION**2
+        is_tiny &= original.column_moments()[1] < TINY_DEVIATION**2
     noise = np.where(is_tiny, own[dataset.ones :].max(), own)
     return np.maximum(noise * (deviations > 0), SUM_ERROR * sizes)
 
