@@ -25,7 +25,7 @@ class Tuning:
     sparse_window_time: float = 20e6  # between two updates of every column of sparse data
 
     stats_entries: int = 2048**2  # the most in an XᵀX that is stored, sent or factorised
-    small_columns: int = 100  # the most for which a kernel, and not LAPACK, first factorises XᵀX
+    small_columns: int = 200  # the most for which a kernel, and not LAPACK, first factorises XᵀX
     gram_columns: int = 5792  # the most for an XᵀX that only speeds up updates in memory
     scratch_bytes: int = 2**27  # for any other array that is made only for speed
 

@@ -15,7 +15,7 @@ from numpy import empty, ndarray
 from .._input.checks import check_rows
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._input.frames import frame_view
-from .._input.sparse import is_plain_csr, is_sparse
+from .._input.sparse import is_plain_csr, is_sparse, take_rows
 from .._kernels.model.loss import LossCode
 from .._kernels.passes.fast_path import (
     by_columns,
@@ -191,8 +191,13 @@ def _sparse_pass(
 def fast_selection(
     X: Any, theta: Any, y: Any, rows: Any, n_threads: Any, loss: LossCode
 ) -> Answer | None:
-    if not (type(X) is type(theta) is type(y) is ndarray and y.shape == X.shape[:1] != ()):
+    if not (type(theta) is type(y) is ndarray and y.shape == getattr(X, "shape", ())[:1] != ()):
         return None
+    if type(X) is not ndarray:
+        if not (is_sparse(X) and X.ndim == 2 and is_plain_csr(X)):
+            return None
+        rows = check_rows(np.arange(*rows.indices(len(y))) if type(rows) is slice else rows, len(y))
+        return fast_pass(GRADIENT, take_rows(X, rows), theta, y[rows], n_threads, loss)
     if type(rows) is slice:
         return fast_pass(GRADIENT, X[rows], theta, y[rows], n_threads, loss)
     if type(rows) is not ndarray or rows.dtype != _INT64:

@@ -3,6 +3,7 @@
 import math
 import secrets
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -270,7 +271,14 @@ def _key(rng: Any) -> int:
         return _KEYS.start + secrets.randbits(62)
     if isinstance(rng, int | np.integer) and int(rng) in _KEYS:
         return int(rng)
+    return _key_of_seed(rng) if type(rng) is int else _draw_key(rng)
+
+
+def _draw_key(rng: Any) -> int:
     return int(_generator(rng).integers(_KEYS.start, _KEYS.stop))
+
+
+_key_of_seed = lru_cache(_draw_key)  # a stream asks for it with every chunk
 
 
 def _check_order(m: int, batch_size: int, sampling: str, rng: Any) -> tuple[Order, int | None]:

@@ -9,26 +9,28 @@ from ..runtime.simd import Floats
 
 
 @inline
+def _subtract(out: Floats, factor: float, values: Floats) -> None:
+    for k in range(np.uint64(out.size)):
+        out[k] -= factor * values[k]
+
+
+@inline
 def _invert_factor(matrix: Floats) -> bool:
-    """Replace a matrix's lower triangle with L⁻¹, where L @ Lᵀ is the matrix, if there is an L."""
-    n = len(matrix)
-    for i in range(n):
+    """Factorise a matrix, given as its upper triangle, as L @ Lᵀ. Return whether that is possible.
+
+    L⁻¹ is left in the lower triangle. Above the diagonal is Lᵀ, which later rows need.
+    """
+    for i in range(len(matrix)):
         row = matrix[i]
-        for j in range(i + 1):
-            other, rest = matrix[j], row[j]
-            for k in range(np.uint64(j)):
-                rest -= row[k] * other[k]
-            row[j] = rest / other[j] if j < i else math.sqrt(rest)
+        row[:i] = 0.0
+        for k in range(i):
+            _subtract(row[: k + 1], matrix[k, i], matrix[k])
+            _subtract(row[i:], matrix[k, i], matrix[k, i:])
         if not row[i] > 0:
             return False
-    for i in range(n):
-        row = matrix[i]
-        row[i] = inverse = 1 / row[i]
-        for j in range(i):
-            other, factor = matrix[j], -row[j] * inverse
-            row[j] = 0.0
-            for k in range(np.uint64(j + 1)):
-                row[k] += factor * other[k]
+        scale, row[i] = 1 / math.sqrt(row[i]), 1.0
+        for k in range(len(row)):
+            row[k] *= scale
     return True
 
 
@@ -66,7 +68,7 @@ def solve_normal_equations(
     ones, inverse, vector, tolerances = theta.size - d, work[:d], work[d], work[d + 1]
     for i in range(d):
         mean = 0.0 if ones else means[i]
-        for j in range(i + 1):
+        for j in range(i, d):
             inverse[i, j] = matrix[i, j] - offsets[i] * offsets[j] + mean * means[j]
         variance = matrix[i, i] - offsets[i] * offsets[i]
         square = variance + means[i] * means[i]

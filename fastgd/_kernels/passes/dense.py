@@ -208,7 +208,8 @@ def _plan_block(columns: NDArray[Any], has_two_sweeps: bool) -> tuple[int, int, 
     if n_bytes > 4 * NEAR_BYTES and d * itemsize > 512:
         # These runs are too short for the hardware to prefetch, so each tile prefetches the next.
         tile = LANES * (columns.strides[0] // itemsize)
-        return 2048 // itemsize, tile, -tile
+        # A block of very many columns leaves the cache anyway, so its runs may as well be longer.
+        return (2048 if d <= 4096 else 8192) // itemsize, tile, -tile
     return 256 if d <= 32 else 1024, 0, 0
 
 

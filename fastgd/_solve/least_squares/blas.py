@@ -34,8 +34,10 @@ def _limited() -> Iterator[None]:
     run = object()
     try:
         with _lock:
-            if not _runs:
-                _limit.enter_context(_libraries().limit(limits=1))
+            # `ThreadpoolController.limit` would do, but takes as long as a small fit.
+            for library in () if _runs else _libraries().lib_controllers:
+                _limit.callback(library.set_num_threads, library.num_threads)
+                library.set_num_threads(1)
             _runs.add(run)
         yield
     finally:

@@ -25,6 +25,11 @@ _SHORT_RUN = 100  # updates
 type Stage[Result] = Generator[None, None, Result]
 
 
+def is_short_run(options: Options, size: int) -> bool:
+    """A run of a few updates is meant to be quick, so it factorises nothing."""
+    return not options.order and options.length - options.start < min(_SHORT_RUN, size)
+
+
 class Iterate:
     """theta with its cost and gradient, and the driver's slice in which updates are recorded."""
 
@@ -37,9 +42,7 @@ class Iterate:
     def __init__(self, problem: Problem, options: Options) -> None:
         self.dataset = dataset = problem.dataset
         self.loss, self.penalty, self.options = problem.loss, problem.penalty, options
-        # A run of a few updates is meant to be quick, so it factorises nothing.
-        n_updates = options.length - options.start
-        self.is_short = not options.order and n_updates < min(_SHORT_RUN, dataset.size)
+        self.is_short = is_short_run(options, dataset.size)
         self.bound = scale_free_bound(problem, options)
         self.scale = y_scale(dataset) or self.bound
         self.accepted_error = max(ACCEPTED_ERROR[dataset.dtype] * self.scale, self.bound)

@@ -17,7 +17,7 @@ from ..._tuning import TUNING
 from ..options import Options
 from ..problem import Problem
 from ..stopping import EPSILON, norm
-from .iterate import TARGET
+from .iterate import TARGET, is_short_run
 from .rounding import ACCEPTED_ERROR, TINY_DEVIATION, prediction_rounding, round_theta, y_scale
 
 # Each is stricter than the tolerance of `cholesky` or `check_scales` that it stands for.
@@ -36,7 +36,7 @@ def solve_small(problem: Problem, options: Options) -> Optimum | None:
     is_small = dataset.d <= TUNING.small_columns and is_within_budget(dataset.d)
     if not (is_plain and stats and is_small) or dataset.is_sparse:
         return None
-    scale, is_short = y_scale(dataset), options.length < dataset.size
+    scale, is_short = y_scale(dataset), is_short_run(options, dataset.size)
     is_ordinary = scale > SMALLEST_VALUE and scale + abs(stats.y_mean) < LARGEST_VALUE / 2
     if not (is_ordinary and dataset.has_rows) or is_short or options.theta0.any():
         return None
