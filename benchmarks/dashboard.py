@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 CONFIG = Path(__file__).with_name("asv.conf.json")
-QUICK = r"Calls\.(time_call|track_time_over_reference)\(.*(500x2|100000x20)"
+QUICK = r"Defaults|Calls\.(time_call|track_time_over_reference)\(.*(500x2|100000x20)"
 REGRESSION = 1.5  # times slower. Shared machines move by a quarter.
 
 

@@ -16,16 +16,8 @@ import fastgd
 
 from . import sweep
 from .peers import jax_jit, numpy_loop
-from .suites.workloads import BATCH_UPDATES, COOL_DOWN, best_time, problem, stable_rate
+from .suites.workloads import BATCH_UPDATES, COOL_DOWN, best_time, correlated, problem, stable_rate
 from .tables import milliseconds, print_header, print_row
-
-
-def correlated(m, d, dtype):
-    """Columns like embeddings: off centre, with a spectrum that falls as 1 / rank."""
-    rng = np.random.default_rng(0)
-    mixing = np.linalg.qr(rng.standard_normal((d, d)))[0] / np.arange(1, d + 1)[:, None] ** 0.5
-    X = rng.standard_normal((m, d), dtype) @ (5 * mixing).astype(dtype) + np.float32(0.3)
-    return X, X @ rng.standard_normal(d, dtype) + rng.standard_normal(m, dtype)
 
 
 def fit(m, d, dtype, kind):

@@ -41,27 +41,26 @@ def fastest_peer(X, y, penalty, goal):
 
 
 def print_fits(cases):
-    columns = ["data, shape, penalty", "fastgd", "speed-up", "speed-up, `n_jobs=-1`"]
+    columns = ["data, shape, penalty", "fastgd", "speed-up"]
     print_header("Time to the optimum (ms)", [*columns, "scikit-learn", "its solver"])
     ratios = []
     for case in cases:
         X, y, penalty = regression(case)
-        ours = [fastgd.GDRegressor(n_jobs=n, **penalty).fit(X, y) for n in (1, -1)]
-        lowest = excess(ours[0], X, y, **penalty)
+        ours = fastgd.GDRegressor(**penalty).fit(X, y)
+        lowest = excess(ours, X, y, **penalty)
         with warnings.catch_warnings(action="ignore"):
             name, peer = fastest_peer(X, y, penalty, lowest + EXCESS)
             assert lowest <= excess(peer, X, y, **penalty) + EXCESS
-            times = np.full(3, np.inf)
-            for k, model in 3 * list(enumerate([*ours, peer])):
+            times = np.full(2, np.inf)
+            for k, model in 3 * list(enumerate([ours, peer])):
                 if times[k] == np.inf or times[k] < 3:
                     time.sleep(COOL_DOWN)
                     times[k] = min(times[k], best_time(partial(model.fit, X, y)))
-        ratios.append(times[2] / times[:2])
-        speed_ups = (f"{ratio:,.1f}×" for ratio in ratios[-1])
-        print_row([case, milliseconds(times[0]), *speed_ups, milliseconds(times[2]), name])
-    default, all_cores = zip(*ratios, strict=True)
-    print_summary(default, "Speed-up on one thread")
-    print_summary(all_cores, "Speed-up with `n_jobs=-1`")
+        ratios.append(times[1] / times[0])
+        print_row(
+            [case, milliseconds(times[0]), f"{ratios[-1]:,.1f}×", milliseconds(times[1]), name]
+        )
+    print_summary(ratios)
 
 
 def print_grid_search():

@@ -87,7 +87,7 @@ def print_fits(cases):
         X, y, make = fitting_problem(case)
         model, loss = make().fit(X, y), case.split()[0]
         best, times = np.append(model.intercept_, model.coef_), {}
-        ours = min(best_time(partial(make(n_jobs=1).fit, X, y), 0.2) for _ in range(2))
+        ours = min(best_time(partial(make().fit, X, y), 0.2) for _ in range(2))
         for name in solvers(loss, X, ALPHA):
             limit = LONGEST if loss == "quantile" else min([LONGEST, *times.values()])
             times[name] = time_peer(case, name, best, limit)

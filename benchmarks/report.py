@@ -14,11 +14,14 @@ from string import Template
 import psutil
 from matplotlib.figure import Figure
 
+from fastgd._kernels.runtime.simd import LANES
+
 from . import sweep
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".asv" / "report"  # each part's last output
 SCRIPTS = [
+    "defaults",
     "compare",
     "optimum",
     "real_tables",
@@ -31,13 +34,14 @@ SCRIPTS = [
     "beyond_memory",
 ]
 PACKAGES = ["numba", "numpy", "scipy", "jax", "torch", "scikit-learn", "dask"]
-SEED, ROUNDS = 2, 8
+SEED, ROUNDS = 3, 6
 
 
 def describe_machine():
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     versions = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in PACKAGES)]
-    return {"hardware": f"{psutil.cpu_count()} cores of an {name}", "versions": ", ".join(versions)}
+    hardware = f"{psutil.cpu_count()} cores of an {name} with {64 * LANES}-bit vectors"
+    return {"hardware": hardware, "versions": ", ".join(versions)}
 
 
 def draw(timings, path):

@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
-from sklearn.linear_model import Ridge, SGDRegressor
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
 
 import fastgd
 
@@ -217,6 +218,32 @@ def fit(case):
     return call, _ridges(case, X, y), 1, ("intercept", "weights")
 
 
+def classifier_fit(case):
+    """The peers stop at a tolerance that leaves them further from the optimum."""
+    X, _, y = case.data()
+    labels, weights = y > np.median(y), case.options()["sample_weight"]
+    make = partial(LogisticRegression, alpha=1e-4 * case.m, tol=1e-6, max_iter=1000)
+    solvers = ["lbfgs"] + ["newton-cholesky"] * (case.d < 2000)
+    peers = {
+        f"LogisticRegression, {k}": partial(make(solver=k).fit, X, labels, weights) for k in solvers
+    }
+    return partial(fastgd.GDClassifier().fit, X, labels, weights), peers, 1, ("weights",)
+
+
+def logistic_gradient(case):
+    _, X, y = case.data()
+    theta, y = np.full(case.d, case.d**-0.5, case.dtype), (y > 0).astype(case.dtype)
+    peers = {"NumPy": lambda: (expit(X @ theta) - y) @ X / case.m}
+    return partial(fastgd.batch_gradient, X, theta, y, loss="logistic"), peers, 1, ()
+
+
+def targets_gradient(case):
+    _, X, y = case.data()
+    theta, Y = np.ones((case.d, 8), case.dtype), np.repeat(y[:, np.newaxis], 8, axis=1)
+    peers = {"NumPy": lambda: X.T @ (X @ theta - Y) / case.m}
+    return partial(fastgd.batch_gradient, X, theta, Y), peers, 1, ()
+
+
 def partial_fit(case):
     """The same updates on a small chunk."""
     X, _, y = case._replace(m=case.batch_size).data()
@@ -242,7 +269,22 @@ WORKS = {  # the group, the forms of X, and the cases in a round
     minibatch_gradient: ("other", ["C", "C", "F", "CSR"], 1),
     stochastic_gradient: ("other", ["C"], 1),
     **dict.fromkeys([cost, predict, batch_updates, auto, fit, partial_fit], ("other", ALL, 1)),
+    **dict.fromkeys([classifier_fit, logistic_gradient, targets_gradient], ("other", ALL, 1)),
     minimize: ("other", ["C"], 1),
+}
+NAMES = {  # where the function's own name is not the public call's
+    stochastic_epochs: "stochastic_descent",
+    minibatch_epochs: "minibatch_descent",
+    gradient: "batch_gradient",
+    sparse_epochs: "stochastic_descent, sparse",
+    predict: "DescentResult.predict",
+    batch_updates: "batch_descent",
+    auto: 'batch_descent, "auto"',
+    fit: "GDRegressor.fit",
+    partial_fit: "GDRegressor.partial_fit",
+    classifier_fit: "GDClassifier.fit",
+    logistic_gradient: "batch_gradient, logistic",
+    targets_gradient: "batch_gradient, 8 targets",
 }
 
 
@@ -273,7 +315,7 @@ def measure(work, case):
     one_row = f"{case.d:,} columns, {case.dtype}"
     label = {minimize: "compiled", stochastic_gradient: one_row}.get(work, label)
     over_limit = seconds / (passes * time_to_read(X)) if passes and X.size > 1e6 else np.inf
-    name = work.__name__.replace("_", " ")
+    name = NAMES.get(work, work.__name__)
     return Timing(name, group, label, seconds, peer, times[peer] / seconds, over_limit)
 
 
@@ -307,7 +349,7 @@ def print_groups(timings):
 def main():
     parser = argparse.ArgumentParser(description="Time fastgd on random shapes and options.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rounds", type=int, default=5, help="each has about 20 cases")
+    parser.add_argument("--rounds", type=int, default=5, help="each has about 25 cases")
     parser.add_argument("--only", nargs="+", choices=[work.__name__ for work in WORKS])
     options = parser.parse_args()
     shown, kept = tee(sweep(options.seed, options.rounds, options.only))

@@ -1,16 +1,16 @@
 """One pass of other online learners. Each returns its predictions for the test rows."""
 
+import os
+import subprocess
+from pathlib import Path
+
 import numpy as np
-import vowpalwabbit
 from scipy import sparse
 from sklearn.linear_model import SGDRegressor
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 
 def vowpal_wabbit(X, y, X_test):
-    """Its default learner, with enough bits that no two columns collide."""
-    learner = vowpalwabbit.Workspace(quiet=True, b=22)
-
     def lines(matrix):
         matrix = sparse.csr_array(matrix)
         for start, end in zip(matrix.indptr, matrix.indptr[1:], strict=False):
@@ -19,9 +19,11 @@ def vowpal_wabbit(X, y, X_test):
             )
             yield "| " + " ".join(f"{j}:{value:.7g}" for j, value in pairs)
 
-    for target, line in zip(y, lines(X), strict=True):
-        learner.learn(f"{target} {line}")
-    return np.array([learner.predict(line) for line in lines(X_test)])
+    rows = [*(f"{target} {line}" for target, line in zip(y, lines(X), strict=True)), *lines(X_test)]
+    command = [os.environ["VOWPAL_WABBIT_PYTHON"], Path(__file__).with_name("vowpal.py")]
+    return np.array(
+        subprocess.check_output(command, input="\n".join(rows), text=True).split(), float
+    )
 
 
 def sgd_at_each_rate(X, y, X_test):

@@ -91,7 +91,7 @@ class Optimum:
         if not hasattr(fastgd, "GDRegressor"):
             raise NotImplementedError  # so that asv skips a commit from before it
         X, y, penalty = regression(case)
-        self.fit = functools.partial(fastgd.GDRegressor(n_jobs=-1, **penalty).fit, X, y)
+        self.fit = functools.partial(fastgd.GDRegressor(**penalty).fit, X, y)
         self.fit()
 
     def time_fit(self, case):

@@ -24,6 +24,23 @@ fastgd.{name}(x, 4 + 3 * x, fit_intercept=True{options})
 """
 
 
+FIRST_PREDICTION = """
+import fastgd, numpy
+model = fastgd.GDRegressor()
+model.coef_, model.intercept_, model.n_features_in_ = numpy.ones(20), 0.5, 20
+X = numpy.ones((1000, 20))
+"""
+
+
+class FirstPrediction:
+    """By a model that the process did not fit."""
+
+    number, repeat, rounds = 1, 3, 1
+
+    def timeraw_empty_cache(self):
+        return "model.predict(X)", EMPTY_CACHE + FIRST_PREDICTION
+
+
 class Startup:
     params = DESCENTS
     param_names = ("descent",)

@@ -21,6 +21,14 @@ def problem(shape, dtype="float64", order="C"):
     return X, y
 
 
+def correlated(m, d, dtype):
+    """Columns like embeddings: off centre, with a spectrum that falls as 1 / rank."""
+    rng = np.random.default_rng(0)
+    mixing = np.linalg.qr(rng.standard_normal((d, d)))[0] / np.arange(1, d + 1)[:, None] ** 0.5
+    X = rng.standard_normal((m, d), dtype) @ (5 * mixing).astype(dtype) + np.float32(0.3)
+    return X, X @ rng.standard_normal(d, dtype) + rng.standard_normal(m, dtype)
+
+
 def stable_rate(X):
     """Return a rate at which any batch size is stable, and no run sits at its optimum."""
     return 0.01 / (X.nnz / X.shape[0] if hasattr(X, "nnz") else X.shape[1])
