@@ -90,11 +90,10 @@ def _dot_rows(X: Any, coef: Array) -> Array:
     (m, d), z = X.shape, np.empty(X.shape[0])
     if is_sparse(X):
         for start in range(0, m, step := 1 + BLOCK_ITEMS * m // (X.nnz + m)):
-            counts = np.diff(starts := X.indptr[start : start + step + 1])
-            own, rows = slice(starts[0], starts[-1]), np.repeat(np.arange(len(counts)), counts)
-            z[start : start + step] = np.bincount(
-                rows, X.data[own] * coef[X.indices[own]], len(counts)
-            )
+            starts = X.indptr[start : start + step + 1]
+            own, count = slice(starts[0], starts[-1]), len(starts) - 1
+            owners = np.repeat(np.arange(count), np.diff(starts))
+            z[start : start + step] = np.bincount(owners, X.data[own] * coef[X.indices[own]], count)
         return z
     n_sums = LANES if X.strides[1] == X.itemsize else 1
     for rows in row_blocks(X, n_sums):

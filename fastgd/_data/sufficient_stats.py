@@ -99,7 +99,8 @@ def stats_of_gram(
     """Return the statistics in the mean Gram matrix of [X, 1, y] less an origin, 0 for the ones."""
     means = gram[d]
     variances, offsets = np.maximum(gram.diagonal() - means * means, 0.0), means[:d]
-    of_columns, of_y = (origin[:d], offsets, variances[:d]), tuple[Any, Any]()
+    of_columns = origin[:d], offsets, variances[:d]
+    of_y: tuple[Any, Any]
     if len(gram) == d + 2:  # one target, whose moments are plain numbers
         shift = means.item(-1)
         of_y, cross = (
