@@ -10,7 +10,15 @@ import numpy as np
 
 from .._input.array_api import computing_on, like
 from .._input.checks import BLOCK_ITEMS, check_matrix, require_columns, require_finite, row_blocks
-from .._input.convert import Array, float_array, float_dtype, is_dask, is_read_in_place, real_array
+from .._input.convert import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    float_array,
+    float_dtype,
+    is_dask,
+    real_array,
+)
 from .._input.frames import Names, column_names
 from .._input.sparse import is_sparse
 from .._kernels.runtime.cache import KernelCache
@@ -110,7 +118,9 @@ def _readable_blocks(X: Any, n_outputs: int) -> Iterator[tuple[slice, Any]]:
     m, d = X.shape
     if is_sparse(X):
         return iter([(slice(None), X)] if m else [])
-    if is_read_in_place(X) and (n_outputs == 1 or X.dtype == np.float64):
+    # As in `fast_pass`, since a copy in another layout would be summed in another order.
+    is_readable = X.dtype in (FLOAT32, FLOAT64) and (1 in X.shape or X.itemsize in X.strides)
+    if is_readable and (n_outputs == 1 or X.dtype == np.float64):
         step = max(1, LONGEST_PASS // d)
         return ((rows := slice(start, start + step), X[rows]) for start in range(0, m, step))
     blocks = row_blocks(X, n_outputs if n_outputs > 1 else 0)

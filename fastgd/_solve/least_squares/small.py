@@ -16,7 +16,6 @@ from ..._model.loss import Evaluation
 from ..._tuning import TUNING
 from ..options import Options
 from ..problem import Problem
-from ..stopping import EPSILON, norm
 from .iterate import TARGET, is_short_run
 from .rounding import ACCEPTED_ERROR, TINY_DEVIATION, prediction_rounding, round_theta, y_scale
 
@@ -47,12 +46,9 @@ def solve_small(problem: Problem, options: Options) -> Optimum | None:
     theta = round_theta(dataset, theta)
     evaluation = problem.evaluate(theta)
     decrement, length = measure_step(work, means, stats.variances, evaluation.gradient)
-    if decrement + length <= 10 * TARGET * scale:
-        return Optimum(theta, evaluation)
-    of_penalty = EPSILON[dataset.dtype] * penalty.l2**0.5 * norm(theta[dataset.ones :])
-    rounding = min(
-        prediction_rounding(dataset, theta) + of_penalty, ACCEPTED_ERROR[FLOAT32] * scale
-    )
-    return (
-        Optimum(theta, evaluation) if dataset.dtype == FLOAT32 and decrement <= rounding else None
-    )
+    is_tiny = decrement + length <= 10 * TARGET * scale
+    if not is_tiny and dataset.dtype == FLOAT32:  # then rounding theta is the larger error
+        is_tiny = decrement <= min(
+            prediction_rounding(dataset, theta), ACCEPTED_ERROR[FLOAT32] * scale
+        )
+    return Optimum(theta, evaluation) if is_tiny else None

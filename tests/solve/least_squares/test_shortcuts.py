@@ -34,7 +34,7 @@ def small_optima(monkeypatch):
 
 each_problem = pytest.mark.parametrize(
     ("fit_intercept", "l2", "is_weighted"),
-    [(True, 0, False), (False, 0.01, False), (True, 1, True)],
+    [(True, 0, False), (False, 0.01, False), (True, 1e-3, True)],
 )
 
 
@@ -91,7 +91,7 @@ def tall(tune, monkeypatch):
 def test_a_sample_preconditions_tall_data(tall, dtype, fit_intercept, l2, is_weighted):
     X, y = (array.astype(dtype) for array in tall)
     weights = np.arange(len(y)) % 3 if is_weighted else None
-    options = {"fit_intercept": fit_intercept, "l2": l2 / 1e4, "sample_weight": weights}
+    options = {"fit_intercept": fit_intercept, "l2": l2 / 100, "sample_weight": weights}
     result = fastgd.batch_descent(X, y, **options)
     assert (result.converged, result.solver) == (True, SAMPLED)
     assert_close(result.predict(X), optimum(X, y, **options), 1e-8 if dtype == "float64" else 1e-5)
