@@ -26,6 +26,7 @@ class Tuning:
 
     stats_entries: int = 2048**2  # the most in an XᵀX that is stored, sent or factorised
     small_columns: int = 200  # the most for which a kernel, and not LAPACK, first factorises XᵀX
+    unthreaded_products: int = 2**18  # the most multiplications that OpenBLAS makes on one thread
     gram_columns: int = 5792  # the most for an XᵀX that only speeds up updates in memory
     scratch_bytes: int = 2**27  # for any other array that is made only for speed
 

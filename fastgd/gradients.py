@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._data.fast_path import COST, GRADIENT, fast_pass, fast_row, fast_selection
+from ._data.fast_path import (
+    COST,
+    GRADIENT,
+    fast_pass,
+    fast_row,
+    fast_selection,
+    small_targets_gradient,
+)
 from ._data.outputs import for_loss
 from ._data.passes import check_threads
 from ._data.selection import check_terms, selected_gradient, whole_gradient
@@ -77,6 +84,8 @@ def batch_gradient(
         code = None if loss is _SQUARED else _single_code(loss)
         if code != () and (found := fast_pass(GRADIENT, X, theta, y, n_threads, code)):
             return found[0]
+        if code is None and (gradient := small_targets_gradient(X, theta, y)) is not None:
+            return gradient
         if code != () and (gradient := fused_gradient(X, theta, y, code)) is not None:
             return gradient
     terms = check_terms(loss, fit_intercept, l2, n_threads)

@@ -28,7 +28,7 @@ from .._kernels.passes.fast_path import (
 )
 from .._kernels.runtime.fork_join import SERIAL, request_workers, run_parallel
 from .._kernels.runtime.simd import LANES, address_of, aligned_zeros, padded
-from .._tuning import cached_by_shape
+from .._tuning import TUNING, cached_by_shape
 from .operations import pick_rows
 from .passes import PAGE_ITEMS, Partition, check_threads, partition_dense, partition_sparse
 
@@ -216,6 +216,21 @@ def fast_selection(
             return None
         return fast_pass(GRADIENT, some, theta, targets, n_threads, loss)
     return None
+
+
+def small_targets_gradient(X: Any, theta: Any, y: Any) -> Array | None:
+    """Return the squared loss's gradient for several targets, if BLAS finds it on one thread."""
+    if not (type(X) is type(theta) is type(y) is ndarray and X.ndim == theta.ndim == y.ndim == 2):
+        return None
+    (m, d), k = X.shape, y.shape[1]
+    is_small = k > 1 and 0 < m * d * k <= TUNING.unthreaded_products
+    if not (is_small and theta.shape == (d, k) and len(y) == m):
+        return None
+    if not {X.dtype, theta.dtype, y.dtype} <= _FLOATS:
+        return None
+    wide = X.astype(FLOAT64, copy=False)
+    with np.errstate(all="ignore"):
+        return (wide.T @ (wide @ theta - y) / m).astype(X.dtype, copy=False)
 
 
 def fast_row(x: Any, theta: Any, y: Any, loss: LossCode) -> Array | None:

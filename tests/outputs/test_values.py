@@ -69,3 +69,15 @@ def test_nan_comes_through(name):
     X[7, 1] = np.nan
     assert np.isnan(fastgd.cost(X, np.ones((5, 3)), Y, loss=name))
     assert np.isnan(fastgd.batch_gradient(X, np.ones((5, 3)), Y, loss=name)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_small_gradient_of_several_targets_equals_that_of_the_kernels(dtype, tune):
+    rng = np.random.default_rng(0)
+    X, theta, Y = (rng.normal(size=shape).astype(dtype) for shape in [(40, 5), (5, 3), (40, 3)])
+    quick = fastgd.batch_gradient(X, theta, Y)
+    with pytest.raises(ValueError, match="y must have shape"):
+        fastgd.batch_gradient(X, theta, Y[:1])
+    tune(unthreaded_products=0)
+    assert quick.dtype == dtype
+    assert_close(quick, fastgd.batch_gradient(X, theta, Y), 1e-14 if dtype == "float64" else 2e-7)

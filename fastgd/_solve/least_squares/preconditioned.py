@@ -72,7 +72,8 @@ def _has_cheap_stats(dataset: Dataset, n_epochs: float) -> bool:
     )
     is_cheap = building <= min(n_passes, n_epochs + 2) * dataset.pass_time()
     is_tall = dataset.d <= dataset.m or dataset.is_sparse or dataset.is_blocked
-    return (is_cheap and is_tall) or building < TUNING.negligible_time
+    # With few rows, allocating and unpacking the matrix takes longer than its products.
+    return (is_cheap and is_tall) or building + dataset.d**2 < TUNING.negligible_time
 
 
 class AutoState:
