@@ -19,7 +19,8 @@ from fastgd._kernels.runtime.simd import LANES
 from . import sweep
 
 ROOT = Path(__file__).parents[1]
-KEPT = ROOT / ".asv" / "report"  # each part's last output
+PAGE = ROOT / "docs" / "performance.md"
+PART = re.compile(r"<!-- (\w+) -->\n(.*?)<!-- end -->\n", re.DOTALL)  # one benchmark's output there
 SCRIPTS = [
     "defaults",
     "compare",
@@ -40,8 +41,8 @@ SEED, ROUNDS = 3, 6
 def describe_machine():
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     versions = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in PACKAGES)]
-    hardware = f"{psutil.cpu_count()} cores of an {name} with {64 * LANES}-bit vectors"
-    return {"hardware": hardware, "versions": ", ".join(versions)}
+    hardware = f"{psutil.cpu_count()} cores of an {name} with {'AVX-512' if LANES == 8 else 'AVX2'}"
+    return f"\n*Measured on {hardware}: {', '.join(versions)}.*\n"
 
 
 def draw(timings, path):
@@ -93,20 +94,22 @@ def run_script(name):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description="Write docs/performance.md, in about an hour.")
-    parts = [*SCRIPTS, "sweep"]
-    parser.add_argument(
-        "--only", nargs="*", choices=parts, default=parts, help="parts to run again"
-    )
-    KEPT.mkdir(parents=True, exist_ok=True)
-    for part in parser.parse_args().only:
-        for name, text in (run_sweep() if part == "sweep" else run_script(part)).items():
-            (KEPT / name).write_text(text, "utf-8")
-    tables = {file.name: file.read_text("utf-8") for file in KEPT.iterdir()}
+def write_page(outputs):
+    """Write the page with some benchmarks' new outputs. The others keep those that it has."""
+    parts = dict(PART.findall(PAGE.read_text("utf-8"))) | outputs
+    marked = {name: f"<!-- {name} -->\n{text}<!-- end -->\n" for name, text in parts.items()}
     template = Template(Path(__file__).with_name("performance.template.md").read_text("utf-8"))
-    page = template.substitute(tables | describe_machine())
-    (ROOT / "docs" / "performance.md").write_text(page.rstrip() + "\n", "utf-8")
+    PAGE.write_text(template.substitute(marked).rstrip() + "\n", "utf-8")
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Write docs/performance.md, in over an hour.")
+    parts = [*SCRIPTS, "sweep"]
+    parser.add_argument("--only", nargs="*", choices=parts, default=parts, help="parts to run")
+    write_page({})
+    for part in parser.parse_args().only:
+        outputs = run_sweep() if part == "sweep" else run_script(part)
+        write_page({name: text + describe_machine() for name, text in outputs.items()})
 
 
 if __name__ == "__main__":
