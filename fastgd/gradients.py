@@ -20,7 +20,7 @@ from ._data.fast_path import (
 from ._data.outputs import for_loss
 from ._data.passes import check_threads
 from ._data.selection import check_terms, selected_gradient, whole_gradient
-from ._data.sources import fused_gradient, open_dataset
+from ._data.sources import open_dataset
 from ._docstrings import with_shared_parameters
 from ._input.array_api import like
 from ._input.checks import check_row, check_row_weight
@@ -85,8 +85,6 @@ def batch_gradient(
         if code != () and (found := fast_pass(GRADIENT, X, theta, y, n_threads, code)):
             return found[0]
         if code is None and (gradient := small_targets_gradient(X, theta, y)) is not None:
-            return gradient
-        if code != () and (gradient := fused_gradient(X, theta, y, code)) is not None:
             return gradient
     terms = check_terms(loss, fit_intercept, l2, n_threads)
     return like(X, whole_gradient(X, theta, y, sample_weight, terms))

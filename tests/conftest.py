@@ -1,5 +1,4 @@
 import inspect
-import os
 import shutil
 from functools import cache
 from importlib.util import find_spec
@@ -21,11 +20,6 @@ def is_present(name):
     if name == "gpu":
         return any(map(shutil.which, ["nvidia-smi", "rocm-smi"]))
     return find_spec(name) is not None
-
-
-def pytest_configure():
-    if not is_present("gpu"):  # Triton reads this when a kernel is defined
-        os.environ["TRITON_INTERPRET"] = "1"
 
 
 def is_slow(item):

@@ -20,7 +20,7 @@ from .gram import RowSpace, is_affordable, packed_gram
 from .in_memory import InMemoryDataset
 from .operations import pick_rows
 from .passes import PassRunner
-from .sufficient_stats import SufficientStats, stats_of_gram
+from .sufficient_stats import SufficientStats
 
 # Copying all of F-ordered X takes as long as picking out about this share of its rows.
 _REPAYS_COPY = 1 / 16
@@ -61,7 +61,11 @@ class DenseDataset(InMemoryDataset):
         source = Strided(self.X, self.y, 1, origin, self.weights)
         moments = np.empty((d + 2, d + 2))
         unpack(packed_gram([source], self.n_threads), 1 / m, moments)
-        return stats_of_gram(self.total_weight, m, origin, d, moments)
+        matrix, offsets, y_offset = moments[:d, :d], moments[d, :d], moments.item(d, d + 1)
+        of_columns = origin[:d], offsets, np.maximum(matrix.diagonal() - offsets * offsets, 0.0)
+        of_y = origin.item(d + 1) + y_offset, max(moments.item(-1) - y_offset * y_offset, 0.0)
+        cross = moments[d + 1, :d] - offsets * y_offset
+        return SufficientStats(self.total_weight, m, *of_columns, *of_y, cross, matrix)
 
     def _sum_deviations(self, origin: Array) -> tuple[Array, Array]:
         rows, width, point = self.rows, self.width, aligned_zeros(self.width)

@@ -6,10 +6,8 @@ import numpy as np
 
 from .._input.array_api import is_on_device
 from .._input.convert import find_map, is_dask, is_read_in_place
-from .._input.cuda import as_tensor, from_tensor
 from .._input.frames import is_sparse_frame
 from .._input.sparse import is_sparse
-from .._kernels.model.loss import LossCode
 from .blocked.dataset import open_blocked
 from .blocked.device import DeviceSource
 from .blocked.memory_map import MemoryMapSource, fits_in_memory
@@ -18,7 +16,6 @@ from .csr import SparseDataset
 from .dataset import Dataset
 from .dense import DenseDataset
 from .outputs import with_targets
-lazy from .blocked.cuda import CudaSource, plain_gradient
 lazy from .blocked.dask_array import DaskSource
 
 
@@ -26,17 +23,7 @@ def find_source(X: Any) -> type[ExternalSource] | None:
     """Return the source for an X that must not be converted to a NumPy array, if it is one."""
     if is_dask(X):
         return DaskSource
-    if as_tensor(X) is not None:
-        return CudaSource
     return DeviceSource if is_on_device(X) else None
-
-
-def fused_gradient(X: Any, theta: Any, y: Any, code: LossCode) -> Any:
-    """Return the gradient if all three are plain arrays on one GPU, and otherwise None."""
-    if not (type(X) is type(theta) is type(y) and (matrix := as_tensor(X)) is not None):
-        return None
-    gradient = plain_gradient(matrix, as_tensor(theta), as_tensor(y), code)
-    return None if gradient is None else from_tensor(X, gradient)
 
 
 def open_dataset(

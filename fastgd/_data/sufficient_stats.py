@@ -93,26 +93,6 @@ class SufficientStats(NamedTuple):
         return stats
 
 
-def stats_of_gram(
-    weight: float, n_rows: int, origin: Array, d: int, gram: Array
-) -> SufficientStats:
-    """Return the statistics in the mean Gram matrix of [X, 1, y] less an origin, 0 for the ones."""
-    means = gram[d]
-    variances, offsets = np.maximum(gram.diagonal() - means * means, 0.0), means[:d]
-    of_columns = origin[:d], offsets, variances[:d]
-    of_y: tuple[Any, Any]
-    if len(gram) == d + 2:  # one target, whose moments are plain numbers
-        shift = means.item(-1)
-        of_y, cross = (
-            (origin.item(d + 1) + shift, variances.item(-1)),
-            gram[-1, :d] - offsets * shift,
-        )
-    else:
-        of_y = (origin + means)[d + 1 :], variances[d + 1 :]
-        cross = gram[:d, d + 1 :] - np.outer(offsets, means[d + 1 :])
-    return SufficientStats(weight, n_rows, *of_columns, *of_y, cross, gram[:d, :d])
-
-
 def pool(means: Any, variances: Any, gap: Any, a: float, b: float) -> tuple[Any, Any]:
     """Return the mean and variance of two groups with shares a >= b, whose means are `gap` apart.
 

@@ -27,17 +27,6 @@ class Array:
         self.values = values = np.asarray(values)
         self.shape, self.ndim, self.dtype = values.shape, values.ndim, values.dtype
 
-    @property
-    def strides(self):
-        return self.values.strides
-
-    @property
-    def itemsize(self):
-        return self.values.itemsize
-
-    def __dlpack_device__(self):
-        return 13, self.device  # managed memory, which the Triton kernels leave alone
-
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 

@@ -1,8 +1,6 @@
 """CuPy, PyTorch and JAX arrays. Tests of a library or a GPU that is absent are deselected."""
 
 import importlib
-import os
-import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -16,8 +14,8 @@ import pytest
 import fastgd
 from fastgd._data import operations
 from fastgd._data.blocked import device
-from fastgd._data.sources import find_source, open_dataset
-from fastgd._input import array_api, cuda
+from fastgd._data.sources import open_dataset
+from fastgd._input import array_api
 
 from ..cases import assert_close, gaussian
 from ..processes import python
@@ -41,13 +39,6 @@ def find(name, monkeypatch):
     if place == "mock":
         return Library(mock_cupy.install(monkeypatch), True)
     module = importlib.import_module(kind)
-    if place == "gpu without Triton":
-        monkeypatch.setattr(cuda, "has_kernels", lambda _: False)
-        place = "gpu"
-    if place == "interpreted":  # the kernels on main memory, as conftest.py has Triton run them
-        if not os.environ.get("TRITON_INTERPRET"):
-            pytest.skip("the kernels run on the GPU instead")
-        monkeypatch.setattr(cuda, "is_beside_kernels", lambda _: True)
     if place == "as if a device":  # the device's path, on a library's real operations
         view = array_api.host_view
         monkeypatch.setattr(array_api, "host_view", lambda a: None if a.ndim == 2 else view(a))
@@ -67,12 +58,12 @@ def find(name, monkeypatch):
 
 
 def needing(kind, place):
-    others = ["gpu"] if "gpu" in place else ["triton"] * (place == "interpreted")
-    return pytest.param(f"{kind} {place}", marks=pytest.mark.needs(kind, *others))
+    needs = pytest.mark.needs(kind, "gpu") if place == "gpu" else pytest.mark.needs(kind)
+    return pytest.param(f"{kind} {place}", marks=needs)
 
 
-PLACES = "cpu", "as if a device", "gpu", "gpu without Triton"
-NAMES = ["strict", "cupy mock", needing("cupy", "gpu"), needing("cupy", "gpu without Triton")]
+PLACES = "cpu", "as if a device", "gpu"
+NAMES = ["strict", "cupy mock", needing("cupy", "gpu")]
 NAMES += [needing(kind, place) for kind in ("torch", "jax") for place in PLACES]
 
 
@@ -167,13 +158,13 @@ def test_x_is_never_copied(library, monkeypatch):
     if not library.is_on_device:
         assert np.shares_memory(open_dataset(A, b, False, 1).X, np.asarray(A))
         return
-    sizes, source = [], sys.modules[find_source(A).__module__]
-    for module in device, operations, source:
+    sizes = []
+    for module in device, operations:
         monkeypatch.setattr(
             module, "to_host", lambda a: sizes.append(compat.size(a)) or array_api.to_host(a)
         )
     fastgd.GDRegressor().fit(A, b).predict(A)
-    assert 0 < max(sizes) <= 7 * 7  # the Gram matrix of [X, 1, y]
+    assert 0 < max(sizes) <= 6 * 6
 
 
 @pytest.mark.slow_if(lambda library: library != "cupy mock")

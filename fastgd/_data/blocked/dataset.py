@@ -150,8 +150,7 @@ def open_blocked(
     kind: type[BlockSource], X: Any, y: Any, fit_intercept: Any, n_threads: Any, sample_weight: Any
 ) -> BlockedDataset:
     ones, n_threads = int(check_flag(fit_intercept, "fit_intercept")), check_threads(n_threads)
-    source = kind(X, y, sample_weight, n_threads)
-    dataset = (source.dataset or BlockedDataset)(source, ones, n_threads, column_names(X))
+    dataset = BlockedDataset(kind(X, y, sample_weight, n_threads), ones, n_threads, column_names(X))
     dataset.reopen = partial(open_blocked, kind, X, y, fit_intercept, n_threads)
     if sample_weight is not None:
         dataset.check_weights()

@@ -76,10 +76,8 @@ def _blocks(whole: Block, n_vectors: int = 0) -> Iterator[Block]:
 
 
 class DeviceSource(ExternalSource):
-    check_matrix = staticmethod(_device_matrix)
-
     def __init__(self, X: Any, y: Any, sample_weight: Any, n_threads: int) -> None:
-        X = self.check_matrix(X)
+        X = _device_matrix(X)
         require_cells(X.shape)
         self.xp, self.shape, weights = namespace(X), tuple(X.shape), None
         self.dtype, m = FLOAT32 if X.dtype == self.xp.float32 else FLOAT64, X.shape[0]
@@ -108,9 +106,9 @@ class DeviceSource(ExternalSource):
             rows = like(X, sample_rows(order, first, count))
             return pick(X), pick(y), pick(weights)
 
-    @classmethod
-    def select_rows(cls, X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
-        X = cls.check_matrix(X)
+    @staticmethod
+    def select_rows(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
+        X = _device_matrix(X)
         xp, m = namespace(X), X.shape[0]
         with computing_on(X):
             y = as_targets(_beside(X, y, "y"), m)
@@ -118,9 +116,9 @@ class DeviceSource(ExternalSource):
             chosen = like(X, check_rows(rows, m))
             return xp.take(X, chosen, axis=0), xp.take(y, chosen, axis=0)
 
-    @classmethod
-    def predict(cls, X: Any, coef: Array, intercept: Any, predict_block: BlockPredictor) -> Any:
-        matrix = cls.check_matrix(X)
+    @staticmethod
+    def predict(X: Any, coef: Array, intercept: Any, predict_block: BlockPredictor) -> Any:
+        matrix = _device_matrix(X)
         require_columns(tuple(matrix.shape), len(coef))
         xp, whole = namespace(matrix), Block(matrix, None, None, 0)
         is_single = matrix.dtype == xp.float32 and coef.dtype == FLOAT32

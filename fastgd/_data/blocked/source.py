@@ -26,7 +26,6 @@ class BlockSource(ABC):
     xp: Any = np  # the array library of the blocks. NumPy's are read by the kernels.
     is_parallel = False  # whether `map_reduce` uses the cores itself, leaving each block one
     is_lazy = False  # whether reading X computes it, which may take any time
-    dataset: Any = None  # a subclass of `BlockedDataset`, if the source has passes of its own
 
     @abstractmethod
     def __init__(self, X: Any, y: Any, sample_weight: Any, n_threads: int) -> None: ...

@@ -2,8 +2,6 @@
 
 The squared loss is None, a type of its own, so that it compiles none of the rest. The others are
 run-time values: a new one is a branch in `_general_terms`, and adds no compiled variants.
-
-Triton compiles these functions too, in `cuda.loss`. It needs each to return only at its end.
 """
 
 from typing import Any
