@@ -48,11 +48,14 @@ class SparseDescent(GivenRateSolver[SparseState]):
         nanoseconds = cost_model.sparse_update(n_entries * (1 + (k - 1) / 4))
         window_time = TUNING.sparse_window_time
         longest = min(2**16, max(1, int(window_time / nanoseconds)))
-        self.window = 1 << max(longest, int(4 * dataset.d / n_entries)).bit_length() - 1
-        self.update_time = min(nanoseconds, 2 * window_time / self.window)
-
         rule = options.rule
         momentum = rule.momentum if isinstance(rule, SGD) else 0.0
+        # A window needs enough entries to outweigh its sweeps over theta. But Ctrl-C waits for its
+        # end, and momentum stores a matrix for each of its updates.
+        least_entries = max(dataset.d / 4, 0 if momentum else min(4 * dataset.d, 2**23))
+        self.window = 1 << max(longest, int(least_entries / n_entries)).bit_length() - 1
+        self.update_time = min(nanoseconds, 2 * window_time / self.window)
+
         eps = rule.eps if isinstance(rule, AdaGrad) and not l2 else 0.0
         is_eager = bool(momentum and l1) if isinstance(rule, SGD) else not eps
         if is_eager:
