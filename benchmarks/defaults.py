@@ -82,7 +82,7 @@ def main():
     parser = argparse.ArgumentParser(description="Time fastgd with its default settings.")
     parser.add_argument("--only", default="", help="the groups with these words in their names")
     only, summary = parser.parse_args().only, []
-    print_header("Default settings", ["call", "case", "ms", "speed-up", "fastest peer"])
+    print_header("The commonest calls", ["call", "case", "ms", "speed-up", "fastest peer"])
     for group, (work, mean_goal, least_goal, cases) in GROUPS.items():
         ratios = []
         for m, d, *others in cases if only in group else ():
