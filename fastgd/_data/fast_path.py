@@ -191,11 +191,10 @@ def _sparse_pass(
 def fast_selection(
     X: Any, theta: Any, y: Any, rows: Any, n_threads: Any, loss: LossCode
 ) -> Answer | None:
-    if not (type(theta) is type(y) is ndarray and y.shape == getattr(X, "shape", ())[:1] != ()):
+    is_plain = type(X) is ndarray or (is_sparse(X) and X.ndim == 2 and is_plain_csr(X))
+    if not (is_plain and type(theta) is type(y) is ndarray and y.shape == X.shape[:1] != ()):
         return None
     if type(X) is not ndarray:
-        if not (is_sparse(X) and X.ndim == 2 and is_plain_csr(X)):
-            return None
         rows = check_rows(np.arange(*rows.indices(len(y))) if type(rows) is slice else rows, len(y))
         return fast_pass(GRADIENT, take_rows(X, rows), theta, y[rows], n_threads, loss)
     if type(rows) is slice:
