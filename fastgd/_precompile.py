@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from itertools import product
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import cpu_count
 from scipy import sparse
 
 import fastgd
@@ -32,8 +33,7 @@ def _targets(z: Any, loss: str) -> Iterator[tuple[Any, str]]:
 
 
 def _call_functions(X: Any, y: Any, loss: str) -> None:
-    # joblib's workers default to one thread, which would leave the helpers' code uncompiled.
-    result = fastgd.batch_descent(X, y, loss=loss, l2=0.01, n_threads=2)
+    result = fastgd.batch_descent(X, y, loss=loss, l2=0.01)
     theta, options = result.theta, dict[str, Any](loss=loss, learning_rate=1e-4)
     result.predict(X)
     for start in theta, theta.astype(float):
@@ -79,6 +79,11 @@ def find_cache_fault() -> str:
 def compile_all(dtypes: Sequence[str], layouts: Sequence[str]) -> Iterator[str]:
     """Compile on all cores, and describe each combination once it is in the cache."""
     pairs = dict.fromkeys((own, other) for own in dtypes for other in (own, "float64"))
-    jobs = product(("squared", "logistic"), pairs, layouts)
-    calls = (delayed(_compile_one)(*pair, layout, loss) for loss, pair, layout in jobs)
-    return Parallel(-1, return_as="generator")(calls)
+    jobs = list(product(("squared", "logistic"), pairs, layouts))
+    # joblib's own workers would take the memory that compiling keeps for a leak, and warn.
+    with ProcessPoolExecutor(min(cpu_count(), len(jobs))) as pool:
+        runs = [pool.submit(_compile_one, *pair, layout, loss) for loss, pair, layout in jobs]
+        try:
+            yield from (run.result() for run in runs)
+        finally:
+            pool.shutdown(cancel_futures=True)  # after an error or Ctrl-C
