@@ -79,10 +79,11 @@ def find_cache_fault() -> str:
 def compile_all(dtypes: Sequence[str], layouts: Sequence[str]) -> Iterator[str]:
     """Compile on all cores, and describe each combination once it is in the cache."""
     pairs = dict.fromkeys((own, other) for own in dtypes for other in (own, "float64"))
-    jobs = list(product(("squared", "logistic"), pairs, layouts))
+    losses = "squared", "logistic"
+    jobs = [(*pair, layout, loss) for loss, pair, layout in product(losses, pairs, layouts)]
     # joblib's own workers would take the memory that compiling keeps for a leak, and warn.
     with ProcessPoolExecutor(min(cpu_count(), len(jobs))) as pool:
-        runs = [pool.submit(_compile_one, *pair, layout, loss) for loss, pair, layout in jobs]
+        runs = [pool.submit(_compile_one, *job) for job in jobs]
         try:
             yield from (run.result() for run in runs)
         finally:
