@@ -29,13 +29,11 @@ def loss_terms(loss: LossCode, z: Any, y: Any) -> tuple[Any, Any]:
     values, and callers discard their results.
     """
     if loss is None:
-        slope = z - y
-        value = slope * slope * 0.5
-    elif loss[0] == LOGISTIC:  # inlined, since it is by far the most used
-        value, slope = _logistic(z, y)
-    else:
-        value, slope = _general_terms(loss, z, y)
-    return value, slope
+        residuals = z - y
+        return residuals * residuals * 0.5, residuals
+    if loss[0] == LOGISTIC:  # inlined, since it is by far the most used
+        return _logistic(z, y)
+    return _general_terms(loss, z, y)
 
 
 @inline
@@ -51,26 +49,23 @@ def _general_terms(loss: Any, z: Any, y: Any) -> tuple[Any, Any]:
     r = z - y
     if kind == HUBER:
         size = if_positive(absolute(r) - a, a, absolute(r))
-        value, slope = size * (absolute(r) - size * 0.5), if_positive(r, size, -size)
-    elif kind == QUANTILE:
+        return size * (absolute(r) - size * 0.5), if_positive(r, size, -size)
+    if kind == QUANTILE:
         slope = if_positive(r, 1 - a, -a) + (r - r)  # which passes NaN on
-        value = slope * r
-    elif kind == SMOOTHED:
-        value, slope = _smoothed(r, a, b, c)
-    elif kind == TWEEDIE:
-        value, slope = _tweedie(z, y, a)
-    else:
-        sign = if_positive(absolute(y * (1.0 - y)), np.nan, y * 2.0 - 1.0)
-        gap = 1.0 - sign * z
-        shortfall = if_positive(-gap, 0.0, gap)
-        if kind == SMOOTHED_HINGE:
-            value, slope = _smoothed(gap, a, b, c)
-            slope = -sign * slope
-        elif kind == HINGE:
-            value, slope = shortfall, if_positive(-gap, 0.0, -sign) + (gap - gap)
-        else:
-            value, slope = shortfall * shortfall, -2.0 * sign * shortfall
-    return value, slope
+        return slope * r, slope
+    if kind == SMOOTHED:
+        return _smoothed(r, a, b, c)
+    if kind == TWEEDIE:
+        return _tweedie(z, y, a)
+    sign = if_positive(absolute(y * (1.0 - y)), np.nan, y * 2.0 - 1.0)
+    gap = 1.0 - sign * z
+    if kind == SMOOTHED_HINGE:
+        value, slope = _smoothed(gap, a, b, c)
+        return value, -sign * slope
+    shortfall = if_positive(-gap, 0.0, gap)
+    if kind == HINGE:
+        return shortfall, if_positive(-gap, 0.0, -sign) + (gap - gap)
+    return shortfall * shortfall, -2.0 * sign * shortfall
 
 
 @inline
@@ -90,17 +85,14 @@ def _tweedie(z: Any, y: Any, power: float) -> tuple[Any, Any]:
     log_y = log(if_positive(y, y, 1.0))
     if power == 1:
         mean = exp(z)
-        value, slope = if_positive(-y, np.nan, mean - y - y * (z - log_y)), mean - y
-    else:
-        ratio = if_positive(y, y * exp(z * (1 - power)), y)
-        if power == 2:
-            log_y = if_positive(y - 1e-300, log_y, log(y * 2.0**64) - _LOG_2_TO_64)  # if subnormal
-            value, slope = if_positive(y, z - log_y + ratio - 1.0, np.nan), 1.0 - ratio
-        else:
-            own, least = exp(z * (2 - power)), if_positive(y, exp(log_y * (2 - power)), 0.0)
-            value = (own - least) / (2 - power) + (ratio - least) / (power - 1)
-            value, slope = if_positive(-y, np.nan, value), own - ratio
-    return value, slope
+        return if_positive(-y, np.nan, mean - y - y * (z - log_y)), mean - y
+    ratio = if_positive(y, y * exp(z * (1 - power)), y)
+    if power == 2:
+        log_y = if_positive(y - 1e-300, log_y, log(y * 2.0**64) - _LOG_2_TO_64)  # if subnormal
+        return if_positive(y, z - log_y + ratio - 1.0, np.nan), 1.0 - ratio
+    own, least = exp(z * (2 - power)), if_positive(y, exp(log_y * (2 - power)), 0.0)
+    value = (own - least) / (2 - power) + (ratio - least) / (power - 1)
+    return if_positive(-y, np.nan, value), own - ratio
 
 
 @inline
