@@ -16,7 +16,15 @@ import fastgd
 
 from . import sweep
 from .peers import jax_jit, numpy_loop
-from .suites.workloads import BATCH_UPDATES, COOL_DOWN, best_time, correlated, problem, stable_rate
+from .suites.workloads import (
+    BATCH_UPDATES,
+    COOL_DOWN,
+    best_time,
+    call_for,
+    correlated,
+    problem,
+    stable_rate,
+)
 from .tables import milliseconds, print_header, print_row
 
 
@@ -33,7 +41,7 @@ def epochs(m, d, dtype, form, batch_size):
 def updates(m, d, dtype):
     X, y = problem(f"{m}x{d}", dtype)
     rate, loops = stable_rate(X), {"NumPy": numpy_loop, "JAX": jax_jit}
-    ours = partial(fastgd.batch_descent, X, y, learning_rate=rate, n_iterations=BATCH_UPDATES)
+    ours = call_for(fastgd, "batch_descent", X, y)
     return ours, {k: partial(peer.batch(X, y, rate), BATCH_UPDATES) for k, peer in loops.items()}
 
 

@@ -106,8 +106,9 @@ def main():
     parser = argparse.ArgumentParser(description="Write docs/performance.md, in over an hour.")
     parts = [*SCRIPTS, "sweep"]
     parser.add_argument("--only", nargs="*", choices=parts, default=parts, help="parts to run")
-    write_page({})
-    for part in parser.parse_args().only:
+    chosen = parser.parse_args().only
+    write_page({})  # the text may have changed, even if no part is run
+    for part in chosen:
         outputs = run_sweep() if part == "sweep" else run_script(part)
         write_page({name: text + describe_machine() for name, text in outputs.items()})
 

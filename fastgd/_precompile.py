@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from itertools import product
 from typing import Any
+lazy from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from joblib import cpu_count
-from scipy import sparse
+lazy from joblib import cpu_count
+lazy from scipy import sparse
 
 import fastgd
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy import empty, ndarray
 
-from .._input.checks import check_rows
+from .._input.checks import check_rows, check_selection
 from .._input.convert import FLOAT32, FLOAT64, Array
 from .._input.frames import frame_view
 from .._input.sparse import is_plain_csr, is_sparse, take_rows
@@ -195,7 +195,7 @@ def fast_selection(
     if not (is_plain and type(theta) is type(y) is ndarray and y.shape == X.shape[:1] != ()):
         return None
     if type(X) is not ndarray:
-        rows = check_rows(np.arange(*rows.indices(len(y))) if type(rows) is slice else rows, len(y))
+        rows = check_selection(X, y, rows)[2]
         return fast_pass(GRADIENT, take_rows(X, rows), theta, y[rows], n_threads, loss)
     if type(rows) is slice:
         return fast_pass(GRADIENT, X[rows], theta, y[rows], n_threads, loss)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from matplotlib import axes, pyplot
+lazy from matplotlib import pyplot
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.lines import Line2D
 
@@ -69,7 +69,7 @@ class Canvas:
         self.style = check_style(style)
         if ax is None:
             ax = pyplot.subplots(layout="constrained")[1]
-        elif not isinstance(ax, axes.Axes):
+        elif not isinstance(ax, Axes):
             raise TypeError(f"ax must be one Matplotlib Axes, but it is {ax!r:.80}.")
         self.ax = ax
         self.entries = list(zip(*ax.get_legend_handles_labels(), strict=True))

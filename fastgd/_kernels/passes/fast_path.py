@@ -38,17 +38,18 @@ _PLAN = [int64] * 4
 
 
 class _Unchecked(NamedTuple):
-    """Sparse rows whose indices each part must check. A bad one sets the last of the sums."""
+    """An operand on sparse rows whose indices each part must check. A bad one sets the last sum."""
 
+    operand: Any
     data: SparseRows
 
 
 @implements(sum_part, _Unchecked)
 def _check_and_sum(
-    operand: _Unchecked, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
+    unchecked: _Unchecked, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    if has_valid_indices(operand.data, part, n_parts):
-        sum_part(operand.data, theta, part, n_parts, out, scratch)
+    if has_valid_indices(unchecked.data, part, n_parts):
+        sum_part(unchecked.operand, theta, part, n_parts, out, scratch)
     else:
         out[out.size - 1] = 1.0
 
@@ -116,7 +117,7 @@ def by_entries(
 ) -> float:
     plan = n_parts, n_scratch, memory, control
     data = SparseRows(values, columns, starts, theta.size, y, 0, None, loss)
-    return _run_pass(_Unchecked(data), starts.size - 1, theta, out, plan)
+    return _run_pass(_Unchecked(data, data), starts.size - 1, theta, out, plan)
 
 
 @unchecked_kernel(MATRIX, STRIDED, float64, OUT, *_PLAN)
@@ -149,7 +150,7 @@ def predict_sparse(
 ) -> float:
     data = SparseRows(values, columns, starts, theta.size, intercept, 0, None, None)
     plan = n_parts, n_scratch, memory, control
-    return _run_pass(SparsePredictions(data, out), out.size, theta, out[:0], plan)
+    return _run_pass(_Unchecked(SparsePredictions(data, out), data), out.size, theta, out[:0], plan)
 
 
 @unchecked_kernel(MATRIX, STRIDED, STRIDED, STRIDED, OUT, *_PLAN)

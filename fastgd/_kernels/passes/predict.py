@@ -18,7 +18,7 @@ from ..runtime.jit import implements, inline
 from ..runtime.simd import LANES, Floats, fma, keep_first, total, totals, zeros_like
 from ..runtime.vectors import fill
 from .base import LOSS_SUM, sum_part
-from .csr import entries, entry, has_valid_indices
+from .csr import entries, entry
 from .layouts import SparseRows
 from .sweeps import TILE, Tile
 
@@ -32,7 +32,7 @@ class DensePredictions(NamedTuple):
 
 
 class SparsePredictions(NamedTuple):
-    """The rows' `y` is the intercept. Their indices are unchecked."""
+    """The rows' `y` is the intercept."""
 
     data: SparseRows
     out: NDArray[Any]
@@ -117,15 +117,13 @@ def _predict_dense(
 def _predict_sparse(
     job: SparsePredictions, theta: Floats, part: int, n_parts: int, out: Floats, scratch: Floats
 ) -> None:
-    data, (start, end), check = job.data, part_of(job.out.size, part, n_parts), np.nan
+    data, (start, end), check = job.data, part_of(job.out.size, part, n_parts), 0.0
     fill(out, out.size, 0.0)
-    if has_valid_indices(data, part, n_parts):
-        check = 0.0
-        for row in range(start, end):
-            z = 0.0
-            for place in entries(data, row):
-                j, value = entry(data, place)
-                z += value * theta[j]
-            job.out[np.uint64(row)] = z + data.y
-            check += (z + data.y) * 0.0
+    for row in range(start, end):
+        z = 0.0
+        for place in entries(data, row):
+            j, value = entry(data, place)
+            z += value * theta[j]
+        job.out[np.uint64(row)] = z + data.y
+        check += (z + data.y) * 0.0
     out[LOSS_SUM] = check

@@ -50,11 +50,9 @@ def subsampled_steps(point: Iterate) -> Stage[bool]:
     """Return whether they end at the optimum. They give up if the sample proves a poor guide."""
     dataset, n_rows = point.dataset, _plan(point)[1]
     l2 = point.penalty.strengths(dataset.size)[1]
-    sample = dataset.sample(n_rows)
-    basis = (
-        None if sample is None else factorise_if_regular(sample, point.penalty.l2, point.is_free)
-    )
-    if sample is None or basis is None:
+    if (sample := dataset.sample(n_rows)) is None:
+        return False
+    if (basis := factorise_if_regular(sample, point.penalty.l2, point.is_free)) is None:
         return False
     n_steps = math.ceil(4 * _DIGITS / math.log(n_rows / dataset.size))  # twice what is expected
     target, direction, last_squares = LOOSE_TARGET * point.scale, np.zeros(dataset.size), math.inf

@@ -29,7 +29,7 @@ def path(request, tune, monkeypatch):
     """Make small data take each of the ways that large data can."""
     if request.param != "factorised":
         monkeypatch.setattr(cost_model, "factorisation", lambda d: 1e9)
-        monkeypatch.setattr(TUNING, "small_columns", 0)
+        tune(small_columns=0)
     if request.param == "past the budget":
         tune(stats_entries=0)
     return request.param

@@ -75,7 +75,7 @@ def test_doubtful_columns_are_left_to_the_general_method(column, small_optima):
 
 
 @pytest.fixture
-def tall(tune, monkeypatch):
+def tall(monkeypatch):
     """Give correlated data, whose XᵀX seems as slow to form as that of many more columns."""
     real = cost_model.gram_matrix
     monkeypatch.setattr(cost_model, "gram_matrix", lambda m, d: 100 * real(m, d))
